@@ -33,7 +33,10 @@ class Contract:
     rounding: Literal["nearest", "any"] = "nearest"
     """With "any", every step, the last one too, may round in either direction."""
     extra_roundings: int = 0
-    """How many more times a value may be rounded to the output format on its way to the result."""
+    """How many more times a value may be rounded to the output format on its way to the result.
+
+    In a softmax, that is a value past the exponential: x − max is the accumulator's.
+    """
     saturate: bool = False
     """A result past the output format's range may be its largest number."""
     exp_ulps: float = 4

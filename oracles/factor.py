@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -79,8 +80,8 @@ class Factor:
     def slices(self) -> list[Slices]:
         return [Slices.of(part, size, self.axis) for part, size in zip(self.finite, self.size, strict=True)]
 
-    def seen(self, narrowed: Format | None, flushes: bool, lifted: bool = False) -> Seen:
-        """The entries after any narrowing and flushing.
+    def seen(self, narrowed: tuple[Format, ...], flushes: bool, lifted: bool = False) -> Seen:
+        """The entries after any flushing, and narrowing to any of these formats in any order.
 
         With `lifted`, a non-zero subnormal counts as the least normal: tensor cores align products by their operands'
         exponent fields, so that is the scale at which they chop.
@@ -90,14 +91,15 @@ class Factor:
             self._seen[key] = self._see(*key)
         return self._seen[key]
 
-    def _see(self, narrowed: Format | None, flushes: bool, lifted: bool) -> Seen:
+    def _see(self, narrowed: tuple[Format, ...], flushes: bool, lifted: bool) -> Seen:
         size, slack, lost = self.size, None, None
-        least_normal = max(self.fmt.least_normal, narrowed.least_normal if narrowed else 0.0)
-        if narrowed and not _holds(narrowed, self.fmt):
-            slack = narrowing_error(size, narrowed)
+        least_normal = max([fmt.least_normal for fmt in (self.fmt, *narrowed)])
+        if coarser := [fmt for fmt in narrowed if not _holds(fmt, self.fmt)]:
+            slack = reduce(np.maximum, [narrowing_error(size, fmt) for fmt in coarser])
             overflows = np.isinf(slack)
-            if not narrowed.has_inf:
-                overflows |= np.isinf(self.parts) if narrowed.has_nan else ~np.isfinite(self.parts)
+            for fmt in coarser:
+                if not fmt.has_inf:
+                    overflows |= np.isinf(self.parts) if fmt.has_nan else ~np.isfinite(self.parts)
             if some(overflows):
                 slack, lost = np.where(overflows, 0.0, slack), np.logical_or.reduce(overflows)
             size = size + slack

@@ -17,7 +17,7 @@ from oracles.products import EPSILON, Slices, cross, product, sliced_product, te
 from oracles.rounding import join
 from oracles.sum_bounds import SumBound, sum_bound
 from oracles.sum_sizes import Parts, SumSizes, plus, total
-from oracles.sum_specials import odd_scalars, predict
+from oracles.sum_specials import absorbed, odd_scalars, predict
 from oracles.sums import Sums
 from oracles.wide import STEP_ERROR, Wide
 
@@ -54,7 +54,7 @@ class Linear:
         free = free | (bound.overflows & (special == 0))
         if self.given.alpha == 0 and contract.zero_alpha == "multiply":
             free = free | _may_not_be_finite(SumSizes(replace(self.given, alpha=1.0, c=None), contract))
-        if some(void := bound.void | odd_scalars(sizes, special)):
+        if some(void := bound.void | odd_scalars(sizes, special) | absorbed(sizes, special)):
             expected.limit = np.where(void, np.inf, expected.limit)
             special, free = np.where(void, 0.0, special), free | void
         expected.special, expected.open, expected.fragile = special, free, bound.fragile

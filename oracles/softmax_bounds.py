@@ -1,5 +1,6 @@
 """How far a legal kernel's softmax can be from the truth. docs/bounds.md proves each rule."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,8 @@ from oracles.formats import FORMATS, Format
 from oracles.logits import Logits
 from oracles.steps import difference_error, exponential_error, grown, weighted_sum_error
 
+_EXACT_AT_ZERO = 4
+"""An exponential that is good to this many ULPs gives exactly 1 at 0. A looser one may be off there by the excess."""
 _NEGLIGIBLE = 1000.0
 """An entry that stays this far below its row's maximum is zero in every format, however it is narrowed."""
 _MOST_SLACK = 16.0
@@ -36,18 +39,26 @@ def softmax_bound(logits: Logits, gap: Floats, weights: Floats, out: Format, con
     """
     steps, count, above = accumulation(contract, logits.fmt), logits.count, logits.distinct_above
     unit = steps.fmt.unit * (2 if contract.rounding == "any" or contract.accumulate_bits else 1)
-    grain, void = steps.grain, count * 2.0 > steps.fmt.largest
+    grain, ulps = steps.grain, contract.exp_ulps
+    void = (count * 2.0 > steps.fmt.largest) | (2 * ulps * unit >= 1)
+    # What one exponential and its multiplication can lose, among normal numbers and in units of 2**grain below them.
+    leg, leg_underflow = exponential_error(ulps, unit) + unit, max(4.0, math.ldexp(ulps, steps.fmt.grain - grain)) + 1
+    at_zero = exponential_error(ulps - _EXACT_AT_ZERO, unit)
 
-    # A looser exponential need not give exactly 1 at 0. That error is charged to the entries below the maximum.
-    own = exponential_error(above, 2 * contract.exp_ulps - 4, unit)
+    own = above * leg
     own += difference_error(gap, unit)
-    shared = (count + 2) * unit + count * (5 * 2.0**steps.grain)
+    shared = (count + 2) * unit + count * (leg_underflow * 2.0**grain)
     if contract.prescale:
-        top = np.abs(logits.top)
-        own += np.minimum((2 * unit) * (np.abs(logits.x) + top), 1.0) + (4 * unit) * np.log(count)
+        top, size = np.abs(logits.top), np.abs(logits.x)
+        # Each maximum's argument is zero only but for its own rounding, so no error there is shared.
+        own += np.minimum((2 * unit) * (size + top), 1.0) + (at_zero + (4 * unit) * np.log(count))
+        # A fused rescaling leaves the rounding of each running maximum on the way uncancelled.
+        own += np.maximum(above - 1, 0.0) * unit * size.clip(top, top + gap)
         # exp(x − logsumexp) takes an exponential even for the maximum.
-        shared = shared + exponential_error(above == 0, contract.exp_ulps, unit)
+        shared = shared + (above == 0) * leg
         void = void | (top * unit > _MOST_PRESCALE_ERROR)
+    else:
+        shared = shared + at_zero
     if contract.inputs or contract.flushes:
         slack, lost = _slack(logits, contract)
         if slack is not None:
@@ -65,14 +76,14 @@ def softmax_bound(logits: Logits, gap: Floats, weights: Floats, out: Format, con
     common = grown(weighted_sum_error(weights, relative) + shared)
     relative *= 1 + common
     relative += common
-    underflows = above * 5.0
+    underflows = above * leg_underflow
     underflows += 1 + extra
     return SoftmaxBound(relative, underflows, grain, void)
 
 
 def _slack(logits: Logits, contract: Contract) -> tuple[Floats | None, Any]:
     """How far narrowing or flushing can move each entry that matters, and the rows that it may overflow."""
-    narrowed = FORMATS[contract.inputs] if contract.inputs else None
+    narrowed = (FORMATS[contract.inputs],) if contract.inputs else ()
     seen = Factor(logits.x[None], logits.fmt).seen(narrowed, contract.flushes)
     lost = False if seen.lost is None else seen.lost.any(axis=1, keepdims=True)
     if seen.slack is None:

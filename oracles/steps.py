@@ -28,9 +28,10 @@ def difference_error(gap: Floats, unit: float) -> Floats:
     return (3 * unit) * gap
 
 
-def exponential_error(calls: Any, ulps: float, unit: float) -> Any:
-    """Log error of multiplying in this many exponentials, each good to `ulps`."""
-    return ((2 * ulps + 1) * unit) * calls
+def exponential_error(ulps: float, unit: float) -> float:
+    """Log error of an exponential that is good to `ulps`, which is greater where it errs downward."""
+    relative = 2 * ulps * unit
+    return -math.log1p(-relative) if relative < 1 else _LOG_CAP
 
 
 def weighted_sum_error(weights: Floats, errors: Floats) -> Floats:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from oracles.arrays import Floats
-from oracles.contract import Arithmetic
-from oracles.factor import Factor
+from oracles.contract import Arithmetic, output_rounding
+from oracles.factor import Factor, Seen
 from oracles.products import EPSILON
 from oracles.sum_sizes import Parts, SumSizes, total
 
@@ -27,27 +27,46 @@ def early_underflows(sizes: SumSizes, steps: Arithmetic) -> Any:
     sums = sizes.sums
     multipliers = (sums.picked_from or sums).multipliers
     finer = sum([factor.finest for factor in multipliers])
-    shrink = math.prod([min(1.0, factor.smallest) for factor in multipliers])
-    if steps.flushes and sums.parts == 2:  # normal parts can cancel to a subnormal
-        shrink *= steps.unit
+    if steps.flushes:
+        shrink = _shrink_before_a_flush(sizes, steps, multipliers)
+    else:
+        shrink = math.prod([min(1.0, factor.smallest) for factor in multipliers])
     threshold = steps.fmt.least_normal / shrink * (1 + 8 * EPSILON) if shrink else math.inf
 
-    def at_risk(x: Factor) -> Floats | None:
-        if x.fmt.grain + finer >= steps.grain or x.smallest >= threshold:
+    def at_risk(x: Factor, seen: Seen) -> Floats | None:
+        slack = seen.slack if steps.flushes else None
+        if x.fmt.grain + finer >= steps.grain or _least(x, slack) >= threshold:
             return None
-        tiny = ((x.size < threshold) & (x.size > 0)).any(axis=0)
+        tiny = (((x.size if slack is None else x.size - slack) < threshold) & (x.size > 0)).any(axis=0)
         return (tiny & (x.grain + finer < steps.grain)).astype(np.float64)[None]
 
     found: Parts = []
-    if (risky := at_risk(sums.a)) is not None:
+    if (risky := at_risk(sums.a, sizes.a)) is not None:
         found += sizes.dot(risky, sizes.b.size)
-    if (risky := at_risk(sums.b)) is not None:
+    if (risky := at_risk(sums.b, sizes.b)) is not None:
         found += sizes.dot(sizes.a.size, risky)
     if sums.scales and finer < steps.grain:  # the multipliers' own product
         found += sizes.products
     if not found:
         return None
     return total(found) * sizes.amplification * float(len(multipliers)) if sums.scales else total(found)
+
+
+def _shrink_before_a_flush(sizes: SumSizes, steps: Arithmetic, multipliers: tuple[Factor, ...]) -> float:
+    """The least that the multipliers can make of an operand of 1.
+
+    A flush loses all of a value that is only just subnormal, so whatever can lower it on the way counts.
+    """
+    sums, contract = sizes.sums, sizes.contract
+    shrink = math.prod([min(1.0, _least(x, x.seen(sizes.scalar_formats, True).slack)) for x in multipliers])
+    shrink *= (1 - sizes.accumulation.unit) ** len(multipliers[1:])
+    shrink *= (1 - output_rounding(contract, sums.out).unit) ** contract.extra_roundings
+    return shrink * steps.unit if sums.parts == 2 else shrink  # normal parts can cancel to a subnormal
+
+
+def _least(x: Factor, slack: Floats | None) -> float:
+    """The least non-zero size that an entry has or may move to."""
+    return x.smallest if slack is None else float((x.size - slack).min(initial=x.smallest, where=x.size > slack))
 
 
 def overflows(sizes: SumSizes, steps: Arithmetic, whole: Any, growth: Any, underflow: Any) -> Any:

@@ -33,10 +33,10 @@ def plus(x: Parts, y: Parts) -> Parts:
 
 
 @cache
-def _narrowings(contract: Contract, accumulator: str) -> tuple[Format | None, Format, Format]:
+def _narrowings(contract: Contract, accumulator: str) -> list[tuple[Format, ...]]:
     """What the inputs, the scalars and c may be narrowed to. What the accumulator does not hold has to be."""
-    inputs = FORMATS[contract.inputs] if contract.inputs else None
-    return inputs, FORMATS[contract.scalars or accumulator], FORMATS[accumulator]
+    choices = ([contract.inputs], [contract.scalars, accumulator], [accumulator])
+    return [tuple(FORMATS[name] for name in names if name) for names in choices]
 
 
 class SumSizes:
@@ -46,9 +46,10 @@ class SumSizes:
         self.sums, self.contract, self.wide = sums, contract, sums.extreme
         self.accumulation = steps = accumulation(contract, sums.a.fmt, sums.b.fmt)
         inputs, scalars, held = _narrowings(contract, steps.fmt.name)
+        self.scalar_formats = scalars
         self.a, self.b = (x.seen(inputs, steps.flushes, steps.chops) for x in (sums.a, sums.b))
         self.multipliers = [x.seen(scalars, steps.flushes) for x in sums.multipliers]
-        self.addend = [x.seen(fmt, steps.flushes) for x, fmt in zip(sums.addend, (scalars, held), strict=False)]
+        self.addend = [x.seen(to, steps.flushes) for x, to in zip(sums.addend, (scalars, held), strict=False)]
 
         self.products = self.dot(self.a.size, self.b.size)
         """Σ|aᵢbᵢ|."""

@@ -66,6 +66,22 @@ def _merged(parts: Floats) -> Floats:
     return np.where(np.isfinite(parts).all(axis=0), parts.any(axis=0), np.nan)
 
 
+def absorbed(sizes: SumSizes, special: Any) -> Any:
+    """Where a step can make a true NaN or Inf finite, after which the result may be anything."""
+    sums, contract, fmt = sizes.sums, sizes.contract, sizes.accumulation.fmt
+    if not varies(special):
+        return False
+    if not (fmt.has_inf or fmt.has_nan):
+        return special != 0
+    if not (contract.saturate and contract.extra_roundings):
+        return False
+    infinite: Any = False
+    for factor, summed in ((sums.a, (-1,)), (sums.b, (-2,)), (sums.c, ())):
+        if factor:
+            infinite = infinite | np.logical_or.reduce(np.isinf(factor.parts), axis=(0, *summed), keepdims=True)[0]
+    return infinite
+
+
 def odd_scalars(sizes: SumSizes, special: Any) -> Any:
     """Where the result hangs on how a kernel treats an odd scalar: one not finite, or one that narrows to zero."""
     sums = sizes.sums

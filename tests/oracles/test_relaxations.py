@@ -99,9 +99,9 @@ TOGETHER = {
         {"inputs": "float16", "zero_alpha": "multiply"},
         gemm(f32([[nan]]), f32([[1e6]]), f32([[1]]), alpha=0),
     ),
-    "logsumexp takes a loose exp for the maximum": (
+    "logsumexp takes two loose exps for the maximum": (
         {"prescale": True, "exp_ulps": 64},
-        ("softmax", f32([[0.5, 0.5]]) + f32(60 * 2.0**-24), {"x": f32([[0, 0]])}),
+        ("softmax", f32([[0.5, 0.5]]) + f32(123 * 2.0**-24), {"x": f32([[0, 0]])}),
     ),
 }
 
