@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from functools import cache
 
 from auditor.errors import InvalidArgument, UsageError
+from oracles.contract import default_accumulator
 from oracles.formats import Format, format_named
 
 Formats = Mapping[str, str]
@@ -57,4 +58,4 @@ def resolve_formats(op: str, supported: tuple[str, ...], *names: str) -> tuple[F
             raise UsageError(f"{op} cannot mix {_kind(fmt)} {fmt} with {_kind(out)} {out}")
     if not (out.signed and out.has_zero):
         raise UsageError(f"{op} cannot write {out}, which has no sign and no zero")
-    return *formats, max((fmt.accumulator for fmt in inputs), key=lambda fmt: fmt.precision)
+    return *formats, default_accumulator(*inputs)
