@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import re
 import sys
+import traceback
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
@@ -40,6 +41,8 @@ def load(source: str) -> list[Declaration]:
     if found := builtin.matching(source):
         return [_named(declaration, name, name) for name, declaration in found.items()]
     place, _, name = source.rpartition("::") if "::" in source else (source, "", "")
+    if re.search(r"\.py:\w+$", source):
+        raise UsageError(f"a file and a name are joined by two colons: {source.replace('.py:', '.py::')}")
     if place.endswith(".py") or name or "/" in place:
         path = Path(place).expanduser().resolve()
         module, prefixes = _import_file(path, place), (f"{project_path(path)}::", f"{path}::")
@@ -85,16 +88,36 @@ def _import_file(path: Path, shown: str) -> ModuleType:
             f"{shown} is a folder: name a .py file in it" if path.is_dir() else f"there is no file {shown}"
         )
     root = next(folder for folder in path.parents if not (folder / "__init__.py").exists() or folder == folder.parent)
-    name = ".".join(path.relative_to(root).with_suffix("").parts)
+    _extend_path(root)
+    _loading.append(path)
+    try:
+        _import_package(path, root, shown)
+        return _execute(path, root, shown)
+    finally:
+        _loading.pop()
+
+
+def _import_package(path: Path, root: Path, shown: str) -> None:
+    """The package goes first, as it may import the file. If it fails elsewhere, the file may yet stand alone."""
+    try:
+        if package := path.parent.relative_to(root).parts:
+            importlib.import_module(".".join(package))
+    except _ScriptBeginsAuditing:
+        pass
+    except (Exception, SystemExit) as error:
+        if any(Path(frame.filename) == path for frame in traceback.extract_tb(error.__traceback__)):
+            raise _import_failure(shown, error, root) from None
+
+
+def _execute(path: Path, root: Path, shown: str) -> ModuleType:
+    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
     if (loaded := sys.modules.get(name)) is not None:
         if Path(getattr(loaded, "__file__", None) or "").resolve() == path:
             return loaded
         name = f"{name}_under_audit"
     if not (spec := importlib.util.spec_from_file_location(name, path)) or not spec.loader:
         raise UsageError(f"{shown} is not a Python file")
-    _extend_path(root)
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    _loading.append(path)
     try:
         spec.loader.exec_module(module)
     except _ScriptBeginsAuditing:
@@ -102,15 +125,14 @@ def _import_file(path: Path, shown: str) -> ModuleType:
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise _import_failure(shown, error, root) from None
-    finally:
-        _loading.pop()
     return module
 
 
 def _import_module(name: str, source: str) -> ModuleType:
     _extend_path(Path.cwd())
     unknown = f"unknown target {source!r}: give a built-in name (see `auditor list`), file.py[::name] or module:name"
-    close = get_close_matches(source, builtin.matching("*"), n=1)
+    globs = [f"'{library}.*'" for library in builtin.libraries() if library == source]
+    close = globs or get_close_matches(source, builtin.matching("*"), n=1)
     unknown += f". Did you mean {close[0]}?" if close else ""
     if not all(part.isidentifier() for part in name.split(".")) or (source == name and builtin.claims(name)):
         raise UsageError(unknown)
