@@ -27,12 +27,11 @@ from auditor.errors import Unavailable, UsageError
 from auditor.model.matrix_market import read_matrix
 from auditor.model.result import Result
 from auditor.reporting.folder import Folder
-from auditor.targets.choices import contract_of, listed
+from auditor.targets.choices import contract_of, known_fills, listed
 from auditor.targets.declare import Declaration
 from auditor.targets.loading import locate, stop_if_loading
 from auditor.targets.machine import uses_gpu
 from oracles.contract import Contract
-from strategies.fills import FILLS
 
 Kernel = Callable[..., Any] | str | os.PathLike[str]
 Place = str | os.PathLike[str]
@@ -65,19 +64,14 @@ def audit(
 ) -> Result:
     """Fuzz a target, shrink its failures, and return what summary.json holds. docs/commands.md has the arguments."""
     stop_if_loading()
-    for name, value in (("seconds", seconds), ("cases", cases), ("timeout", timeout), ("workers", workers)):
-        _require_positive(name, value, whole=name in ("cases", "workers"))
+    _require_positive("timeout", timeout, whole=False)
+    for name, value in (("seconds", seconds), ("cases", cases), ("workers", workers)):
+        if value is not None:
+            _require_positive(name, value, whole=name != "seconds")
     if not isinstance(seed, int | None):
         raise UsageError(f"the seed must be an integer, not {seed!r}")
-    fills = tuple(listed(fills))
-    if unknown := [name for name in fills if name not in FILLS]:
-        raise UsageError(f"unknown fill {unknown[0]!r}; the fills are {', '.join(FILLS)}")
-    focus = (
-        Focus(fills, positive, huge_offsets, *read_matrix(Path(matrix)))
-        if matrix
-        else Focus(fills, positive, huge_offsets)
-    )
-    request = Request(tuple(listed(dtypes or ())), None if contract is None else contract_of(contract), timeout, focus)
+    focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
+    request = Request(tuple(listed(dtypes)), None if contract is None else contract_of(contract), timeout, focus)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [read_case(path) for path in case_paths(map(Path, listed(known)))]
     kernels = [_kernel(each, isolate) for each in listed(target)]
@@ -135,8 +129,9 @@ def replay(
     """Run one saved case again, on its own target or on another. The outcome is `ok` if it no longer fails."""
     if Path(path).is_dir():
         raise UsageError(f"{path} is a folder: replay each .json file in it, or use `auditor replay`")
-    options: dict[str, Any] = {"contract": contract, "device": device, "repeat": repeat, "timeout": timeout}
-    (outcome,) = replay_all([path], target=target, isolate=isolate, **options)
+    (outcome,) = replay_all(
+        [path], target=target, contract=contract, device=device, repeat=repeat, timeout=timeout, isolate=isolate
+    )
     return outcome
 
 
@@ -186,7 +181,7 @@ def _workers(
 
 
 def _require_positive(name: str, value: Any, whole: bool) -> None:
-    if value is not None and not (isinstance(value, int if whole else int | float) and 0 < value < math.inf):
+    if not (isinstance(value, int if whole else int | float) and 0 < value < math.inf):
         raise UsageError(f"{name} must be a positive {'integer' if whole else 'number'}, not {value!r}")
 
 

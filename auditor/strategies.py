@@ -16,14 +16,13 @@ from auditor.errors import UsageError
 from auditor.model.case import Case
 from auditor.ops import op_named
 from auditor.targets.call import call_of
-from auditor.targets.choices import known_format
+from auditor.targets.choices import known_fills, known_format, listed
 from auditor.targets.declare import declaration_of, taking, target
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.rounding import encode
 from strategies import dimensions
 from strategies.buffers import View
-from strategies.fills import FILLS
 from strategies.recipes import recipes
 from strategies.specials import SPECIALS
 
@@ -31,17 +30,20 @@ __all__ = ["operands", "shapes", "special_values"]
 
 
 def operands(
-    op: str, dtype: Any = "float32", *, optional: Iterable[str] = (), fills: Iterable[str] = (), **declared: Any
+    op: str,
+    dtype: Any = "float32",
+    *,
+    optional: Iterable[str] | str = (),
+    fills: Iterable[str] | str = (),
+    **declared: Any,
 ) -> st.SearchStrategy[dict[str, Any]]:
     """An op's arguments by name, as NumPy views into guarded buffers.
 
     `optional` names further arguments, such as "alpha", "beta" and "c". `fills` restricts the values. Other keywords
     are those of `auditor.target`, such as `layouts`, `limits` and `batched`.
     """
-    kernel = _declared(op, [dtype], optional, declared)
-    if unknown := [name for name in fills if name not in FILLS]:
-        raise UsageError(f"unknown fill {unknown[0]!r}; the fills are {', '.join(FILLS)}")
-    space = replace(kernel.space(next(iter(kernel.dtypes.values())), Contract()), fills=tuple(fills))
+    kernel = _declared(op, [dtype], listed(optional), declared)
+    space = replace(kernel.space(next(iter(kernel.dtypes.values())), Contract()), fills=known_fills(fills))
 
     def arguments(case: Case) -> dict[str, Any]:
         call, arena = call_of(case, kernel)
@@ -61,12 +63,13 @@ def shapes(op: str, **declared: Any) -> st.SearchStrategy[dict[str, int]]:
 
 def special_values(dtype: Any) -> st.SearchStrategy[Any]:
     """NaN, ±Inf, ±0, half-max, the subnormals' ends and the format's ends, as far as the format holds them."""
-    fmt = known_format(dtype)
+    if not (fmt := known_format(dtype)).stored:
+        raise UsageError(f"{fmt} is a narrowing, not a format of arrays")
     return st.sampled_from(list(encode(np.array([special(fmt.real) for special in SPECIALS.values()]), fmt)))
 
 
 def _declared(op: str, dtypes: list[Any] | None, optional: Iterable[str], declared: Mapping[str, Any]) -> Target:
-    function = taking(op, [*op_named(op).required, *optional], lambda **arguments: None)
+    function = taking(op, dict.fromkeys([*op_named(op).required, *optional]), lambda **arguments: None)
     declaration = declaration_of(target(op, dtypes=dtypes, **declared)(function))
     assert declaration
     return declaration.target

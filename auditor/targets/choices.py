@@ -8,11 +8,21 @@ from auditor.errors import UsageError
 from auditor.ops.op import Op
 from oracles.contract import PRESETS, Contract
 from oracles.formats import FORMATS, Format, format_named
+from strategies.fills import FILLS
 
 
 def listed(value: Any) -> list[Any]:
-    """One choice or several, as a list."""
+    """None, one choice or several, as a list."""
+    if value is None:
+        return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
+
+
+def known_fills(names: Iterable[str] | str) -> tuple[str, ...]:
+    fills = tuple(listed(names))
+    if unknown := [name for name in fills if name not in FILLS]:
+        raise UsageError(f"unknown fill {unknown[0]!r}; the fills are {', '.join(FILLS)}")
+    return fills
 
 
 def known_format(name: object) -> Format:
@@ -24,6 +34,8 @@ def known_format(name: object) -> Format:
 
 def format_entry(entry: object) -> Format | dict[str, Format]:
     """One format, or formats by operand from a mapping or from text such as "a=e4m3,b=e5m2,out=bf16"."""
+    if isinstance(entry, str) and "," in entry and not all("=" in pair for pair in entry.split(",")):
+        raise UsageError(f"{entry!r} is neither one format nor a mix such as a=f16,b=bf16: give several one by one")
     if isinstance(entry, str) and "=" in entry:
         entry = {name.strip(): fmt for name, _, fmt in (pair.partition("=") for pair in entry.split(","))}
     if isinstance(entry, Mapping):

@@ -40,7 +40,7 @@ def target(
     op: str,
     *,
     dtypes: Iterable[Any] | str | None = None,
-    other_dtypes: Iterable[Any] = (),
+    other_dtypes: Iterable[Any] | str = (),
     out_dtype: Any = None,
     arrays: str = "numpy",
     layouts: str | Mapping[str, str] | None = None,
@@ -67,13 +67,14 @@ def target(
             _check_call(chosen, parameters, arrays, stacked)
             outputs = {fmt: known_format(out).name for fmt, out in _by_format(out_dtype).items()}
             entries = ["float32"] if dtypes is None else listed(dtypes)
+            others = FORMATS if dtypes is None else [known_format(fmt).name for fmt in listed(other_dtypes)]
             declared = Target(
                 name=name,
                 source="",
                 op_name=op,
                 parameters=parameters,
                 dtypes=dict(resolve_formats(chosen, entry, outputs) for entry in entries),
-                other_dtypes=tuple(FORMATS if dtypes is None else (known_format(fmt).name for fmt in other_dtypes)),
+                other_dtypes=tuple(others),
                 outputs=outputs,
                 arrays=_one_of("arrays", arrays, LIBRARIES),
                 layouts=_layouts(chosen, layouts, "lda" in parameters, arrays),

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import auditor
 from auditor.cli.options import seconds
 from auditor.targets.machine import gpus
 
@@ -62,6 +63,12 @@ def test_a_module_that_shadows_one_of_ours_is_named(cli, tmp_path):
     (tmp_path / "strategies.py").write_text("")
     done = cli("list")
     assert (done.returncode, str(tmp_path / "strategies.py") in done.stderr) == (2, True)
+
+
+def test_none_means_no_known_cases_but_is_no_timeout():
+    assert auditor.audit("numpy.gemv", dtypes="f32", cases=1, known=None, fills=None, isolate=False).ok
+    with pytest.raises(auditor.UsageError, match="timeout must be a positive number, not None"):
+        auditor.audit("numpy.gemv", timeout=None)
 
 
 @pytest.mark.parametrize(("text", "value"), [("90", 90), ("1.5m", 90), ("1h30m", 5400), ("8 H", 28800), ("500ms", 0.5)])

@@ -9,6 +9,7 @@ import pytest
 import auditor
 from auditor.targets.choices import contract_of
 from auditor.targets.declare import declaration_of
+from auditor.targets.loading import load
 
 
 def declared(function=lambda a, b: a @ b, op="gemm", **keywords):
@@ -34,6 +35,11 @@ def test_formats_go_by_name_alias_dtype_or_mapping():
     assert target.formats_for(labels[-1])[0] == labels[-1]
 
 
+def test_one_format_needs_no_list():
+    target = declared(dtypes="f32", other_dtypes="f16")
+    assert (list(target.dtypes), target.other_dtypes) == (["float32"], ("float16",))
+
+
 def test_a_contract_may_differ_by_format():
     target = declared(dtypes=["float32", "float16"], contract={"f32_r": "tf32"})
     assert [str(target.contract_for(formats)) for formats in target.dtypes.values()] == ["tf32", "ieee"]
@@ -57,6 +63,7 @@ def test_a_contract_can_be_pasted_as_text(text):
         ({"function": lambda a, b, beta: 0}, "must also take the output c"),
         ({"function": lambda a, b, c: 0, "arrays": "jax"}, "cannot be written to"),
         ({"dtypes": ["float17"]}, "unknown format 'float17'"),
+        ({"dtypes": "float16,float32"}, "give several one by one"),
         ({"dtypes": []}, "dtypes is empty"),
         ({"dtypes": ["tf32"]}, "tf32 is a narrowing"),
         ({"dtypes": ["float8_e8m0fnu"]}, "cannot be an output"),
@@ -94,3 +101,36 @@ def kernel(a, x):
 print(auditor.audit(kernel, cases=10).audits[0].status)
 """)
     assert subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True) == "pass\n"
+
+
+@pytest.mark.parametrize(
+    ("package", "init", "line"),
+    [("reexports", "from .kernels import kernel", "from .tiles import TILE"), ("broken", "import no_such_module", "")],
+)
+def test_a_file_in_a_package_loads_whatever_the_package_imports(tmp_path, monkeypatch, package, init, line):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (folder := tmp_path / package).mkdir()
+    (folder / "__init__.py").write_text(init)
+    (folder / "tiles.py").write_text("TILE = 8")
+    (folder / "kernels.py").write_text(f"import auditor\n{line}\nkernel = auditor.target('gemv')(lambda a, x: a @ x)")
+    (declaration,) = load(str(folder / "kernels.py"))
+    assert declaration.function.__module__ == f"{package}.kernels"
+
+
+def test_a_files_own_error_is_not_hidden_by_its_package(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (folder := tmp_path / "mistyped").mkdir()
+    (folder / "__init__.py").write_text("TILE = 8\nfrom .kernels import kernel")
+    (folder / "kernels.py").write_text("from . import TILE\nTILES")
+    with pytest.raises(auditor.UsageError, match=r"NameError.*kernels.py, line 2"):
+        load(str(folder / "kernels.py"))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("kernels.py:my_gemm", "two colons: kernels.py::my_gemm"), ("numpy", "Did you mean 'numpy.*'?")],
+)
+def test_a_nearly_right_target_is_corrected(monkeypatch, source, message):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with pytest.raises(auditor.UsageError, match=re.escape(message)):
+        load(source)

@@ -127,7 +127,8 @@ def _declaration(library: ctypes.CDLL, routine: str) -> Declaration | None:
         if routines := {_FORMATS[x]: x + op for x in letter or _FORMATS if interface.has(x + op)}:
             real = [name for name in routines if name.startswith("float")]
             # CBLAS in column order only forwards to the Fortran routine. Row order is where it has work of its own.
-            declare = target(op, dtypes=real or [*routines], other_dtypes=routines, order="row" if cblas else "column")
+            order = "row" if cblas else "column"
+            declare = target(op, dtypes=real or [*routines], other_dtypes=[*routines], order=order)
             return declaration_of(declare(taking(routine, _PARAMETERS[op], _kernel(interface, op, routines))))
     return None
 
