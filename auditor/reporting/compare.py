@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
+from functools import partial
 from typing import Any, get_args
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from auditor.model.comparison import Change, ChangeKind, Comparison
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Result
 from auditor.reporting.words import figure
-from oracles.contract import Contract
+from oracles.contract import Contract, default_accumulator
 from oracles.formats import FORMATS
 from strategies.layouts import FAMILIES
 from strategies.space import Sizes
@@ -28,7 +29,7 @@ def compare(result: Result, baseline: Result, name: str) -> Result:
     audits, changes, compared = [], [], 0
     for audit in result.audits:
         olds = [old for old in baseline.audits if (old.target, old.dtype) == (audit.target, audit.dtype)]
-        old = min(olds, key=lambda old: old.environment.device != audit.environment.device, default=None)
+        old = max(olds, key=partial(_likeness, audit), default=None)
         notes: list[_Note] = [("uncompared", "the baseline does not have it")]
         if old:
             compared += _same_cases(audit.sweep, old.sweep)
@@ -46,6 +47,11 @@ def compare(result: Result, baseline: Result, name: str) -> Result:
     ]
     changes.sort(key=lambda change: get_args(ChangeKind).index(change.kind))
     return replace(result, audits=audits, comparison=Comparison(name, compared, changes))
+
+
+def _likeness(new: Audit, old: Audit) -> tuple[bool, bool]:
+    """A merged baseline may have one audit on several devices, or under several contracts."""
+    return new.environment.device == old.environment.device, new.contract == old.contract
 
 
 def _same_cases(new: Profile | None, old: Profile | None) -> bool:
@@ -80,7 +86,12 @@ def _gone(new: Audit, old: Audit) -> Iterator[_Note]:
 
 def _loosened(new: Audit, old: Audit) -> Iterator[_Note]:
     defaults = {field.name: field.default for field in fields(Contract)}
-    for name, value in new.contract.items():
+    allowed = dict(new.contract)
+    # The accumulator alone may be stricter than "ieee", so naming one may tighten, and dropping it may loosen.
+    if inputs := [FORMATS[fmt] for name, fmt in new.formats.items() if name != "out" and fmt in FORMATS]:
+        defaults["accumulate"] = default_accumulator(*inputs).real.name
+        allowed.setdefault("accumulate", defaults["accumulate"])
+    for name, value in allowed.items():
         if _allows_more(name, value, before := old.contract.get(name, defaults.get(name))):
             yield "loosened", f"the contract now allows {name} = {value}" + f", not {before}" * (name in old.contract)
     if new.declared and old.declared:
@@ -116,6 +127,8 @@ def _narrowed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[str]:
             yield f"the layouts of {name} are now limited to {family}, not {before}"
     if (new.get("align") or 1) > (old.get("align") or 1):
         yield f"operands are now aligned to {new['align']} bytes"
+    if new.get("scalars") != old.get("scalars") == "both":
+        yield f"only {new.get('scalars')} scalars are now tried"
     if dropped := [name for name in old.get("parameters", ()) if name not in new.get("parameters", ())]:
         yield f"it no longer takes {', '.join(dropped)}"
     for flag, text in (("batched", "batches"), ("validates", "invalid calls")):

@@ -52,7 +52,7 @@ def _alike(x: Audit, y: Audit) -> bool:
 
 
 def _labelled(audit: Audit, home: Path | None) -> Audit:
-    return replace(audit, variant=str(home)) if home else audit
+    return replace(audit, variant=audit.variant or str(home)) if home else audit
 
 
 def _sum(parts: list[tuple[Path, Audit]], folder: Folder) -> Audit:

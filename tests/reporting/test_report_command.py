@@ -2,9 +2,11 @@ import json
 import shutil
 
 import pytest
+from msgspec.structs import replace
 
 from auditor import UsageError
 from auditor.engine.replay import read_case
+from auditor.reporting.compare import compare
 from auditor.reporting.rebuild import rebuild
 from auditor.reporting.summary import read_summary
 
@@ -26,6 +28,8 @@ def test_a_merge_adds_up_and_keeps_its_cases_when_the_runs_are_gone(failing, run
 def test_audits_under_different_contracts_stay_apart(passing, run_gemv, tmp_path):
     result, _ = rebuild([passing, other := run_gemv(contract="tf32")], None, tmp_path)
     assert [audit.variant for audit in result.audits] == [str(passing), str(other)]
+    again, _ = rebuild([tmp_path], tmp_path, tmp_path / "again")
+    assert (again.audits, again.comparison.changes) == (result.audits, [])
 
 
 def test_another_seed_is_no_change(passing, run_gemv, tmp_path):
@@ -48,6 +52,19 @@ def test_a_loosened_contract_or_limit_is_flagged_and_a_tightened_one_is_not(pass
     ]
     assert "Review first" in (tmp_path / "report.md").read_text()
     assert "loosened" not in dict(changes(passing, loose, tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("field", "strict", "loose", "text"),
+    [
+        ("contract", {"accumulate": "float64"}, {}, "the contract now allows accumulate = float32, not float64"),
+        ("declared", {"scalars": "both"}, {"scalars": "host"}, "only host scalars are now tried"),
+    ],
+)
+def test_dropping_a_stricter_term_loosens_and_adding_it_does_not(result, field, strict, loose, text):
+    strict, loose = (replace(result, audits=[replace(result.audits[0], **{field: x})]) for x in (strict, loose))
+    assert [change.text for change in compare(loose, strict, "").comparison.changes] == [text]
+    assert compare(strict, loose, "").comparison.changes == []
 
 
 def test_only_findings_that_the_baseline_lacks_fail(cli, failing, passing, tmp_path):
