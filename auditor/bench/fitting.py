@@ -31,9 +31,8 @@ def dims_for(problem: Problem, target: Target) -> dict[str, int]:
     """Raises UsageError if the target does not take these sizes."""
     if problem.dims["batch"] != 1 and not target.batched:
         raise UsageError(f"{target.name} takes no batch, and batch_count is {problem.dims['batch']}")
-    for dim, sizes in target.dims.items():
-        if (size := problem.dims[dim]) not in sizes:
-            raise UsageError(f"{target.name} does not take {dim} = {size}; the nearest is {sizes.fit(size)}")
+    for dim in target.dims:
+        target.require_size(dim, problem.dims[dim])
     return {dim: problem.dims[dim] for dim in target.dims}
 
 

@@ -72,10 +72,7 @@ def _is_real_product(space: Space) -> bool:
 def _shape(job: Job, asked: Mapping[str, int]) -> dict[str, int]:
     space, name = job.accepted, job.target.name
     for dim, size in asked.items():
-        if dim not in space.dims:
-            raise UsageError(f"{name} has no dimension {dim}; it has {', '.join(space.dims)}")
-        if size not in space.dims[dim]:
-            raise UsageError(f"{name} does not take {dim} = {size}; the nearest is {space.dims[dim].fit(size)}")
+        job.target.require_size(dim, size)
     dims = space.fit(dict.fromkeys(job.target.op.dims, SIDE) | dict(asked))
     if dims[space.reduction] < 3 or not all(dims.values()):
         raise UsageError(f"{name}: a probe needs sums of at least 3 terms, and no empty dimension")

@@ -68,6 +68,12 @@ class Target:
             raise UsageError(f"{self.name} does not take {label}: it declares {declared}")
         return label, formats
 
+    def require_size(self, dim: str, size: int) -> None:
+        if dim not in self.dims:
+            raise UsageError(f"{self.name} has no dimension {dim}; it has {', '.join(self.dims)}")
+        if size not in self.dims[dim]:
+            raise UsageError(f"{self.name} does not take {dim} = {size}; the nearest is {self.dims[dim].fit(size)}")
+
     def contract_for(self, formats: Mapping[str, str]) -> Contract:
         return self.contracts.get(formats[self.op.inputs[0]], Contract())
 

@@ -1,8 +1,5 @@
 """The probe recovers arithmetic that is known because it is emulated."""
 
-import subprocess
-import sys
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -155,7 +152,6 @@ def test_what_cannot_be_probed_is_refused(source, options, message):
         next(probe(source, device="cpu", **options))
 
 
-def test_the_command_ends_with_the_contract():
-    arguments = ["probe", "numpy.gemm", "--dtype=f32", "--shape=m=32,n=32,k=16", "--device=cpu"]
-    done = subprocess.run([sys.executable, "-m", "auditor", *arguments], capture_output=True, text=True)
+def test_the_command_ends_with_the_contract(cli):
+    done = cli("probe", "numpy.gemm", "--dtype=f32", "--shape=m=32,n=32,k=16", "--device=cpu")
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, '  Contract()  # "ieee"')
