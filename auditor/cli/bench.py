@@ -13,10 +13,11 @@ SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
 
 
 def bench(
+    context: typer.Context,
     flags: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[PROGRAM] [FLAG]...",
+            metavar="[PROGRAM] FLAG",
             help="A problem in the flags of rocblas-bench, hipblaslt-bench or hipsparse-bench, as in "
             "-f gemm -r f16_r -m 512 -n 512 -k 512. The functions are gemm, gemm_ex, gemv, their batched forms, "
             "matmul, gemmi and softmax.",
@@ -44,6 +45,9 @@ def bench(
     from auditor.targets.choices import contract_of
 
     words = list(flags or ())
+    if "-h" in words:
+        typer.echo(context.get_help())
+        raise typer.Exit
     if device.isdigit():  # the clients' own --device, which is an ordinal
         words, device = [*words, "--device", device], "auto"
     if log and words:

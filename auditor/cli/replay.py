@@ -9,7 +9,7 @@ from auditor.cli.options import ContractName, Device, Timeout, seconds
 
 
 def replay(
-    places: Annotated[list[Path], typer.Argument(metavar="CASE_OR_DIR...", help="Saved cases, or folders of them.")],
+    places: Annotated[list[Path], typer.Argument(metavar="CASE_OR_DIR", help="Saved cases, or folders of them.")],
     target: Annotated[str | None, typer.Option("--target", metavar="TARGET", help="Try this kernel instead.")] = None,
     contract: ContractName = None,
     device: Device = "auto",

@@ -7,7 +7,7 @@ import typer
 
 
 def report(
-    runs: Annotated[list[Path], typer.Argument(metavar="DIR...", help="The folders of runs, finished or not.")],
+    runs: Annotated[list[Path], typer.Argument(metavar="DIR", help="The folders of runs, finished or not.")],
     baseline: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Compare with this run. Its findings count as known.")
     ] = None,

@@ -15,9 +15,7 @@ from auditor.engine import interrupts
 def run(
     targets: Annotated[
         list[str] | None,
-        typer.Argument(
-            metavar="[TARGET]...", help="A built-in name or glob, file.py[::name], module:name or blas:PATH."
-        ),
+        typer.Argument(metavar="TARGET", help="A built-in name or glob, file.py[::name], module:name or blas:PATH."),
     ] = None,
     dtype: Annotated[
         list[str] | None,

@@ -1,10 +1,9 @@
 """`auditor bench` and `auditor run --shapes-from`, as a user runs them."""
 
 import csv
-import subprocess
-import sys
 
 import pytest
+from typer.testing import CliRunner
 
 import auditor
 from auditor.bench.lines import from_words
@@ -12,6 +11,7 @@ from auditor.bench.log import Entry, read_log
 from auditor.bench.problem import problem_of
 from auditor.bench.run import bench
 from auditor.bench.shapes import plan_at_shapes
+from auditor.cli import app
 from auditor.engine.plan import Request
 from auditor.targets.loading import load
 
@@ -34,22 +34,22 @@ rocblas-bench -f gemv -r d -m 5 -n 6
 """
 
 
-def command(*arguments, cwd=None):
-    return subprocess.run([sys.executable, "-m", "auditor", *arguments], capture_output=True, text=True, cwd=cwd)
+def test_h_alone_asks_for_help():
+    assert "--from FILE" in CliRunner().invoke(app, ["bench", "-h"]).stdout
 
 
-def test_a_wrong_result_s_speed_is_marked(tmp_path):
+def test_a_wrong_result_s_speed_is_marked(cli, tmp_path):
     (kernels := tmp_path / "kernels.py").write_text(KERNELS)
-    done = command("bench", "--target", str(kernels), "-m9", "-n8", "-k7", "--device", "0")
+    done = cli("bench", "--target", str(kernels), "-m9", "-n8", "-k7", "--device", "0")
     _, right, wrong, *footer = done.stdout.splitlines()
     assert (done.returncode, right.split()[0], wrong.split()[0]) == (1, "pass", "WRONG")
     assert "the speed is that of a wrong result" in footer[-1]
     assert "ignored, as not changing the problem: --device" in done.stderr
 
 
-def test_bad_lines_are_named_and_the_rest_go_on(tmp_path):
+def test_bad_lines_are_named_and_the_rest_go_on(cli, tmp_path):
     (tmp_path / "=log").write_text(LOG)
-    done = command("bench", "--from", "=log", "--csv", "--target", "numpy.gem[mv]", cwd=tmp_path)
+    done = cli("bench", "--from", "=log", "--csv", "--target", "numpy.gem[mv]")
     rows = list(csv.DictReader(done.stdout.splitlines()))
     assert done.returncode == 2
     assert [row["verdict"] for row in rows] == ["pass", "not run", "not run", "not run", "pass"]
