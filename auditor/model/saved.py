@@ -94,7 +94,7 @@ def save(saved: Saved, path: Path) -> None:
     if large:
         # Its name follows its content and it is written first, so the JSON never points at the wrong bits.
         np.savez_compressed(buffer := io.BytesIO(), **large)
-        npz = f"{saved.finding.id}.{hashlib.sha256(buffer.getvalue()).hexdigest()[:8]}.npz"
+        npz = f"{path.stem}.{hashlib.sha256(buffer.getvalue()).hexdigest()[:8]}.npz"
         write_atomically(path.with_name(npz), buffer.getvalue())
     content = _File(
         format=FORMAT,

@@ -39,7 +39,7 @@ def test_every_bit_survives_saving(tmp_path, fmt, k):
     case = replace(saved.case, operands={"a": bits[None], "b": bits[:, None]}, alpha=0.1 + 2j, beta=5e-324)
     save(replace(saved, case=case), tmp_path / "case.json")
     assert load(tmp_path / "case.json").case.digest() == case.digest()
-    assert len(list(tmp_path.glob("*.npz"))) == (k == 600)
+    assert len(list(tmp_path.glob("case.*.npz"))) == (k == 600)
 
 
 @pytest.mark.parametrize(
