@@ -52,7 +52,7 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
         content = json.loads(path.read_bytes())
         version = content.get("format") if isinstance(content, dict) else None
         if not isinstance(version, int) or version < 1:
-            raise ValueError('it has no "format" number')
+            raise ValueError('its "format" is missing, or is not a positive integer')
         if version <= FORMAT:
             return msgspec.convert(content, kind, strict=False)
     except OSError as error:

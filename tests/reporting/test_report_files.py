@@ -87,7 +87,7 @@ def test_charts_stay_in_their_frames_whatever_the_figures(result, figure):
         by_length={"1": Length(1, figure, figure, figure), "1048576": Length(1, 1, 1, 1)},
         error_map=[figure] * 64,
     )
-    page = Page(html_report(replace(result, audits=[replace(audit, profile=profile)]), OUT))
+    page = Page(html_report(replace(result, seconds=figure, audits=[replace(audit, profile=profile)]), OUT))
     assert all(0 <= int(number) <= 320 for points in page.values("points") for number in re.split("[ ,]", points))
 
 
