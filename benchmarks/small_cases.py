@@ -2,12 +2,9 @@
 
 import math
 import os
-import sys
 import time
 from dataclasses import replace
-from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the kernel's process inherits it
 
@@ -40,11 +37,12 @@ def main():
     (target,) = sandbox.describe("numpy.gemm")
     (job,) = plan([replace(target, dims=dict.fromkeys(target.dims, Sizes(0, LARGEST)))], Request(("float32",)))
     lab = Lab(sandbox, job.target, job.accepted, job.timeout)
+    strategy = recipes(job.searched)
 
     def one_at_a_time(index):
         @seed(index)
         @settings(max_examples=CASES, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-        @given(recipes(job.searched))
+        @given(strategy)
         def draw(recipe):
             drawn.append(recipe)
 
@@ -54,11 +52,12 @@ def main():
 
     def in_batches(index):
         drawn = []
-        scatter(recipes(job.searched), drawn.append, index)
+        scatter(strategy, drawn.append, index)
         return len(drawn)
 
     def search(index):
-        return run_shard(Shard(job, index, 0, CASES, math.inf, math.inf), lab, lambda notice: None).profile.cases
+        shard = Shard(job, index, 0, CASES, math.inf, math.inf)
+        return run_shard(shard, lab, strategy, lambda notice: None).profile.cases
 
     ours = rate(search)
     print(f"drawn, built, run in a child process and judged, sizes up to {LARGEST}: {ours:.0f} cases a second")

@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from hypothesis.strategies import SearchStrategy
 from msgspec.structs import replace as replace_struct
 
 from auditor.engine.census import Census
@@ -18,7 +19,6 @@ from auditor.errors import Unavailable, UsageError
 from auditor.model.result import Status
 from auditor.model.saved import Saved
 from oracles.expectation import OracleError
-from strategies.recipes import recipes
 from strategies.rounds import scatter, steer
 from strategies.space import Recipe
 from strategies.sweep import sweep
@@ -41,13 +41,13 @@ class _Enough(BaseException):
 
 
 @np.errstate(invalid="ignore")  # any arithmetic on a signalling NaN warns, and cases hold them on purpose
-def run_shard(shard: Shard, lab: Lab, notify: Notify) -> Harvest:
+def run_shard(shard: Shard, lab: Lab, recipes: SearchStrategy[Recipe], notify: Notify) -> Harvest:
     search = _Search(shard, lab, notify)
     stop: tuple[Status, str] | None = None
     environment = None
     try:
         try:
-            search.sweep() if shard.index == SWEEP else search.draw()
+            search.sweep() if shard.index == SWEEP else search.draw(recipes)
         except _Enough:
             if search.error:
                 raise search.error from None
@@ -84,7 +84,7 @@ class _Search:
         for recipe in sweep(self.space):
             self._try(recipe)
 
-    def draw(self) -> None:
+    def draw(self, recipes: SearchStrategy[Recipe]) -> None:
         job, steered = self.shard.job, self.shard.index % _STEER_EVERY == 0
 
         def examine(recipe: Recipe) -> float:
@@ -97,7 +97,7 @@ class _Search:
         for attempt in count():
             key = f"{self.shard.seed} {job.target.op_name} {job.label} {self.shard.index} {attempt}"
             seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
-            (steer if steered else scatter)(recipes(self.space), examine, seed)
+            (steer if steered else scatter)(recipes, examine, seed)
 
     def _try(self, recipe: Recipe) -> float:
         """Run a recipe, and give the score that steers the search: high for a case that nearly fails."""

@@ -4,6 +4,7 @@ import ctypes
 from collections import OrderedDict
 from collections.abc import Callable
 
+from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
 
 from auditor.engine.lab import Lab
@@ -11,6 +12,8 @@ from auditor.engine.sandbox import Runner, Sandbox
 from auditor.engine.search import Notify, run_shard
 from auditor.engine.shard import Harvest, Shard
 from auditor.targets.target import Target
+from strategies.recipes import recipes
+from strategies.space import Recipe
 
 _MOST_WARM = 2
 
@@ -20,6 +23,8 @@ class Station:
         self.notify, self._new_runner = notify, new_runner
         # Each target has a process of its own, so that one cannot change the floating-point mode under another.
         self._warm: OrderedDict[str, tuple[Runner, dict[str, Lab]]] = OrderedDict()
+        # Hypothesis keeps the last thousand strategies that were built, so each audit's is built only once.
+        self._recipes: dict[tuple[str, str], SearchStrategy[Recipe]] = {}
 
     def describe(self, source: str) -> list[Target]:
         runner = self._new_runner()
@@ -39,7 +44,9 @@ class Station:
         runner, labs = self._warm[job.target.source]
         if job.label not in labs:
             labs[job.label] = Lab(runner, job.target, job.accepted, job.timeout)
-        harvest = run_shard(shard, labs[job.label], self.notify)
+        if (key := (job.target.source, job.label)) not in self._recipes:
+            self._recipes[key] = recipes(job.searched)
+        harvest = run_shard(shard, labs[job.label], self._recipes[key], self.notify)
         _release_freed_memory()
         return harvest
 
