@@ -135,11 +135,14 @@ class _DaskWorker:
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
+        from distributed.comm.registry import get_backend
     except ImportError:
         raise UsageError("a scheduler needs Dask: install the extra, ulp-auditor[cluster]") from None
-    if not address.strip() or "/" in address.rpartition("://")[2]:
+    scheme, _, place = address.strip().rpartition("://")
+    if not place or "/" in place:
         raise UsageError(f"the scheduler's address should look like tcp://host:8786, not {address!r}")
     try:
+        get_backend(scheme or "tcp")  # a client that fails on this is left half made, and stalls the exit
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False, name="auditor")
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise UsageError(f"cannot reach a Dask scheduler at {address}: {error}") from None
