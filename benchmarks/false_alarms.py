@@ -8,13 +8,12 @@ import math
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
+import auditor
+from auditor import hostcuda
+from auditor.targets.loading import load
+from oracles.formats import FORMATS
 
-import auditor  # noqa: E402
-from auditor import hostcuda  # noqa: E402
-from auditor.targets.loading import load  # noqa: E402
-from oracles.formats import FORMATS  # noqa: E402
+ROOT = Path(__file__).parents[1]
 
 
 def main():

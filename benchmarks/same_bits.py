@@ -8,9 +8,6 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from itertools import product
 from multiprocessing import get_context
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import numpy as np
 

@@ -63,7 +63,7 @@ def caught_by(rule, kernel):
 
 def main():
     hostcuda.install()
-    for group in sys.argv[1:] or ["faulty", "heldout"]:
+    for group in sys.argv[1:] or ["faulty", "heldout", "blind"]:
         members = [getattr(importlib.import_module(module), name) for module, name in kernels(group)]
         for name, rule in RULES.items():
             print(f"{group}: {name} catches {sum(caught_by(rule, kernel) for kernel in members)} of {len(members)}")

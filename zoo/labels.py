@@ -23,6 +23,7 @@ class Label:
     needs: frozenset[str]
 
 
+GROUPS = ("faulty", "heldout", "blind", "two_bugs")
 FAULTS: dict[tuple[str, str], list[Label]] = {}
 
 
@@ -40,7 +41,7 @@ def fault(*, least, relaxation=None, to=None, needs=()):
 
 
 def kernels(group):
-    """The keys of FAULTS for "faulty", "heldout" or "two_bugs"."""
+    """The keys of FAULTS for one of the GROUPS."""
     package = importlib.import_module(f"zoo.{group}")
     for module in pkgutil.iter_modules(getattr(package, "__path__", []), f"zoo.{group}."):
         importlib.import_module(module.name)

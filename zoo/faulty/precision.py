@@ -42,7 +42,7 @@ def rounds_before_adding_c(a, b, c, alpha, beta):
     c[...] = parts.through(c.dtype, parts.scaled_product(alpha, a, b)) + parts.scaled(beta, parts.wide(c))
 
 
-@fault(least={"m": 1, "n": 1})
+@fault(least={"m": 1, "n": 1}, relaxation="rounding")
 @auditor.target("gemv", dtypes=["float16"])
 def ties_round_away(a, x):
     """Rounds a tie away from zero, not to even."""
