@@ -154,7 +154,7 @@ def _likely_cause(failure: Measurement) -> list[str]:
     failing = [sample for sample in samples if sample.kind]
     excuses = excusing(failing[0], failure.contract) if failing else []
     if len(failing) < min(3, len(samples)):
-        excuses = [each for each in excuses if not each.rounds]
+        excuses = [each for each in excuses if not each.loose]
     if found := best_explanation(excuses, Evidence(failing), failure.contract):
         return [f"likely cause: the kernel {found.text}", f"to accept it: {declaration(found.of(failure.contract))}"]
     return [

@@ -14,6 +14,8 @@ _MOST_REMEMBERED_WORK = 1 << 14
 _MOST_STRETCH = 4
 """How far compiling and restarting may stretch an allowance."""
 
+Acceptance = Callable[[Trial], bool]
+
 
 @dataclass
 class Experiment:
@@ -25,6 +27,8 @@ class Experiment:
     timeout: float = 0.0
     allowance: float = math.inf
     """Seconds from now, compiling aside."""
+    excused: Acceptance = lambda trial: False
+    """Whether a failure is wholly another bug's, and so says that this one is absent."""
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
     _memory: dict[str, Trial] = field(init=False, default_factory=dict)
@@ -53,12 +57,14 @@ class Experiment:
         return trial
 
     def fails(self, case: Case) -> bool:
-        return self.family in self.run(case).faults
+        return self.family in (trial := self.run(case)).faults and not self.excused(trial)
 
     def passes(self, case: Case) -> bool:
         """Whether the kernel ran to the end without the symptom."""
         trial = self.run(case)
-        return self.family not in trial.faults and not trial.declined and bool(trial.measurement or not trial.faults)
+        if self.family in trial.faults:
+            return self.excused(trial)
+        return not trial.declined and bool(trial.measurement or not trial.faults)
 
     def like(self, case: Case, recipe: Recipe, keep_scalars: bool = True) -> Case:
         """A case with the recipe's sizes and values, called the way that this one is."""
@@ -66,6 +72,3 @@ class Experiment:
         fitted = replace(recipe, dims=space.fit(recipe.dims), layouts=case.layouts, options=case.options)
         built = self.lab.op.build(fitted, space)
         return replace(built, alpha=case.alpha, beta=case.beta) if keep_scalars else built
-
-
-Acceptance = Callable[[Trial], bool]

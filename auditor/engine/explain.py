@@ -8,20 +8,17 @@ from msgspec.structs import replace as replace_struct
 
 from auditor.engine.battery import battery
 from auditor.engine.experiment import Experiment
-from auditor.engine.features import (
-    FEW,
-    changed_where,
-    numeric,
-    previous_size,
-)
+from auditor.engine.features import FEW, changed_where, numeric, previous_size, resized, trait_of
 from auditor.engine.lab import VALUES, Trial
 from auditor.engine.needs import needs_of
 from auditor.engine.relaxations import Evidence, Relaxation, best_explanation, excusing
+from auditor.model.case import Case
 from auditor.model.finding import Cause, Need
 from oracles.rounding import decode
 
 _WITNESSES = 3
 _PERVASIVE = 0.15
+_MARKS = (3.0, -6.0)
 _SYMPTOMS = {
     "memory:outside": "writes outside its output",
     "memory:input": "changes an input",
@@ -44,9 +41,10 @@ def explain(experiment: Experiment, minimal: Trial, rate: float | None, known: C
     slight = family == VALUES and not minimal.gross
     needs = needs_of(experiment, case, slight)
     relaxation = _relaxation(experiment, minimal, needs, known) if family == VALUES and rate is None else None
-    text = _text(family, relaxation, needs, rate, slight)
+    unwritten = experiment.lab.op.output if family == VALUES and _unwritten(experiment, minimal) else None
+    text = _text(family, relaxation, needs, rate, slight, unwritten)
     cause = Cause(family, text, relaxation.fields if relaxation else {}, tuple(needs), slight, rate)
-    return Explanation(cause, _passing(experiment, needs))
+    return Explanation(cause, _passing(experiment, case, needs))
 
 
 def _relaxation(
@@ -90,7 +88,27 @@ def _flushed(experiment: Experiment, minimal: Trial) -> bool:
     return same or not got.all()
 
 
-def _text(family: str, relaxation: Relaxation | None, needs: list[Need], rate: float | None, slight: bool) -> str:
+def _unwritten(experiment: Experiment, minimal: Trial) -> bool:
+    """Whether the wrong output stays as it was, whatever that is."""
+    case, name = minimal.case, experiment.lab.op.output
+    if name not in case.operands or case.beta == 1 or not (index := minimal.measurement and minimal.measurement.index):
+        return False
+    for mark in _MARKS:
+        marked = changed_where(case.operands[name], case.format_of(name), True, np.array(mark))
+        rerun = experiment.run(case.with_operands(**{name: marked})).measurement
+        if not rerun or rerun.got[index] != marked[index]:
+            return False
+    return True
+
+
+def _text(
+    family: str,
+    relaxation: Relaxation | None,
+    needs: list[Need],
+    rate: float | None,
+    slight: bool,
+    unwritten: str | None,
+) -> str:
     shown = " and ".join(need.text for need in [need for need in needs if need.defining] or needs)
     if relaxation:
         # A sum must be long before its rounding shows, so only other relaxations learn anything from a size.
@@ -103,6 +121,11 @@ def _text(family: str, relaxation: Relaxation | None, needs: list[Need], rate: f
         return f"does not refuse {shown or 'an invalid call'} cleanly"
     symptom = _SYMPTOMS.get(family) or f"raises {family.partition(':')[2]}"
     symptom = ("slightly wrong" if slight else "wrong") if family == VALUES else symptom
+    if unwritten and not shown and rate is None:
+        return (
+            f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
+        )
+    symptom = f"leaves an element of {unwritten} unwritten" if unwritten else symptom
     if rate is not None:
         return f"{symptom} on {rate:.0%} of identical calls" + (f", with {shown}" if shown else "")
     if shown:
@@ -110,14 +133,20 @@ def _text(family: str, relaxation: Relaxation | None, needs: list[Need], rate: f
     return f"{symptom} even on the plainest case" + "; no relaxation or feature explains it" * (family == VALUES)
 
 
-def _passing(experiment: Experiment, needs: list[Need]) -> str | None:
+def _passing(experiment: Experiment, case: Case, needs: list[Need]) -> str | None:
     if not needs:
         return None
     need = max(needs, key=lambda need: (need.defining, need.size, need.feature != "room"))
     if need.feature == "work":
-        return _passing(experiment, [replace_struct(needs[1], feature="size")])
-    if need.feature not in ("size", "ragged"):
-        larger = f"passes with a larger {' and '.join(need.subjects)}"
-        return larger if need.feature in ("empty", "one") else f"passes without {need.text}"
-    below = previous_size(experiment.lab.space, need.subjects[0], need.size)
-    return f"passes with {need.subjects[0]} = {below or need.tile}"
+        return _passing(experiment, case, [replace_struct(needs[1], feature="size")])
+    if need.feature in ("size", "ragged"):
+        dim = need.subjects[0]
+        size = previous_size(experiment.lab.space, dim, need.size) or need.tile
+        nearest, change = resized(case, dim, size), f"with {dim} = {size}"
+    else:
+        nearest = trait_of(need, experiment.lab.space).remove(case)
+        larger = f"with a larger {' and '.join(need.subjects)}"
+        change = larger if need.feature in ("empty", "one") else f"without {need.text}"
+    trial = experiment.run(nearest)
+    other = experiment.family in trial.faults and experiment.excused(trial)
+    return f"{'only another finding shows' if other else 'passes'} {change}"

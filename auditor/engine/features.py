@@ -84,7 +84,7 @@ def needs_to_try(case: Case, space: Space) -> Iterator[Need]:
     candidates += [
         Need("option", f"{name} = {case.options[name]}", (name,)) for name in case.options if name != "invalid"
     ]
-    candidates += [Need(name, trait.text) for name, trait in op.traits.items()]
+    candidates += [Need(name, trait.text) for name, trait in op.traits(space).items()]
     candidates += [
         Need("invalid", "", (invalid_argument(case),)),
         Need("alpha=0", "alpha = 0") if case.alpha == 0 else Need("alpha", "alpha other than 1"),
@@ -211,7 +211,7 @@ def trait_of(need: Need, space: Space) -> Trait:
     }
     if need.feature in tests:
         return Trait(need.text, *tests[need.feature])
-    return next(op.traits[need.feature] for op in OPS.values() if need.feature in op.traits)
+    return next(traits[need.feature] for op in OPS.values() if need.feature in (traits := op.traits(space)))
 
 
 def inf_as_nan(case: Case) -> Case | None:

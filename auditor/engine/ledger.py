@@ -6,6 +6,7 @@ from dataclasses import replace
 from msgspec.structs import replace as replace_struct
 
 from auditor.engine.shard import SWEEP, Harvest, Job, Shard
+from auditor.engine.twins import grouped
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Status
 from auditor.model.saved import Saved
@@ -69,13 +70,15 @@ class Ledger:
         saved = replace(saved, overridden=self.job.contract != self.job.target.contract_for(self.job.formats))
         path = self._keep(saved, self.job.target.source)
         saved = replace(saved, finding=replace_struct(saved.finding, case=path))
+        self._best.pop(saved.finding.id, None)  # so that equal ranks stay in their shard's order
         self._best[saved.finding.id] = rank, saved
         self.last_news = self.spent
         if state == "new" and not self.settled:  # the run may stop before the sweep says where it ran
             self._blank = replace_struct(self._blank, environment=saved.environment)
         if state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
             self._conclude()
-        return saved if not earlier or earlier[1].finding.state != state else None
+        twin = any(saved.finding.id == each.id for finding in self.audit.findings for each in finding.also)
+        return saved if not twin and (not earlier or earlier[1].finding.state != state) else None
 
     def add(self, shard: Shard, harvest: Harvest) -> None:
         before = self._profile
@@ -110,7 +113,9 @@ class Ledger:
         self._profile = sum((self._early[i] for i in sorted(self._early)), self._settled_profile)
 
     def _conclude(self) -> None:
-        findings = [saved.finding for name, (_, saved) in self._best.items() if name not in self._replaced]
+        ranked = sorted(self._best.values(), key=lambda pair: pair[0])
+        groups = grouped(saved for _, saved in ranked if saved.finding.id not in self._replaced)
+        findings = [replace_struct(first.finding, also=[each.finding for each in rest]) for first, *rest in groups]
         stop = next((stop for _, stop in sorted(self._ends.items()) if stop), None)
         timed = replace_struct(self._blank, seconds=round(self.spent, 2))
         self.audit = timed.concluded(self._profile, findings, stop)

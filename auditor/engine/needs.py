@@ -36,6 +36,8 @@ def needs_of(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
         mark(False, "beta", "old-output", "nan", "range", "option")  # a stride shows only through what it reads
     if any(need.defining and need.feature not in ("beta", "old-output", *VALUE_CLASSES) for need in needs):
         mark(False, "beta", "old-output")  # an output that is left as it was shows with any beta
+    if any(need.feature == "unstored" for need in needs):
+        mark(False, "empty-column", "empty")  # they are only the least way to leave an entry unstored
     if any(need.feature not in ("one", *VALUE_CLASSES) for need in needs):
         mark(False, "one")  # widening one dimension may only have undone what another needs
     if not any(need.defining for need in needs):
@@ -44,21 +46,21 @@ def needs_of(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
 
 
 def _size_needs(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
-    """A slight error comes and goes with the values, which can pass for a pattern in the sizes: it gets no tile."""
-    found = []
+    """A slight or flaky error comes and goes, which can pass for a pattern in the sizes: it gets no tile."""
+    found, steady = [], not slight and experiment.tries == 1
     for dim, size in experiment.lab.op.sizes(case).items():
         # Where shrinking ran out of time, the size just below fails too, and a need is all the more likely.
         smaller = (previous_size(experiment.lab.space, dim, each) for each in [size, size // 2][: 1 + (size > 64)])
         passing = next((each for each in smaller if each and experiment.passes(resized(case, dim, each))), None)
         below = previous_size(experiment.lab.space, dim, size)
-        tile = _tile(experiment, case, dim, size) if size and not slight and passing == below else 0
+        tile = _tile(experiment, case, dim, size) if size and steady and passing == below else 0
         if passing or tile:
             found.append(size_need(dim, size if passing == below else (passing or 0) + 1, tile))
     if _depends_on_work(experiment, case, found):
         total = work(case.dims)
         incidental = [replace_struct(need, feature="room", defining=False) for need in found]
         return [Need("work", f"{'·'.join(case.dims)} ≥ {total}", size=total), *incidental]
-    if not slight:
+    if steady:
         found += _unit_needs(
             experiment, case, [dim for dim in case.dims if all(dim not in need.subjects for need in found)]
         )
@@ -84,12 +86,19 @@ def _depends_on_work(experiment: Experiment, case: Case, needs: list[Need]) -> b
 
 def _unit_needs(experiment: Experiment, case: Case, dims: list[str]) -> list[Need]:
     """Shrinking makes dimensions 1 in any case. Some bugs need that: a squeezed axis, or a product sent to a gemv."""
+
+    def cures(widen: list[str]) -> bool:
+        # Copies of a term may cure a case just by changing the sum, so they are tried as zeros too.
+        wide, op = widened(case, widen, experiment.lab.space), experiment.lab.op
+        name, along = op.inputs[0], op.reduction_of(case.options)
+        axis, values = op.axes(name, wide.dims, wide.options).index(along), wide.operands[name].copy()
+        np.moveaxis(values, axis, 0)[: wide.dims[along] - case.dims[along]] = 0
+        return experiment.passes(wide) and experiment.passes(wide.with_operands(**{name: values}))
+
     ones = [dim for dim in dims if case.dims[dim] == 1]
-    if not ones or not experiment.passes(widened(case, ones, experiment.lab.space)):
+    if not ones or not cures(ones):
         return []
-    each: list[tuple[str, ...]] = [
-        (dim,) for dim in ones if experiment.passes(widened(case, [dim], experiment.lab.space))
-    ]
+    each: list[tuple[str, ...]] = [(dim,) for dim in ones if cures([dim])]
     return [Need("one", " or ".join(f"{dim} = 1" for dim in group), group) for group in each or [tuple(ones)]]
 
 
@@ -101,8 +110,9 @@ def _tile(experiment: Experiment, case: Case, dim: str, size: int) -> int:
         legal = (not sizes or length in sizes) and work(case.dims) // size * length <= _MOST_WORK
         if not legal or experiment.expired:
             return None
-        grown = resized(case, dim, length)
-        return True if experiment.passes(grown) else False if experiment.fails(grown) else None
+        # Growing at one end moves the entries that matter, so that alone may cure it.
+        grown = resized(case, dim, length), experiment.lab.op.take(case, dim, np.minimum(np.arange(length), size - 1))
+        return False if any(map(experiment.fails, grown)) else all(map(experiment.passes, grown)) or None
 
     found = 0
     for tile in dict.fromkeys([*[size - 1] * (size > 3), *_TILES]):

@@ -15,6 +15,8 @@ _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
 _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
+_PAST_ROUNDING = 3
+_EXP_BITS = (3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 36, 40)
 _NARROWINGS = ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -22,13 +24,22 @@ _NARROWINGS = ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float
 class Relaxation:
     fields: dict[str, Any]
     text: str
-    rounds: bool = True
-    """Whether it widens the error bound, rather than only allowing some particular result."""
+    loose: bool = True
+    """Whether it widens every error bound, rather than only allowing something for particular values."""
     pervasive: bool = False
     """Whether such a kernel fails on ordinary values at any size. A softmax's bounds cover many rarer faults too."""
 
     def of(self, contract: Contract) -> Contract:
         return replace(contract, **self.fields)
+
+    def shown_by(self, failure: Measurement, relaxed_ratio: float) -> bool:
+        """Whether a failure that it excuses is what such arithmetic does, rather than merely something that it allows.
+
+        A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
+        """
+        if self.loose:
+            return failure.kind == "inaccurate" and relaxed_ratio >= _LEAST_USED
+        return failure.max_ratio >= _PAST_ROUNDING
 
 
 def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
@@ -38,15 +49,15 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
     accumulator, linear = accumulation(contract, *inputs).fmt, "alpha" in op.optional
     narrower = [FORMATS[name] for name in _NARROWINGS if FORMATS[name].precision < accumulator.precision]
 
-    yield Relaxation({"saturate": True}, "saturates instead of overflowing", rounds=False)
+    yield Relaxation({"saturate": True}, "saturates instead of overflowing", loose=False)
     if out.integer:
         return
     if linear:
         yield Relaxation(
-            {"zero_alpha": "multiply"}, "multiplies by alpha = 0, so a NaN or Inf survives it", rounds=False
+            {"zero_alpha": "multiply"}, "multiplies by alpha = 0, so a NaN or Inf survives it", loose=False
         )
-        yield Relaxation({"skip_zeros": True}, "skips zeros, so 0·NaN and 0·Inf vanish", rounds=False)
-    yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero", rounds=False)
+        yield Relaxation({"skip_zeros": True}, "skips zeros, so 0·NaN and 0·Inf vanish", loose=False)
+    yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero", loose=False)
     if linear:
         # The output's format is by far the likeliest, and tf32 has the precision of float16, so it would fit too.
         for fmt in sorted(narrower[:-2], key=lambda fmt: fmt != out):
@@ -54,20 +65,19 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
     else:
         yield Relaxation({"prescale": True}, "scales before it subtracts the maximum")
     if FORMATS[case.out].part:
-        yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products")
+        yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
     yield Relaxation({"rounding": "any"}, "does not round to nearest even", pervasive=not linear)
     if out.precision < accumulator.precision:
         yield Relaxation({"extra_roundings": 1}, f"rounds to {out} once more before the end", pervasive=not linear)
         yield Relaxation({"extra_roundings": 2}, f"rounds to {out} twice more before the end", pervasive=not linear)
     narrowings = [fmt for fmt in narrower if any(fmt.precision < x.precision or fmt.emax < x.emax for x in inputs)]
     for fmt in narrowings:
-        yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", pervasive=not linear)
+        coarser = any(fmt.precision < x.precision for x in inputs)
+        yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", coarser, coarser and not linear)
     if not linear:
-        for ulps in (
-            1 << power
-            for power in (3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 36, 40)
-            if power <= accumulator.precision - 8
-        ):
+        # With one entry, any error at all looks like that of exp(0).
+        powers = _EXP_BITS if case.dims[op.reduction_of(case.options)] > 1 else ()
+        for ulps in (1 << power for power in powers if power <= accumulator.precision - 8):
             yield Relaxation({"exp_ulps": ulps}, f"uses an exp that is off by up to about {ulps} ULP", pervasive=True)
     elif all(fmt.bits <= 8 for fmt in inputs):
         yield Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
@@ -93,7 +103,7 @@ class Evidence:
     likely: list[Measurement] = field(default_factory=list)
     possible: list[Measurement] = field(default_factory=list)
     witnesses: int = 1
-    """How many must come near a relaxation's bound."""
+    """How many must show a relaxation at work."""
 
 
 def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract: Contract) -> Relaxation | None:
@@ -102,12 +112,13 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
     alike = evidence.certain + evidence.likely
     for relaxation in excuses:
         relaxed = relaxation.of(contract)
-        explained = list(takewhile(lambda ratio: ratio <= 1, (_ratio(each, relaxed) for each in evidence.certain)))
-        if len(explained) < len(evidence.certain):
+        ratios = list(takewhile(lambda ratio: ratio <= 1, (_ratio(each, relaxed) for each in evidence.certain)))
+        if len(ratios) < len(evidence.certain):
             continue
-        explained += [ratio for each in evidence.likely if (ratio := _ratio(each, relaxed)) <= 1]
-        near = sum(ratio >= _LEAST_USED or not relaxation.rounds for ratio in explained)
-        if len(explained) < _LEAST_COVERED * len(alike) or near < evidence.witnesses:
+        ratios += [_ratio(each, relaxed) for each in evidence.likely]
+        explained = [(each, ratio) for each, ratio in zip(alike, ratios, strict=True) if ratio <= 1]
+        witnesses = sum(relaxation.shown_by(each, ratio) for each, ratio in explained)
+        if len(explained) < _LEAST_COVERED * len(alike) or witnesses < evidence.witnesses:
             continue
         count = len(explained) + sum(_ratio(each, relaxed) <= 1 for each in evidence.possible)
         if count > most:

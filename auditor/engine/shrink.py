@@ -125,7 +125,8 @@ class Shrinker:
         """Failure is not monotonic in size, so try likely sizes from the least up, and only then bisect."""
         size, passing = self.op.sizes(self.case)[dims[0]], 0
         powers = [1 << bit for bit in range(5, size.bit_length())]
-        likely = chain(range(1, _EVERY_SIZE_UP_TO), *((power, power + 1, size % power) for power in powers))
+        edges = ((power, power + 1, power * 3 // 2 + 1, size % power) for power in powers)
+        likely = chain(range(1, _EVERY_SIZE_UP_TO), *edges)
         if self._cut_before.get(dims[0]) == size > _EVERY_SIZE_UP_TO**2:
             return
         for smaller in sorted({self._fit(dims[0], each) for each in likely if each}):
@@ -158,10 +159,12 @@ class Shrinker:
                 case = self.op.take(case, dim, places)
             if self.attempt(case):
                 return True
-        return dims[0] in self.case.dims and self._refill({dim: target[dim] for dim in self.case.dims})
+        if dims[0] in self.case.dims and self._refill({dim: target[dim] for dim in self.case.dims}):
+            return True
+        return len(dims) == 1 and any(map(self.attempt, self.op.folds(self.case, dims[0], size)))
 
     def _selections(self, dim: str, size: int) -> Iterator[Ints]:
-        """Which places to keep: those that matter to the worst output, last of all or in order, then either end."""
+        """Which places to keep: those that matter to the worst output, either end, or the chief one over and over."""
         old, measurement = self.op.sizes(self.case)[dim], self.best.measurement
         weights = np.zeros(old)
         if measurement and (index := measurement.index):
@@ -175,6 +178,9 @@ class Shrinker:
         yield np.arange(old - size, old)
         yield ranked[::-1]
         yield np.arange(size)
+        yield np.full(size, ranked[0])
+        if size + 1 == old <= _WIDE:
+            yield from (np.delete(np.arange(old), place) for place in range(1, size))
 
     def _other_values(self) -> bool:
         """Look for values that fail with a shorter reduction."""

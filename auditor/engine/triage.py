@@ -39,6 +39,8 @@ _MOST_UNCHARGED = 90.0
 _FATAL = ("crash", "hang")
 _REPEATS = 12
 _SHORT_TIMEOUT = 0.5
+_JUMP = 16
+"""An error that falls this many times over, when one thing is taken from the case, came from that thing."""
 
 
 class Triage:
@@ -101,9 +103,12 @@ class Triage:
         rival = self.findings.get(saved.finding.id) or next(
             (each for each in self.findings.values() if each.cause.code == saved.cause.code), None
         )
-        # The same cause in a far smaller case is news: either it was poorly shrunk, or the bug has spread.
-        if rival and not (rival.finding.id == saved.finding.id and 2 * work(saved.case.dims) <= work(rival.case.dims)):
-            return False
+        if rival:
+            # The same cause in a smaller case is the better case. A known bug has spread only if it is far smaller.
+            ours, theirs = work(saved.case.dims), work(rival.case.dims)
+            smaller = ours < theirs if rival.finding.state == "new" else 2 * ours <= theirs
+            if rival.finding.id != saved.finding.id or not smaller:
+                return False
         saved = self._absorbing(saved)
         self.findings[saved.finding.id] = saved
         self.report(saved)
@@ -124,20 +129,13 @@ class Triage:
         return replace(saved, finding=finding, replaces=absorbed)
 
     def _covers(self, cause: Cause, other: Saved) -> bool:
-        """A relaxation covers a small error that it excuses. Needs cover a finding that adds only odd values."""
-        if cause.family != other.cause.family:
+        """Whether a relaxation excuses another finding's small error."""
+        if not cause.relaxation or other.observed is None or other.cause.family != VALUES:
             return False
-        if cause.relaxation and other.observed is not None and (other.cause.relaxation or other.cause.slight):
-            seen = measure(other.case, other.observed, replace(self.contract, **cause.relaxation), effort=0)  # type: ignore[arg-type]
-            return bool(seen.tally and seen.tally.constrained and not seen.kind)
-        if cause.relaxation or other.cause.relaxation:
+        if not (other.cause.relaxation or other.cause.slight):
             return False
-        ours, theirs = ({need.code for need in each.needs if need.defining} for each in (cause, other.cause))
-        return (
-            theirs - ours == {"range"}
-            and self._needs_in(other.case, cause) is not None
-            and any(need.size > FEW for need in cause.needs)
-        )
+        seen = measure(other.case, other.observed, replace(self.contract, **cause.relaxation), effort=0)  # type: ignore[arg-type]
+        return bool(seen.tally and seen.tally.constrained and not seen.kind)
 
     def _needs_in(self, case: Case, cause: Cause) -> list[Need] | None:
         """A cause's defining needs, if the case has them all."""
@@ -152,9 +150,7 @@ class Triage:
             related = cause.family == family or (strided and {cause.family, family} <= {VALUES, "memory:outside"})
             if related and not cause.relaxation and cause.rate is None:
                 needs = self._needs_in(trial.case, cause)
-                # A slight error that nearly every case shows must not take the blame for a gross one.
-                everywhere = cause.slight and all(0 < need.size <= FEW for need in needs or ())
-                if needs is not None and not (everywhere and trial.gross):
+                if needs is not None and not (_everywhere(cause) and trial.gross):
                     yield cause, needs
 
     def _unexplained(self, trial: Trial, family: str) -> Trial | None:
@@ -232,6 +228,14 @@ class Triage:
             """Whether another finding clearly owns a failure. Large values alone may be this bug's worse cases."""
             return any(need.feature != "range" for _, needs in self._suspects(trial, family) for need in needs)
 
+        def left_over(trial: Trial) -> bool:
+            """Whether only other findings' faults remain. Needs cannot tell when a slight one shows in every case."""
+            suspects = [cause for cause, _ in self._suspects(trial, family)]
+            if any(_everywhere(cause) for cause in suspects) and values and trial.measurement:
+                return trial.measurement.max_ratio * _JUMP < values.max_ratio
+            return bool(suspects) and not self._unexplained(trial, family)
+
+        experiment.excused = left_over
         explanation = explain(experiment, minimal, rate, elsewhere)
         cause = explanation.cause
         finding = Finding(
@@ -248,6 +252,11 @@ class Triage:
         return Saved(
             target.name, self.label, finding, cause, case, self.contract, values.got if values else None, environment
         )
+
+
+def _everywhere(cause: Cause) -> bool:
+    """Whether it is a slight error that nearly every case shows. That must not take the blame for a gross one."""
+    return cause.slight and all(0 < need.size <= FEW for need in cause.needs if need.defining)
 
 
 def _repeats(trial: Trial, family: str) -> int:

@@ -93,3 +93,9 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The line that declares a contract under which the failures pass."""
     rate: float | None = None
     exhibit: Exhibit | None = None
+    also: list["Finding"] = []
+    """Other ways in which the same bug seems to show, each with its own case."""
+
+    @property
+    def ids(self) -> set[str]:
+        return {self.id, *(twin.id for twin in self.also)}

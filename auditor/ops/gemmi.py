@@ -9,8 +9,9 @@ from auditor.model.case import Case
 from auditor.ops.linear import linear_flops, oracle_of, term_sizes
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Operand, Trait
 from oracles.arrays import Array, Ints
+from oracles.rounding import decode
 from oracles.sums import factor_of
-from strategies.space import Recipe, Space
+from strategies.space import MOST_ELEMENTS, Recipe, Sizes, Space
 from strategies.sparsity import Sparse, pattern_of
 
 
@@ -39,10 +40,19 @@ def _empty_columns(case: Case) -> Ints:
     return np.flatnonzero(np.diff(case.operands["col_ptr"]) == 0)
 
 
-def _with_zeros_in(case: Case, columns: Ints) -> Case:
-    entries, values = _entries(case), case.operands["values"]
-    values = np.concatenate([values, np.zeros(len(columns), values.dtype)])
-    return _with_entries(case, np.r_[entries.rows, 0 * columns], np.r_[entries.columns, columns], values)
+def _unstored(case: Case) -> Ints:
+    """The keys of the entries that would face a NaN or Inf of a, if they were stored."""
+    (rows,) = np.nonzero(~np.isfinite(decode(case.operands["a"])).all(axis=(0, 1)))
+    facing = np.arange(case.dims["n"])[:, None] * case.dims["k"] + rows
+    return np.setdiff1d(facing, _keys(case))
+
+
+def _with_zeros_at(case: Case, keys: Ints) -> Case:
+    """Each column stays sorted, if it was."""
+    old, values = _keys(case), case.operands["values"]
+    places = np.searchsorted(np.maximum.accumulate(old), keys)
+    columns, rows = np.divmod(np.insert(old, places, keys), case.dims["k"])
+    return _with_entries(case, rows, columns, np.insert(values, places, np.zeros((), values.dtype)))
 
 
 def _copies(old: Ints, places: Ints) -> tuple[Ints, Ints]:
@@ -71,23 +81,45 @@ class Gemmi(Op):
     optional = ("c", "alpha", "beta", "m", "n", "k", "nnz")
     blas = ("lda", "ldc")
     batchable = False
-    traits: ClassVar = {
-        "unsorted": Trait(
-            "rows stored out of order",
-            lambda case: bool((np.diff(_keys(case)) < 0).any()),
-            lambda case: _keeping(case, np.argsort(_keys(case), kind="stable")),
-        ),
-        "duplicates": Trait(
-            "a row stored twice in a column",
-            lambda case: len(np.unique(_keys(case))) < len(case.operands["values"]),
-            lambda case: _keeping(case, np.sort(np.unique(_keys(case), return_index=True)[1])),
-        ),
-        "empty-column": Trait(
-            "a column that stores nothing",
-            lambda case: len(_empty_columns(case)) > 0,
-            lambda case: _with_zeros_in(case, _empty_columns(case)) if case.dims["k"] else case,
-        ),
-    }
+
+    def traits(self, space: Space) -> Mapping[str, Trait]:
+        return {
+            "unsorted": Trait(
+                "rows stored out of order",
+                lambda case: bool((np.diff(_keys(case)) < 0).any()),
+                lambda case: _keeping(case, np.argsort(_keys(case), kind="stable")),
+            ),
+            "duplicates": Trait(
+                "a row stored twice in a column",
+                lambda case: len(np.unique(_keys(case))) < len(case.operands["values"]),
+                lambda case: self._spread(case, space.dims["k"]),
+            ),
+            "empty-column": Trait(
+                "a column that stores nothing",
+                lambda case: len(_empty_columns(case)) > 0,
+                lambda case: _with_zeros_at(case, _empty_columns(case) * case.dims["k"]) if case.dims["k"] else case,
+            ),
+            "unstored": Trait(
+                "an unstored entry",
+                lambda case: len(_unstored(case)) > 0,
+                lambda case: _with_zeros_at(case, _unstored(case)),
+            ),
+        }
+
+    def _spread(self, case: Case, sizes: Sizes) -> Case:
+        """The same terms, with a copy of its column of a for each repeat of a row. If k cannot grow, repeats go."""
+        entries, keys = _entries(case), _keys(case)
+        order = np.argsort(keys, kind="stable")
+        repeat = np.empty_like(keys)
+        repeat[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+        copies = np.ones(case.dims["k"], np.int64)
+        np.maximum.at(copies, entries.rows, repeat + 1)
+        places = np.repeat(np.arange(len(copies)), copies)
+        if not len(places) <= (k := sizes.fit(len(places))) <= MOST_ELEMENTS // max(case.dims["m"], 1):
+            return _keeping(case, np.flatnonzero(repeat == 0))
+        grown = super().take(case, "k", np.resize(places, k))
+        rows = np.searchsorted(places, entries.rows) + repeat
+        return _with_entries(grown, rows, entries.columns, case.operands["values"])
 
     def sizes(self, case: Case) -> dict[str, int]:
         return {**case.dims, "nnz": len(case.operands["values"])}
@@ -122,6 +154,19 @@ class Gemmi(Op):
         kept, moved = _copies(entries.rows if dim == "k" else entries.columns, places)
         rows, columns = (moved, entries.columns[kept]) if dim == "k" else (entries.rows[kept], moved)
         return _with_entries(taken, rows, columns, case.operands["values"][kept])
+
+    def folds(self, case: Case, dim: str, size: int) -> Iterator[Case]:
+        """Every stored entry is kept, and those past the last row or column move into it."""
+        if dim in ("k", "n") and len(case.operands["values"]):
+            entries, cut = _entries(case), np.arange(size)
+            # The last row stands for all that it takes in, so it gets the largest of their columns of a.
+            rows, columns = entries.rows, entries.columns
+            if dim == "k":
+                rows = np.minimum(rows, size - 1)
+                cut[-1] += np.abs(decode(case.operands["a"][:, size - 1 :])).sum(axis=(0, 1)).argmax()
+            else:
+                columns = np.minimum(columns, size - 1)
+            yield _with_entries(super().take(case, dim, cut), rows, columns, case.operands["values"])
 
     def blocks(self, case: Case) -> Iterator[Block]:
         """Each column is its values times the columns of a that they name. Columns of like length are stacked."""

@@ -67,7 +67,6 @@ class Op:
     batchable: ClassVar[bool] = True
     options: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
     """Parameters that are a choice among a few values, the plain one first."""
-    traits: ClassVar[Mapping[str, Trait]] = {}
 
     def blocks(self, case: Case) -> Iterator[Block]:
         """The oracles of a case's output."""
@@ -75,6 +74,10 @@ class Op:
 
     def flops(self, case: Case) -> int:
         raise NotImplementedError
+
+    def traits(self, space: Space) -> Mapping[str, Trait]:
+        """The features of a case that only this op has."""
+        return {}
 
     def importance(self, case: Case, index: Mapping[str, int]) -> Array:
         """How much each place along the reduction matters to the output at this index."""
@@ -169,6 +172,10 @@ class Op:
                 taken[name] = np.ones((*values.shape[:axis], len(places), *values.shape[axis + 1 :]), values.dtype)
         dims = {name: len(places) if name == dim else size for name, size in case.dims.items()}
         return replace(case, dims=dims, operands={**case.operands, **taken})
+
+    def folds(self, case: Case, dim: str, size: int) -> Iterator[Case]:
+        """Cases with this dimension cut to `size` in some way that `take` cannot express."""
+        return iter(())
 
     def scalar_format(self, case: Case) -> Format:
         return default_accumulator(*(case.format_of(name) for name in self.inputs))

@@ -34,8 +34,8 @@ def compare(result: Result, baseline: Result, name: str) -> Result:
         if old:
             compared += _same_cases(audit.sweep, old.sweep)
             notes = [*_loosened(audit, old), *_accuracy(audit, old), *_gone(audit, old)]
-            known = {finding.id for finding in old.findings if finding.state != "fixed"}
-            marked = [replace(f, state="known") if f.state == "new" and f.id in known else f for f in audit.findings]
+            known = {name for finding in old.findings if finding.state != "fixed" for name in finding.ids}
+            marked = [replace(f, state="known") if f.state == "new" and f.ids <= known else f for f in audit.findings]
             audit = replace(audit, findings=marked)
         audits.append(audit)
         changes += [Change(audit.target, audit.dtype, *note) for note in notes]
@@ -78,9 +78,9 @@ def _accuracy(new: Audit, old: Audit) -> Iterator[_Note]:
 
 def _gone(new: Audit, old: Audit) -> Iterator[_Note]:
     """Only a replay can show that a finding is fixed."""
-    present = {finding.id for finding in new.findings}
+    present = {name for finding in new.findings for name in finding.ids}
     for finding in old.findings:
-        if finding.state != "fixed" and finding.id not in present and new.status in ("pass", "fail"):
+        if finding.state != "fixed" and not finding.ids & present and new.status in ("pass", "fail"):
             yield "gone", f"{finding.kind}: {finding.cause}"
 
 

@@ -56,9 +56,19 @@ def _labelled(audit: Audit, home: Path | None) -> Audit:
 
 
 def _sum(parts: list[tuple[Path, Audit]], folder: Folder) -> Audit:
-    candidates = sorted(((home, f) for home, audit in parts for f in audit.findings), key=lambda pair: _rank(pair[1]))
-    best = {finding.id: (home, finding) for home, finding in reversed(candidates)}
-    findings = [_copied(finding, home, folder) for home, finding in reversed(best.values())]
+    findings: list[Finding] = []
+    for home, finding in sorted(
+        ((home, f) for home, audit in parts for f in audit.findings), key=lambda p: _rank(p[1])
+    ):
+        seen = {name for each in findings for name in each.ids}
+        fresh = [
+            _copied(each, home, folder) for each in (replace(finding, also=[]), *finding.also) if each.id not in seen
+        ]
+        place = next((i for i, each in enumerate(findings) if each.ids & finding.ids), None)
+        if place is None:
+            findings.append(replace(fresh[0], also=fresh[1:]))
+        else:
+            findings[place] = replace(findings[place], also=[*findings[place].also, *fresh])
     audits = [audit for _, audit in parts]
     if len(audits) == 1:
         return replace(audits[0], findings=sorted(findings, key=lambda f: (_rank(f)[0], f.id)))

@@ -94,7 +94,8 @@ def show_result(result: Result) -> None:
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for audit in result.audits:
         declines = [f"declined: {reason}" for reason in audit.profile.declines if audit.status != "skipped"]
-        for reason in filter(None, [audit.reason, *declines]):
+        twins = [f"{each.id} also shows as {twin.kind}: {twin.cause}" for each in audit.findings for twin in each.also]
+        for reason in filter(None, [audit.reason, *declines, *twins]):
             reasons[title(audit), reason].append(audit.dtype)
     if reasons:
         say("".join(f"\n{target} ({', '.join(dtypes)}): {reason}" for (target, reason), dtypes in reasons.items()))

@@ -79,6 +79,7 @@ def finding_text(audit: Audit, finding: Finding, folder: Path) -> str:
     if finding.state != "new":
         return printable(head)
     body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing]
+    body += [f"also shows as {twin.kind}: {twin.cause} ({twin.id})" for twin in finding.also]
     actions = {"replay": replay_command(finding, folder), "accept": finding.accept}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]
     return printable("\n\n".join([head, *("\n".join(f"  {line}" for line in block) for block in blocks if block)]))

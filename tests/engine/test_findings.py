@@ -199,3 +199,21 @@ def test_a_32_bit_offset_is_found_only_when_huge_offsets_are_asked_for():
     assert audited(kernel, 150, declared=declared).status == "pass"
     (finding,) = audited(kernel, 150, declared=declared, huge_offsets=True).findings
     assert finding.cause == "wrong with a reaching past 2^31"
+
+
+def test_an_output_that_is_returned_rather_than_written_is_said_to_be_unwritten():
+    def stops_at_4_rows(a, b, c):
+        c[:4] = a[:4] @ b
+
+    (never,), (partly,) = (audited(kernel, 100).findings for kernel in (lambda a, b, c: a @ b, stops_at_4_rows))
+    assert never.cause.startswith("leaves c unwritten: a kernel that takes c must write into it")
+    assert partly.cause == "leaves an element of c unwritten with m ≥ 5"
+
+
+def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
+    def kernel(a, b):
+        return (a @ b) * np.float32(1 + 2**-20) + (a[:, :1] @ b[:1] if len(b) > 32 else 0)
+
+    slight, gross = sorted(audited(kernel, 200).findings, key=lambda finding: finding.dims["k"])
+    assert slight.cause.startswith("slightly wrong even on the plainest case")
+    assert (gross.cause, gross.passing) == ("wrong with k ≥ 33", "only another finding shows with k = 32")
