@@ -114,7 +114,7 @@ class _Search:
             census.decline("too slow")
             return 0.0
 
-        case = self.triage.defused(self.lab.op.build(recipe, self.space))
+        case = self.triage.known.defused(self.lab.op.build(recipe, self.space))
         trial = self.lab.run(case, self.contract, effort=_EFFORT)
         if declined := trial.declined or (self.triage.consider(trial) if trial.faults else None):
             census.decline(declined)

@@ -14,6 +14,8 @@ from oracles.sums import factor_of
 from strategies.space import MOST_ELEMENTS, Recipe, Sizes, Space
 from strategies.sparsity import Sparse, pattern_of
 
+_MOST_FILLED_IN = 1 << 22
+
 
 def _entries(case: Case) -> Sparse:
     columns = np.repeat(np.arange(case.dims["n"]), np.diff(case.operands["col_ptr"]))
@@ -43,7 +45,8 @@ def _empty_columns(case: Case) -> Ints:
 def _unstored(case: Case) -> Ints:
     """The keys of the entries that would face a NaN or Inf of a, if they were stored."""
     (rows,) = np.nonzero(~np.isfinite(decode(case.operands["a"])).all(axis=(0, 1)))
-    facing = np.arange(case.dims["n"])[:, None] * case.dims["k"] + rows
+    columns = np.arange(min(case.dims["n"], _MOST_FILLED_IN // max(len(rows), 1)))
+    facing = columns[:, None] * case.dims["k"] + rows
     return np.setdiff1d(facing, _keys(case))
 
 
