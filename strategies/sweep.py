@@ -42,6 +42,9 @@ def _fills(space: Space) -> Iterator[Recipe]:
     for length, least_weight in ((3, 1), (40, 1), (2051, 3)):
         for name in (name for name, weight in weights.items() if weight >= least_weight):
             yield Recipe(_SMALL | {space.reduction: length}, name, pattern="dense")
+    # Kernels change to quicker and looser arithmetic once every dimension fills a tile.
+    for name in (name for name, weight in weights.items() if weight >= 3):
+        yield Recipe(dict.fromkeys(space.dims, 32) | {"batch": 2}, name, pattern="dense")
 
 
 def _edges(space: Space) -> Iterator[Recipe]:

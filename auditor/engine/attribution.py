@@ -4,7 +4,7 @@ A failure belongs to a finding if it passes under that finding's relaxation, or 
 needs and passes once any of it is taken away.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from auditor.engine.features import FEW, inf_as_nan, trait_of
@@ -40,8 +40,9 @@ class Attribution:
                 case = trait_of(max(needs, key=lambda need: need.size), self.lab.space).remove(case)
         return case
 
-    def suspects(self, trial: Trial, family: str) -> Iterable[tuple[Cause, list[Need]]]:
+    def suspects(self, trial: Trial, family: str) -> list[tuple[Cause, list[Need]]]:
         """The findings that could be behind a fault, with the needs that would show it."""
+        found = []
         for cause in self.causes():
             # A wrong stride misplaces writes as well as values.
             strided = any(need.feature == "layout" for need in cause.needs)
@@ -49,7 +50,8 @@ class Attribution:
             if related and not cause.relaxation and cause.rate is None:
                 needs = self._needs_in(trial.case, cause)
                 if needs is not None and not (_everywhere(cause) and trial.gross):
-                    yield cause, needs
+                    found.append((cause, needs))
+        return found
 
     def unexplained(self, trial: Trial, family: str) -> Trial | None:
         """What is left of a failure once the known bugs' triggers are taken out of it, if it still fails."""
@@ -61,18 +63,14 @@ class Attribution:
             rerun = self.lab.run(case, self.relaxed) if (case := inf_as_nan(trial.case)) else trial
             trial = rerun if family in rerun.faults else trial
         for _ in range(_MOST_REMOVALS):
-            if not (suspect := next(iter(self.suspects(trial, family)), None)):
+            if not (suspects := self.suspects(trial, family)):
                 return trial
-            without = (trait_of(need, self.lab.space).remove(trial.case) for need in suspect[1])
+            without = (trait_of(need, self.lab.space).remove(trial.case) for need in suspects[0][1])
             reruns = (self.lab.run(case, self.relaxed) for case in without)
             if not (remaining := next((rerun for rerun in reruns if family in rerun.faults), None)):
                 break
             trial = remaining
         return None
-
-    def owns(self, trial: Trial, family: str) -> bool:
-        """Whether a finding clearly owns a failure. Large values alone may be some new bug's worse cases."""
-        return any(need.feature != "range" for _, needs in self.suspects(trial, family) for need in needs)
 
     def left_over(self, trial: Trial, family: str, original: Trial) -> bool:
         """Whether only the findings' faults remain in a changed case, and not what was new in the `original`."""

@@ -23,7 +23,8 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
     """Cases with the same call as this one and the same `fixed` dimensions, each with its sort.
 
     The "neighbour", "near" and "scaled" ones are little larger, so they are unlikely to meet another bug. The "long"
-    ones tell a rounding or two from one at every step.
+    ones tell a rounding or two from one at every step. The "spare" ones come last, and are more "near" ones for a
+    failure that is rare.
     """
     op, space = experiment.lab.op, experiment.lab.space
     reduction = op.reduction_of(case.options)
@@ -36,6 +37,7 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
     plan += [("long", 256, "unit", fill) for fill in fills]
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 2]
     plan += [("scaled", next(lengths), *pair) for pair in product(SCALES, ("signed_int", "full_mantissa", "norm_dist"))]
+    plan += [("spare", next(lengths), "unit", fill) for fill in fills * 6]
 
     yield from ((neighbour, "neighbour") for neighbour in _neighbours(op, case, space.fit(dims | {reduction: size})))
     finite = all(np.isfinite(decode(case.operands[name])).all() for name in numeric(case) if name != op.output)

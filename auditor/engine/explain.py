@@ -1,11 +1,12 @@
 """Naming the cause of a minimal failure, by experiment."""
 
-from collections.abc import Callable
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from msgspec.structs import replace as replace_struct
 
+from auditor.engine.attribution import Attribution
 from auditor.engine.battery import battery
 from auditor.engine.experiment import Experiment
 from auditor.engine.features import FEW, changed_where, numeric, previous_size, resized, trait_of
@@ -17,7 +18,9 @@ from auditor.model.finding import Cause, Need
 from oracles.rounding import decode
 
 _WITNESSES = 3
+_AMPLE = 10
 _PERVASIVE = 0.15
+_SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
 _MARKS = (3.0, -6.0)
 _SYMPTOMS = {
     "memory:outside": "writes outside its output",
@@ -35,21 +38,22 @@ class Explanation:
     """The nearest case that passes."""
 
 
-def explain(experiment: Experiment, minimal: Trial, rate: float | None, known: Callable[[Trial], bool]) -> Explanation:
-    """`known` says whether a failure belongs to another finding, and so is no evidence about this one."""
+def explain(experiment: Experiment, minimal: Trial, rate: float | None, known: Attribution) -> Explanation:
     case, family = minimal.case, experiment.family
     slight = family == VALUES and not minimal.gross
+    experiment.excused = lambda trial: known.left_over(trial, family, minimal)
     needs = needs_of(experiment, case, slight)
     relaxation = _relaxation(experiment, minimal, needs, known) if family == VALUES and rate is None else None
     unwritten = experiment.lab.op.output if family == VALUES and _unwritten(experiment, minimal) else None
-    text = _text(family, relaxation, needs, rate, slight, unwritten)
+    # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
+    summing = relaxation and _SUMMING & relaxation.fields.keys()
+    lengths = [(experiment.lab.op.reduction_of(case.options),), ("nnz",)] if summing else []
+    text = _text(family, relaxation, [need for need in needs if need.subjects not in lengths], rate, slight, unwritten)
     cause = Cause(family, text, relaxation.fields if relaxation else {}, tuple(needs), slight, rate)
     return Explanation(cause, _passing(experiment, case, needs))
 
 
-def _relaxation(
-    experiment: Experiment, minimal: Trial, needs: list[Need], known: Callable[[Trial], bool]
-) -> Relaxation | None:
+def _relaxation(experiment: Experiment, minimal: Trial, needs: list[Need], known: Attribution) -> Relaxation | None:
     """One minimal case fits under many relaxations, so they are held against a battery of cases like it."""
     assert minimal.measurement
     if not (excuses := excusing(minimal.measurement, experiment.contract)):
@@ -57,20 +61,31 @@ def _relaxation(
     excuses = [each for each in excuses if "subnormals" not in each.fields or _flushed(experiment, minimal)]
     extreme = any(need.feature == "range" for need in needs)
     evidence = Evidence([minimal.measurement], witnesses=_WITNESSES)
-    ordinary, fixed = [], [dim for need in needs if need.feature == "one" for dim in need.subjects]
+    fixed = [dim for need in needs if need.feature == "one" for dim in need.subjects]
+    tried, failed = Counter[str](), Counter[str]()
     for case, sort in battery(experiment, minimal.case, fixed) if excuses else ():
+        if sort == "spare" and failed["near"] + failed["spare"] >= _AMPLE:
+            break
         trial = experiment.run(case)
-        ordinary += [VALUES in trial.faults] * (sort == "near")
-        if VALUES in trial.faults and trial.measurement and not known(trial):
-            near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
+        tried[sort] += 1
+        if VALUES in trial.faults and trial.measurement and not known.suspects(trial, VALUES):
+            failed[sort] += 1
+            near = sort in ("neighbour", "near", "spare") or (sort == "scaled" and extreme)
             if not trial.gross and (near or sort == "long"):
                 evidence.certain.append(trial.measurement)
             else:
                 (evidence.likely if near else evidence.possible).append(trial.measurement)
         if experiment.expired:
             break
-    if sum(ordinary) < _PERVASIVE * len(ordinary) or any(need.size > FEW for need in needs):
-        excuses = [each for each in excuses if not each.pervasive]
+    fresh = failed.total() > failed["neighbour"]
+    ordinary = failed["near"] >= _PERVASIVE * tried["near"] and all(need.size <= FEW for need in needs)
+
+    def plausible(excuse: Relaxation) -> bool:
+        """Loose arithmetic shows on fresh values too. More of what is already allowed has done so before."""
+        more = excuse.fields.keys() <= experiment.contract.changes().keys()
+        return more or ((fresh or not excuse.loose) and (ordinary or not excuse.pervasive))
+
+    excuses = list(filter(plausible, excuses))
     return best_explanation(excuses, evidence, experiment.contract)
 
 
@@ -111,11 +126,7 @@ def _text(
 ) -> str:
     shown = " and ".join(need.text for need in [need for need in needs if need.defining] or needs)
     if relaxation:
-        # A sum must be long before its rounding shows, so only other relaxations learn anything from a size.
-        summing = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"} & relaxation.fields.keys()
-        sizes = [
-            need.text for need in needs if need.defining and (need.feature == "one" or need.size > FEW) and not summing
-        ]
+        sizes = [need.text for need in needs if need.defining and (need.feature == "one" or need.size > FEW)]
         return f"{relaxation.text} when {' and '.join(sizes)}" if sizes else relaxation.text
     if family == "arguments":
         return f"does not refuse {shown or 'an invalid call'} cleanly"

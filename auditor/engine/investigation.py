@@ -40,11 +40,7 @@ def investigate(known: Attribution, label: str, failure: Trial, family: str) -> 
             return "its process was killed from outside"
         return _saved(known, label, experiment, failure, 1 / (9 * repeats + 1))
     experiment.tries = 1 if rate == 1 else min(math.ceil(5 / rate), 40)
-
-    def new(trial: Trial) -> bool:
-        return not any(True for _ in known.suspects(trial, family))
-
-    minimal = Shrinker(experiment, failure, new).shrink()
+    minimal = Shrinker(experiment, failure, lambda trial: not known.suspects(trial, family)).shrink()
     if family == "hang" and not _really_hangs(known, minimal.case):
         return "too slow"
     repeats = _repeats(minimal, family)
@@ -52,6 +48,15 @@ def investigate(known: Attribution, label: str, failure: Trial, family: str) -> 
         rate = min(max(known.rate(minimal.case, family, 4 * repeats), 1 / (4 * repeats + 1)), 0.99)
         experiment.tries = min(math.ceil(5 / rate), 40)
     return _saved(known, label, experiment, minimal, None if rate == 1 else rate)
+
+
+def reconsider(known: Attribution, saved: Saved) -> Saved | None:
+    """A finding explained afresh, if a relaxation now fits it. Another bug may have spoiled the evidence before."""
+    experiment = Experiment(known.lab, known.relaxed, VALUES)
+    if VALUES not in (minimal := experiment.run(saved.case)).faults:
+        return None
+    again = _saved(known, saved.dtype, experiment, minimal, None)
+    return again if again.cause.relaxation else None
 
 
 def _really_hangs(known: Attribution, case: Case) -> bool:
@@ -75,8 +80,7 @@ def _saved(known: Attribution, label: str, experiment: Experiment, minimal: Tria
             raise OracleError("the fast oracle failed an element that mpmath passes")
         seen = observation(witness, case)
     experiment.allow(_EXPLAIN_SECONDS)
-    experiment.excused = lambda trial: known.left_over(trial, family, minimal)
-    explanation = explain(experiment, minimal, rate, lambda trial: known.owns(trial, family))
+    explanation = explain(experiment, minimal, rate, known)
     cause = explanation.cause
     finding = Finding(
         id=finding_id(target.name, label, fault.kind, cause.code),

@@ -30,7 +30,7 @@ class Ledger:
         self._early: dict[int, Profile] = {}
         self._ends: dict[int, tuple[Status, str] | None] = {}
         self._first: dict[str, tuple[int, int, Saved]] = {}
-        self._best: dict[str, tuple[tuple[bool, int, int], Saved]] = {}
+        self._best: dict[str, tuple[tuple[bool, int, int, int], Saved]] = {}
         self._replaced: set[str] = set()
         self._blank = self.audit = Audit(
             target=job.target.name,
@@ -63,8 +63,8 @@ class Ledger:
         state, earlier = saved.finding.state, self._best.get(saved.finding.id)
         self._replaced.update(saved.replaces)
         self._blank = replace_struct(self._blank, environment=saved.environment) if state == "new" else self._blank
-        # The smallest case wins, then the earliest shard's.
-        rank = state == "fixed", work(saved.case.dims), index
+        # The relaxation that covers the most wins, then the smallest case, then the earliest shard's.
+        rank = state == "fixed", -saved.cause.degree, work(saved.case.dims), index
         if earlier and rank >= earlier[0]:
             return None
         saved = replace(saved, overridden=self.job.contract != self.job.target.contract_for(self.job.formats))

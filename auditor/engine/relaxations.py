@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
+from itertools import islice
 from typing import Any
+
+import numpy as np
 
 from auditor.engine.measure import Measurement, measure
 from auditor.model.case import Case
 from auditor.ops import OPS
+from oracles.arrays import Array
 from oracles.contract import PRESETS, Contract, accumulation
 from oracles.formats import FORMATS
 
@@ -16,7 +19,7 @@ _LEAST_COVERED = 0.9
 _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _PAST_ROUNDING = 3
-_EXP_BITS = (3, 4, 6, 8, 10, 12, 14, 16, 20, 24, 28, 32, 36, 40)
+_EXP_BITS = (3, *range(4, 41, 2))
 _NARROWINGS = ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
 
 
@@ -28,18 +31,26 @@ class Relaxation:
     """Whether it widens every error bound, rather than only allowing something for particular values."""
     pervasive: bool = False
     """Whether such a kernel fails on ordinary values at any size. A softmax's bounds cover many rarer faults too."""
+    marked: bool = False
+    """Whether such a kernel is well past the bound on some values, rather than always only just."""
+    entrywise: bool = False
+    """Whether each entry gets an error of its own, so that one factor cannot mend a whole line."""
 
     def of(self, contract: Contract) -> Contract:
         return replace(contract, **self.fields)
 
-    def shown_by(self, failure: Measurement, relaxed_ratio: float) -> bool:
+    def shown_by(self, failure: Measurement, contract: Contract) -> bool:
         """Whether a failure that it excuses is what such arithmetic does, rather than merely something that it allows.
 
         A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
         """
-        if self.loose:
-            return failure.kind == "inaccurate" and relaxed_ratio >= _LEAST_USED
-        return failure.max_ratio >= _PAST_ROUNDING
+        if not self.loose:
+            return failure.max_ratio >= _PAST_ROUNDING
+        case, got = _worst_line(failure)
+        if failure.kind != "inaccurate" or measure(case, got, self.of(contract)).max_ratio < _LEAST_USED:
+            return False
+        mended = OPS[case.op].renormalised(case, got) if self.entrywise else None
+        return mended is None or measure(case, mended, contract).kind is not None
 
 
 def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
@@ -63,22 +74,30 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
         for fmt in sorted(narrower[:-2], key=lambda fmt: fmt != out):
             yield Relaxation({"scalars": fmt.name}, f"narrows its scalars to {fmt}")
     else:
-        yield Relaxation({"prescale": True}, "scales before it subtracts the maximum")
+        yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", marked=True)
     if FORMATS[case.out].part:
         yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
-    yield Relaxation({"rounding": "any"}, "does not round to nearest even", pervasive=not linear)
+    if linear or out.precision < accumulator.precision:  # otherwise it is lost among the exponentials' errors
+        yield Relaxation({"rounding": "any"}, "does not round to nearest even", pervasive=not linear)
     if out.precision < accumulator.precision:
         yield Relaxation({"extra_roundings": 1}, f"rounds to {out} once more before the end", pervasive=not linear)
         yield Relaxation({"extra_roundings": 2}, f"rounds to {out} twice more before the end", pervasive=not linear)
     narrowings = [fmt for fmt in narrower if any(fmt.precision < x.precision or fmt.emax < x.emax for x in inputs)]
     for fmt in narrowings:
         coarser = any(fmt.precision < x.precision for x in inputs)
-        yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", coarser, coarser and not linear)
+        yield Relaxation(
+            {"inputs": fmt.name}, f"narrows its inputs to {fmt}", coarser, coarser and not linear, entrywise=True
+        )
     if not linear:
         # With one entry, any error at all looks like that of exp(0).
         powers = _EXP_BITS if case.dims[op.reduction_of(case.options)] > 1 else ()
         for ulps in (1 << power for power in powers if power <= accumulator.precision - 8):
-            yield Relaxation({"exp_ulps": ulps}, f"uses an exp that is off by up to about {ulps} ULP", pervasive=True)
+            yield Relaxation(
+                {"exp_ulps": ulps},
+                f"uses an exp that is off by up to about {ulps:,} ULP",
+                pervasive=True,
+                entrywise=True,
+            )
     elif all(fmt.bits <= 8 for fmt in inputs):
         yield Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
     # A softmax's few terms cannot tell one 16-bit accumulator from the other, and its own format is the likely one.
@@ -107,23 +126,26 @@ class Evidence:
 
 
 def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract: Contract) -> Relaxation | None:
-    """The smallest excuse that explains every certain failure, nearly every likely one, and as many as any does."""
-    best, most = None, 0
-    alike = evidence.certain + evidence.likely
+    """The smallest excuse that explains every certain failure and nearly every likely one.
+
+    A larger one is taken if it explains a possible failure too, rather than being so loose as to say nothing about it.
+    """
+    best, left = None, evidence.possible
     for relaxation in excuses:
         relaxed = relaxation.of(contract)
-        ratios = list(takewhile(lambda ratio: ratio <= 1, (_ratio(each, relaxed) for each in evidence.certain)))
-        if len(ratios) < len(evidence.certain):
+        if any(_ratio(each, relaxed) > 1 for each in evidence.certain):
             continue
-        ratios += [_ratio(each, relaxed) for each in evidence.likely]
-        explained = [(each, ratio) for each, ratio in zip(alike, ratios, strict=True) if ratio <= 1]
-        witnesses = sum(relaxation.shown_by(each, ratio) for each, ratio in explained)
-        if len(explained) < _LEAST_COVERED * len(alike) or witnesses < evidence.witnesses:
+        explained = evidence.certain + [each for each in evidence.likely if _ratio(each, relaxed) <= 1]
+        if len(explained) < _LEAST_COVERED * (len(evidence.certain) + len(evidence.likely)):
             continue
-        count = len(explained) + sum(_ratio(each, relaxed) <= 1 for each in evidence.possible)
-        if count > most:
-            best, most = relaxation, count
-        if count == len(alike) + len(evidence.possible):
+        if relaxation.marked and max(each.max_ratio for each in explained) < _PAST_ROUNDING:
+            continue
+        rest = [each for each in left if _ratio(each, relaxed) > 1]
+        gained = [each for each in left if all(each is not other for other in rest)]
+        witnesses, needed = (gained, 1) if best else (explained, evidence.witnesses)
+        if len(list(islice((each for each in witnesses if relaxation.shown_by(each, contract)), needed))) == needed:
+            best, left = relaxation, rest
+        if best and not left:
             break
     return best
 
@@ -131,6 +153,17 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
 def declaration(contract: Contract) -> str:
     """The line that declares a contract in `@auditor.target`."""
     return f'contract="{contract}"' if contract in PRESETS.values() else f"contract={contract!r}"
+
+
+def _worst_line(failure: Measurement) -> tuple[Case, Array]:
+    """The worst output alone, with any others that it is normalised with."""
+    case, got, op = failure.case, failure.got, OPS[failure.case.op]
+    for axis, (dim, place) in enumerate(
+        zip(op.axes(op.output, case.dims, case.options), failure.index or (), strict=True)
+    ):
+        if dim != op.reduction_of(case.options):
+            case, got = op.take(case, dim, np.array([place])), got.take([place], axis)
+    return case, got
 
 
 def _ratio(failure: Measurement, contract: Contract) -> float:

@@ -26,8 +26,9 @@ _COSTLY_WORK = 1 << 15
 _PLAIN_SCALARS = {"alpha": (1.0, 2.0, -1.0, 0.5, 3.0, 1j, 0.0), "beta": (0.0, 1.0, 2.0, -1.0, 0.5, 3.0, 1j)}
 _OTHER_VALUES = 96
 _ORDINARY_VALUES = 12
-_WIDE = 6
-"""New values are tried on this many rows and columns at once, since any one output that fails will do."""
+_OUTPUTS_AT_ONCE = (16, 400)
+"""New values are tried on many outputs, since any one that fails will do. Few at first, which meet no other bug."""
+_MOST_SINGLE_CUTS = 6
 
 
 class Shrinker:
@@ -179,7 +180,7 @@ class Shrinker:
         yield ranked[::-1]
         yield np.arange(size)
         yield np.full(size, ranked[0])
-        if size + 1 == old <= _WIDE:
+        if size + 1 == old <= _MOST_SINGLE_CUTS:
             yield from (np.delete(np.arange(old), place) for place in range(1, size))
 
     def _other_values(self) -> bool:
@@ -190,10 +191,10 @@ class Shrinker:
             {self._fit(dim, each) for each in (1, 2, 3, 4, 6, size // 8, size // 2, size * 3 // 4) if each}
         )
         for length in (each for each in shorter if each * 1.2 < size and each <= _COSTLY_WORK):
-            dims = {name: max(old, _WIDE) if name != "batch" else old for name, old in self.case.dims.items()}
-            dims = dims if work(dims | {dim: length}) <= _COSTLY_WORK else dict(self.case.dims)
-            count = max(4, min(_OTHER_VALUES, 16 * _COSTLY_WORK // work(dims | {dim: length})))
-            for recipe in islice(self._recipes(dims | {dim: length}), count):
+            narrow, wide = (self._broadened(dim, length, outputs) for outputs in _OUTPUTS_AT_ONCE)
+            count = max(4, min(_OTHER_VALUES, 16 * _COSTLY_WORK // work(narrow)))
+            for recipe in islice(self._recipes(narrow), count):
+                recipe = replace(recipe, dims=wide) if recipe.seed >= _OTHER_VALUES // 4 else recipe
                 if self.experiment.expired:
                     return False
                 rival = Shrinker(self.experiment, self.best, self.acceptable)
@@ -203,6 +204,13 @@ class Shrinker:
                         self.best = rival.best
                         return True
         return False
+
+    def _broadened(self, reduction: str, length: int, outputs: int) -> dict[str, int]:
+        """The case's dimensions with this reduction and about this many outputs, if that costs little."""
+        dims = {**self.case.dims, reduction: length}
+        free = [dim for dim in dims if dim not in (reduction, "batch")]
+        wide = dims | {dim: max(dims[dim], round(outputs ** (1 / len(free)))) for dim in free}
+        return wide if work(wide) <= _COSTLY_WORK else dims
 
     def _recipes(self, dims: dict[str, int]) -> Iterator[Recipe]:
         weights = fill_weights(self.space)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec.structs import replace as replace_struct
 
 from auditor.engine.attribution import FATAL, Attribution
-from auditor.engine.investigation import investigate
+from auditor.engine.investigation import investigate, reconsider
 from auditor.engine.lab import VALUES, Lab, Trial
 from auditor.engine.measure import measure
 from auditor.engine.relaxations import declaration
@@ -53,6 +53,7 @@ class Triage:
                 started = time.monotonic() - self.lab.compiling
                 outcome = investigate(self.known, self.label, stray, family)
                 if isinstance(outcome, Saved) and self._admit(outcome):
+                    self._reconsider(outcome)
                     self.shrinking = min(
                         self.shrinking + time.monotonic() - self.lab.compiling - started, _MOST_UNCHARGED
                     )
@@ -72,12 +73,21 @@ class Triage:
             # The same cause in a smaller case is the better case. A known bug has spread only if it is far smaller.
             ours, theirs = work(saved.case.dims), work(rival.case.dims)
             smaller = ours < theirs if rival.finding.state == "new" else 2 * ours <= theirs
-            if rival.finding.id != saved.finding.id or not smaller:
+            if rival.finding.id != saved.finding.id or not (smaller or saved.cause.degree > rival.cause.degree):
                 return False
         saved = self._absorbing(saved)
         self.findings[saved.finding.id] = saved
         self.report(saved)
         return True
+
+    def _reconsider(self, latest: Saved) -> None:
+        for name, saved in list(self.findings.items()):
+            cause = saved.cause
+            vague = cause.slight and not cause.relaxation and cause.rate is None and saved.finding.state == "new"
+            if vague and latest.cause.family == VALUES and name != latest.finding.id and name in self.findings:
+                others = {key: each for key, each in self.findings.items() if key != name}
+                if again := reconsider(Attribution(self.lab, self.contract, others), saved):
+                    self._admit(again)
 
     def _absorbing(self, saved: Saved) -> Saved:
         """Drop this run's earlier findings that turn out to be special cases of a new one."""

@@ -42,6 +42,11 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     """The share of calls that fail, if not all do."""
 
     @property
+    def degree(self) -> int:
+        """How far its relaxation goes, among those with the same code."""
+        return sum(value for value in self.relaxation.values() if not isinstance(value, str))
+
+    @property
     def code(self) -> str:
         """Names the cause with no prose and no sizes."""
         if self.rate is not None:

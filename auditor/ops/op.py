@@ -126,6 +126,10 @@ class Op:
         """Whether convention allows this result, whatever the formula says."""
         return False
 
+    def renormalised(self, case: Case, got: Array) -> Array | None:
+        """The result with any wrong denominator mended, if this op has one."""
+        return None
+
     def arrange(self, given: dict[str, Array], got: Array, options: dict[str, Any]) -> Arranged:
         """Bring a caller's operands, result and options into the shapes of a case, where this op allows others."""
         return given, got, options

@@ -11,7 +11,7 @@ from auditor.ops.op import BLOCK_ELEMENTS, Arranged, Block, Op, Operand, with_ba
 from oracles import softmax
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
-from oracles.rounding import decode
+from oracles.rounding import decode, encode
 
 
 class Softmax(Op):
@@ -44,6 +44,12 @@ class Softmax(Op):
 
     def reduction_of(self, options: Mapping[str, Any]) -> str:
         return self.dims[options.get("axis", -1)]
+
+    def renormalised(self, case: Case, got: Array) -> Array | None:
+        (values,) = decode(got)
+        with np.errstate(all="ignore"):
+            total = values.sum(axis=self.dims.index(self.reduction_of(case.options)) - 2, keepdims=True)
+            return encode(values / total, FORMATS[case.out])
 
     def arguments(self, case: Case) -> dict[str, Any]:
         axis = case.options.get("axis", -1)

@@ -217,3 +217,28 @@ def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
     slight, gross = sorted(audited(kernel, 200).findings, key=lambda finding: finding.dims["k"])
     assert slight.cause.startswith("slightly wrong even on the plainest case")
     assert (gross.cause, gross.passing) == ("wrong with k ≥ 33", "only another finding shows with k = 32")
+
+
+def softmax_findings(kernel, dtype):
+    target = auditor.target("softmax", dtypes=[dtype], limits={"m": (0, 9), "n": (0, 40)}, layouts="contiguous")(kernel)
+    return auditor.audit(target, cases=200, seed=0, isolate=False, device="cpu").findings
+
+
+def test_a_wrong_denominator_is_not_blamed_on_the_exponential():
+    def kernel(x):
+        weights = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))
+        return weights / (weights.sum(axis=1, keepdims=True) + np.float32(127) - np.float32(127))
+
+    (finding,) = softmax_findings(kernel, "float32")
+    assert (finding.cause, finding.accept) == ("slightly wrong with n ≥ 2", None)
+
+
+def test_a_second_bug_does_not_loosen_the_first_ones_relaxation():
+    def kernel(x):
+        below = (x - x.max(axis=1, keepdims=True, initial=-np.inf)).astype(np.float32)
+        weights = np.exp(np.where(np.isneginf(x[:, 16:17]).any(axis=1, keepdims=True), 0, below))
+        return (weights / weights.sum(axis=1, keepdims=True)).astype(x.dtype)
+
+    causes = [finding.cause for finding in softmax_findings(kernel, "float16")]
+    assert any("float16" in cause for cause in causes) and not any("float8" in cause for cause in causes)
+    assert any("n ≥ 17" in cause for cause in causes)
