@@ -12,7 +12,7 @@ from auditor.model.case import Case
 from auditor.ops import OPS
 from oracles.arrays import Array
 from oracles.contract import PRESETS, Contract, accumulation
-from oracles.formats import FORMATS
+from oracles.formats import FORMATS, Format
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
@@ -77,36 +77,42 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", marked=True)
     if FORMATS[case.out].part:
         yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
+    # One more rounding to a narrow output would cover any finer loss too, so those are tried before it. So is narrowing
+    # the inputs just as far, which exact inputs refute at once.
+    steps = list(_narrow_steps(case, inputs, narrower, accumulator))
+    finer = [step for bits, step in steps if linear and bits + (list(step.fields) == ["inputs"]) > out.precision]
+    yield from finer
     if linear or out.precision < accumulator.precision:  # otherwise it is lost among the exponentials' errors
         yield Relaxation({"rounding": "any"}, "does not round to nearest even", pervasive=not linear)
     if out.precision < accumulator.precision:
         yield Relaxation({"extra_roundings": 1}, f"rounds to {out} once more before the end", pervasive=not linear)
         yield Relaxation({"extra_roundings": 2}, f"rounds to {out} twice more before the end", pervasive=not linear)
+    yield from (step for _, step in steps if step not in finer)
+
+
+def _narrow_steps(
+    case: Case, inputs: list[Format], narrower: list[Format], accumulator: Format
+) -> Iterator[tuple[int, Relaxation]]:
+    """Narrowed inputs, a loose exponential and narrow accumulators, each with the bits that it keeps."""
+    op, out = OPS[case.op], FORMATS[case.out].real
+    linear = "alpha" in op.optional
     narrowings = [fmt for fmt in narrower if any(fmt.precision < x.precision or fmt.emax < x.emax for x in inputs)]
     for fmt in narrowings:
-        coarser = any(fmt.precision < x.precision for x in inputs)
-        yield Relaxation(
-            {"inputs": fmt.name}, f"narrows its inputs to {fmt}", coarser, coarser and not linear, entrywise=True
-        )
-    if not linear:
-        # With one entry, any error at all looks like that of exp(0).
-        powers = _EXP_BITS if case.dims[op.reduction_of(case.options)] > 1 else ()
-        for ulps in (1 << power for power in powers if power <= accumulator.precision - 8):
-            yield Relaxation(
-                {"exp_ulps": ulps},
-                f"uses an exp that is off by up to about {ulps:,} ULP",
-                pervasive=True,
-                entrywise=True,
-            )
-    elif all(fmt.bits <= 8 for fmt in inputs):
-        yield Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
+        coarser, text = any(fmt.precision < x.precision for x in inputs), f"narrows its inputs to {fmt}"
+        yield fmt.precision, Relaxation({"inputs": fmt.name}, text, coarser, coarser and not linear, entrywise=True)
+    if not linear and case.dims[op.reduction_of(case.options)] > 1:  # with one entry, any error looks like exp(0)'s
+        for power in (power for power in _EXP_BITS if power <= accumulator.precision - 8):
+            text = f"uses an exp that is off by up to about {1 << power:,} ULP"
+            loose_exp = Relaxation({"exp_ulps": 1 << power}, text, pervasive=True, entrywise=True)
+            yield accumulator.precision - power, loose_exp
+    if linear and all(fmt.bits <= 8 for fmt in inputs):
+        yield 14, Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
     # A softmax's few terms cannot tell one 16-bit accumulator from the other, and its own format is the likely one.
     for fmt in sorted((fmt for fmt in narrower[:-2] if fmt.stored), key=lambda fmt: linear or fmt != out):
-        yield Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", pervasive=not linear)
+        yield fmt.precision, Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", pervasive=not linear)
         if fmt in narrowings:
-            yield Relaxation(
-                {"accumulate": fmt.name, "inputs": fmt.name}, f"computes in {fmt} throughout", pervasive=not linear
-            )
+            both = {"accumulate": fmt.name, "inputs": fmt.name}
+            yield fmt.precision, Relaxation(both, f"computes in {fmt} throughout", pervasive=not linear)
 
 
 def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:

@@ -26,7 +26,7 @@ _COSTLY_WORK = 1 << 15
 _PLAIN_SCALARS = {"alpha": (1.0, 2.0, -1.0, 0.5, 3.0, 1j, 0.0), "beta": (0.0, 1.0, 2.0, -1.0, 0.5, 3.0, 1j)}
 _OTHER_VALUES = 96
 _ORDINARY_VALUES = 12
-_OUTPUTS_AT_ONCE = (16, 400)
+_OUTPUTS_AT_ONCE = (16, 2500)
 """New values are tried on many outputs, since any one that fails will do. Few at first, which meet no other bug."""
 _MOST_SINGLE_CUTS = 6
 
@@ -209,7 +209,8 @@ class Shrinker:
         """The case's dimensions with this reduction and about this many outputs, if that costs little."""
         dims = {**self.case.dims, reduction: length}
         free = [dim for dim in dims if dim not in (reduction, "batch")]
-        wide = dims | {dim: max(dims[dim], round(outputs ** (1 / len(free)))) for dim in free}
+        side = int(min(outputs, _COSTLY_WORK // length) ** (1 / len(free)))
+        wide = dims | {dim: max(dims[dim], side) for dim in free}
         return wide if work(wide) <= _COSTLY_WORK else dims
 
     def _recipes(self, dims: dict[str, int]) -> Iterator[Recipe]:

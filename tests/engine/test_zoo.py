@@ -21,6 +21,8 @@ def kernel_named(path):
     [
         "faulty.accumulators.accumulates_in_float16",
         "faulty.memory.clears_the_padding_too",
+        "faulty.precision.float8_tensor_core_behind_bfloat16",
+        "faulty.precision.tf32_behind_float16",
         "faulty.precision.ties_round_away",
         "faulty.ranges.bfloat16_through_float16",
         "faulty.ranges.overflows_before_alpha",

@@ -71,3 +71,19 @@ def exponentials_parked_in_output(x, out):
     """Keeps the exponentials in the float16 output between its passes."""
     weights = np.exp(parts.shifted(x))
     out[...] = parts.through(out.dtype, weights) / parts.row_sum(weights)
+
+
+@fault(least={"m": 1, "n": 1, "k": 2}, relaxation="accumulate_bits", needs={"size:k"})
+@auditor.target("gemm", dtypes=["float8_e4m3fn"], out_dtype="bfloat16")
+def float8_tensor_core_behind_bfloat16(a, b, c):
+    """Chops each product 13 bits below the largest, which the output's 8 bits mostly hide."""
+    terms = parts.terms(a, b)
+    _, top = np.frexp(np.abs(terms).max(axis=-1, keepdims=True, initial=0))
+    c[...] = np.ldexp(np.trunc(np.ldexp(terms, 14 - top)), top - 14).sum(axis=-1)
+
+
+@fault(least={"m": 1, "n": 1, "k": 1}, relaxation="inputs", to="tf32", needs={"precision"})
+@auditor.target("gemm", dtypes=["float32"], out_dtype="float16")
+def tf32_behind_float16(a, b, c):
+    """Keeps 11 bits of each input, as many as the output has."""
+    parts.gemm(parts.keep_bits(a, 11), parts.keep_bits(b, 11), c)
