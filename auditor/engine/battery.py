@@ -33,7 +33,7 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
     dims = dims if work(dims) <= _BATTERY_WORK // 64 else dict(case.dims)
     lengths = cycle([size, size + 1, max(2 * size, 8), size + 2, max(4 * size, 16)])
     fills = [name for name, weight in fill_weights(space).items() if weight > 1]
-    plan = [("long", length, "unit", fill) for length in (256, 4096) for fill in ("uniform_01", "ones")]
+    plan = [("long", length, "unit", fill) for length in (48, 256, 4096) for fill in ("uniform_01", "ones")]
     plan += [("long", 256, "unit", fill) for fill in fills]
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 2]
     plan += [("scaled", next(lengths), *pair) for pair in product(SCALES, ("signed_int", "full_mantissa", "norm_dist"))]

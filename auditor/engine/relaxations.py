@@ -69,6 +69,8 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
         )
         yield Relaxation({"skip_zeros": True}, "skips zeros, so 0·NaN and 0·Inf vanish", loose=False)
     yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero", loose=False)
+    if contract.accumulate and not contract.inputs and any(accumulator.precision < x.precision for x in inputs):
+        yield _throughout(accumulator)
     if linear:
         # The output's format is by far the likeliest, and tf32 has the precision of float16, so it would fit too.
         for fmt in sorted(narrower[:-2], key=lambda fmt: fmt != out):
@@ -79,7 +81,7 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
     # One more rounding to a narrow output would cover any finer loss too, so those are tried before it. So is narrowing
     # the inputs just as far, which exact inputs refute at once.
-    steps = list(_narrow_steps(case, inputs, narrower, accumulator))
+    steps = list(_narrow_steps(case, contract, narrower, accumulator))
     finer = [step for bits, step in steps if linear and bits + (list(step.fields) == ["inputs"]) > out.precision]
     yield from finer
     if linear or out.precision < accumulator.precision:  # otherwise it is lost among the exponentials' errors
@@ -91,11 +93,12 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
 
 
 def _narrow_steps(
-    case: Case, inputs: list[Format], narrower: list[Format], accumulator: Format
+    case: Case, contract: Contract, narrower: list[Format], accumulator: Format
 ) -> Iterator[tuple[int, Relaxation]]:
     """Narrowed inputs, a loose exponential and narrow accumulators, each with the bits that it keeps."""
     op, out = OPS[case.op], FORMATS[case.out].real
     linear = "alpha" in op.optional
+    inputs = [FORMATS[contract.inputs]] if contract.inputs else [case.format_of(name).real for name in op.inputs]
     narrowings = [fmt for fmt in narrower if any(fmt.precision < x.precision or fmt.emax < x.emax for x in inputs)]
     for fmt in narrowings:
         coarser, text = any(fmt.precision < x.precision for x in inputs), f"narrows its inputs to {fmt}"
@@ -111,8 +114,11 @@ def _narrow_steps(
     for fmt in sorted((fmt for fmt in narrower[:-2] if fmt.stored), key=lambda fmt: linear or fmt != out):
         yield fmt.precision, Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", pervasive=not linear)
         if fmt in narrowings:
-            both = {"accumulate": fmt.name, "inputs": fmt.name}
-            yield fmt.precision, Relaxation(both, f"computes in {fmt} throughout", pervasive=not linear)
+            yield fmt.precision, replace(_throughout(fmt), pervasive=not linear)
+
+
+def _throughout(fmt: Format) -> Relaxation:
+    return Relaxation({"accumulate": fmt.name, "inputs": fmt.name}, f"computes in {fmt} throughout")
 
 
 def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:

@@ -242,3 +242,19 @@ def test_a_second_bug_does_not_loosen_the_first_ones_relaxation():
     causes = [finding.cause for finding in softmax_findings(kernel, "float16")]
     assert any("float16" in cause for cause in causes) and not any("float8" in cause for cause in causes)
     assert any("n ≥ 17" in cause for cause in causes)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "inputs", "steps", "cause"),
+    [
+        ("float64", np.float32, np.float32, "computes in float32 throughout"),
+        ("float32", np.float16, np.float32, "narrows its inputs to float16"),
+    ],
+)
+def test_a_relaxation_that_proves_too_small_gives_way_to_one_that_covers_everything(dtype, inputs, steps, cause):
+    def kernel(x):
+        narrow = x.astype(inputs).astype(steps)
+        weights = np.exp(narrow - narrow.max(axis=1, keepdims=True, initial=-np.inf))
+        return (weights / weights.sum(axis=1, keepdims=True)).astype(x.dtype)
+
+    assert [finding.cause for finding in softmax_findings(kernel, dtype)] == [cause]
