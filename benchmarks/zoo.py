@@ -34,30 +34,33 @@ def stop_at_first(event):
         signal.raise_signal(signal.SIGINT)
 
 
-def search(key, seeds):
-    """Seed 0's score after all of its time, and the number of seeds that catch the fault."""
+def kernel_of(key):
     hostcuda.install()
-    kernel = getattr(importlib.import_module(key[0]), key[1])
-    first = score(kernel, seed=0, **OPTIONS)
-    others = (auditor.audit(kernel, seed=seed, handler=stop_at_first, **OPTIONS).findings for seed in range(1, seeds))
-    return first, seeds if first.swept else bool(first.findings) + sum(map(bool, others))
+    return getattr(importlib.import_module(key[0]), key[1])
 
 
-def report(group, futures, seeds):
-    for (module, name), future in futures.items():
-        each, caught = future.result()
+def first_seed(key):
+    """Seed 0's score, after all of its time."""
+    return score(kernel_of(key), seed=0, **OPTIONS)
+
+
+def catches(key, seed):
+    return bool(auditor.audit(kernel_of(key), seed=seed, handler=stop_at_first, **OPTIONS).findings)
+
+
+def report(group, scores, caught, seeds):
+    for (module, name), each in scores.items():
         title = f"{module.rpartition('.')[2]}.{name}"
-        print(f"{title:58} {caught:2} seeds  {each.size:5.2f}x  {each.cause:6} {each.text}", flush=True)
-    scores, caught = zip(*(future.result() for future in futures.values()), strict=True)
+        print(f"{title:58} {caught[module, name]:2} seeds  {each.size:5.2f}x  {each.cause:6} {each.text}")
     tallies = {
-        f"caught by at least 90% of {seeds} seeds": sum(count >= 0.9 * seeds for count in caught),
-        "shrunk to within 1.25 times the least": sum(0 < each.size <= 1.25 for each in scores),
-        "cause right": sum(each.cause == "right" for each in scores),
-        "cause confidently wrong": sum(each.cause == "wrong" for each in scores),
-        "one finding a bug": sum(each.findings == len(FAULTS[key]) for each, key in zip(scores, futures, strict=True)),
+        f"caught by at least 90% of {seeds} seeds": sum(caught[key] >= 0.9 * seeds for key in scores),
+        "shrunk to within 1.25 times the least": sum(0 < each.size <= 1.25 for each in scores.values()),
+        "cause right": sum(each.cause == "right" for each in scores.values()),
+        "cause confidently wrong": sum(each.cause == "wrong" for each in scores.values()),
+        "one finding a bug": sum(each.findings == len(FAULTS[key]) for key, each in scores.items()),
     }
     print(f"\n{group}: {len(scores)} kernels")
-    print(*(f"  {count:4} {text}\n" for text, count in tallies.items()), sep="")
+    print(*(f"  {count:4} {text}\n" for text, count in tallies.items()), sep="", flush=True)
 
 
 def main():
@@ -73,13 +76,19 @@ def main():
         return any(fnmatch(".".join(key), f"*{pattern}*") for pattern in args.only or [""])
 
     with ProcessPoolExecutor(args.workers, get_context("spawn")) as pool:
-        pending = {
-            group: {key: pool.submit(search, key, args.seeds) for key in filter(chosen, kernels(group))}
-            for group in args.groups
+        groups = {group: list(filter(chosen, kernels(group))) for group in args.groups}
+        firsts = {key: pool.submit(first_seed, key) for keys in groups.values() for key in keys}
+        others = {
+            key: [pool.submit(catches, key, seed) for seed in range(1, args.seeds)]
+            for key, first in firsts.items()
+            if not first.result().swept
         }
-        for group, futures in pending.items():
-            if futures:
-                report(group, futures, args.seeds)
+        for group, keys in groups.items():
+            scores = {key: firsts[key].result() for key in keys}
+            caught = dict.fromkeys(keys, args.seeds)
+            for key in others.keys() & keys:
+                caught[key] = bool(scores[key].findings) + sum(future.result() for future in others[key])
+            report(group, scores, caught, args.seeds)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ _SMALL = {"m": 3, "n": 4, "k": 5, "batch": 2}
 
 def sweep(space: Space) -> list[Recipe]:
     """Recipes that each try one thing. The kinds take turns, so that even a short run sees all of them."""
-    kinds = [_fills(space), _edges(space), _layouts(space), _scalars(space), _specials(space), _choices(space)]
+    kinds = [kind(space) for kind in (_fills, _edges, _layouts, _scalars, _specials, _choices, _paths)]
     cheap = (recipe for turn in zip_longest(*kinds) for recipe in turn if recipe)
     everything = chain([Recipe({}), Recipe(_SMALL)], cheap, _layout_pairs(space), _ranges(space), _costly(space))
     names, shapes = cycle(space.fills), cycle(space.shapes)
@@ -42,9 +42,16 @@ def _fills(space: Space) -> Iterator[Recipe]:
     for length, least_weight in ((3, 1), (40, 1), (2051, 3)):
         for name in (name for name, weight in weights.items() if weight >= least_weight):
             yield Recipe(_SMALL | {space.reduction: length}, name, pattern="dense")
-    # Kernels change to quicker and looser arithmetic once every dimension fills a tile.
-    for name in (name for name, weight in weights.items() if weight >= 3):
-        yield Recipe(dict.fromkeys(space.dims, 32) | {"batch": 2}, name, pattern="dense")
+
+
+def _paths(space: Space) -> Iterator[Recipe]:
+    """Kernels hand a single row, column or output to other routines, and full tiles to quicker and looser ones."""
+    free = [dim for dim in space.dims if dim not in (space.reduction, "batch")]
+    thin = [_SMALL | {space.reduction: 9} | dict.fromkeys(ones, 1) for ones in dict.fromkeys([tuple(free), *zip(free)])]
+    tiles = dict.fromkeys(space.dims, 32) | {"batch": 2}
+    for name, weight in sorted(fill_weights(space).items(), key=lambda pair: -pair[1]):
+        shapes = [*thin * (weight >= 5), *[tiles] * (weight >= 3)]
+        yield from (Recipe(dims, name, pattern="dense") for dims in shapes)
 
 
 def _edges(space: Space) -> Iterator[Recipe]:

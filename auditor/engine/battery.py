@@ -23,8 +23,7 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
     """Cases with the same call as this one and the same `fixed` dimensions, each with its sort.
 
     The "neighbour", "near" and "scaled" ones are little larger, so they are unlikely to meet another bug. The "long"
-    ones tell a rounding or two from one at every step. The "spare" ones come last, and are more "near" ones for a
-    failure that is rare.
+    ones tell a rounding or two from one at every step.
     """
     op, space = experiment.lab.op, experiment.lab.space
     reduction = op.reduction_of(case.options)
@@ -37,9 +36,9 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
     plan += [("long", 256, "unit", fill) for fill in fills]
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 2]
     plan += [("scaled", next(lengths), *pair) for pair in product(SCALES, ("signed_int", "full_mantissa", "norm_dist"))]
-    plan += [("spare", next(lengths), "unit", fill) for fill in fills * 6]
+    plan += [("near", next(lengths), "unit", fill) for fill in fills * 6]  # as far as time allows
 
-    yield from ((neighbour, "neighbour") for neighbour in _neighbours(op, case, space.fit(dims | {reduction: size})))
+    yield from ((neighbour, "neighbour") for neighbour in neighbours(op, case, space.fit(dims | {reduction: size})))
     finite = all(np.isfinite(decode(case.operands[name])).all() for name in numeric(case) if name != op.output)
     specials = cycle(
         Planted(name, value, "anywhere", zero)
@@ -65,7 +64,7 @@ def battery(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterat
         yield replace(built, alpha=alpha, beta=case.beta if seed % 2 or not case.beta else built.beta), sort
 
 
-def _neighbours(op: Op, case: Case, dims: dict[str, int]) -> Iterator[Case]:
+def neighbours(op: Op, case: Case, dims: dict[str, int]) -> Iterator[Case]:
     """The case repeated out to these dimensions, with its values nudged by less and less."""
     for dim, size in dims.items():
         case = op.take(case, dim, np.arange(size) % case.dims[dim]) if case.dims[dim] else case

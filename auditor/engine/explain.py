@@ -18,7 +18,6 @@ from auditor.model.finding import Cause, Need
 from oracles.rounding import decode
 
 _WITNESSES = 3
-_AMPLE = 10
 _PERVASIVE = 0.15
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
 _MARKS = (3.0, -6.0)
@@ -64,13 +63,11 @@ def _relaxation(experiment: Experiment, minimal: Trial, needs: list[Need], known
     fixed = [dim for need in needs if need.feature == "one" for dim in need.subjects]
     tried, failed = Counter[str](), Counter[str]()
     for case, sort in battery(experiment, minimal.case, fixed) if excuses else ():
-        if sort == "spare" and failed["near"] + failed["spare"] >= _AMPLE:
-            break
         trial = experiment.run(case)
         tried[sort] += 1
         if VALUES in trial.faults and trial.measurement and not known.suspects(trial, VALUES):
             failed[sort] += 1
-            near = sort in ("neighbour", "near", "spare") or (sort == "scaled" and extreme)
+            near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
             if not trial.gross and (near or sort == "long"):
                 evidence.certain.append(trial.measurement)
             else:

@@ -1,13 +1,16 @@
 """Finding out what a minimal failure needs, by taking each of its features away."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace as replace_struct
 
+from auditor.engine.battery import neighbours
 from auditor.engine.exhibit import layout_words
 from auditor.engine.experiment import Experiment
 from auditor.engine.features import (
+    FEW,
     VALUE_CLASSES,
     needs_to_try,
     previous_size,
@@ -38,7 +41,7 @@ def needs_of(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
         mark(False, "beta", "old-output")  # an output that is left as it was shows with any beta
     if any(need.feature == "unstored" for need in needs):
         mark(False, "empty-column", "empty")  # they are only the least way to leave an entry unstored
-    if any(need.feature not in ("one", *VALUE_CLASSES) for need in needs):
+    if any(need.feature not in ("one", *VALUE_CLASSES) and not 0 < need.size <= FEW for need in needs):
         mark(False, "one")  # widening one dimension may only have undone what another needs
     if not any(need.defining for need in needs):
         mark(True, "size", "imaginary")
@@ -47,7 +50,8 @@ def needs_of(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
 
 def _size_needs(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
     """A slight or flaky error comes and goes, which can pass for a pattern in the sizes: it gets no tile."""
-    found, steady = [], not slight and experiment.tries == 1
+    found: list[Need] = []
+    steady = not slight and experiment.tries == 1
     for dim, size in experiment.lab.op.sizes(case).items():
         # Where shrinking ran out of time, the size just below fails too, and a need is all the more likely.
         smaller = (previous_size(experiment.lab.space, dim, each) for each in [size, size // 2][: 1 + (size > 64)])
@@ -60,10 +64,9 @@ def _size_needs(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
         total = work(case.dims)
         incidental = [replace_struct(need, feature="room", defining=False) for need in found]
         return [Need("work", f"{'·'.join(case.dims)} ≥ {total}", size=total), *incidental]
-    if steady:
-        found += _unit_needs(
-            experiment, case, [dim for dim in case.dims if all(dim not in need.subjects for need in found)]
-        )
+    if experiment.tries == 1:
+        free = [dim for dim in case.dims if all(dim not in need.subjects for need in found)]
+        found += _unit_needs(experiment, case, free, slight)
     # Sizes that only make room for enough stored entries are incidental.
     stored = max((need.size for need in found if need.subjects[0] not in case.dims), default=0)
     roomy = [need for need in found if need.subjects[0] in case.dims and 0 < need.size <= stored]
@@ -84,18 +87,22 @@ def _depends_on_work(experiment: Experiment, case: Case, needs: list[Need]) -> b
     return half < size and any(experiment.fails(each) for each in traded if not experiment.expired)
 
 
-def _unit_needs(experiment: Experiment, case: Case, dims: list[str]) -> list[Need]:
+def _unit_needs(experiment: Experiment, case: Case, dims: list[str], slight: bool) -> list[Need]:
     """Shrinking makes dimensions 1 in any case. Some bugs need that: a squeezed axis, or a product sent to a gemv."""
+
+    op = experiment.lab.op
+    name, along = op.inputs[0], op.reduction_of(case.options)
 
     def cures(widen: list[str]) -> bool:
         # Copies of a term may cure a case just by changing the sum, so they are tried as zeros too.
-        wide, op = widened(case, widen, experiment.lab.space), experiment.lab.op
-        name, along = op.inputs[0], op.reduction_of(case.options)
+        wide = widened(case, widen, experiment.lab.space)
         axis, values = op.axes(name, wide.dims, wide.options).index(along), wide.operands[name].copy()
         np.moveaxis(values, axis, 0)[: wide.dims[along] - case.dims[along]] = 0
-        return experiment.passes(wide) and experiment.passes(wide.with_operands(**{name: values}))
+        # Another order of summation may cure one slight error, but not all of those like it.
+        others = neighbours(op, case, dict(wide.dims)) if slight else ()
+        return all(map(experiment.passes, chain([wide, wide.with_operands(**{name: values})], others)))
 
-    ones = [dim for dim in dims if case.dims[dim] == 1]
+    ones = [dim for dim in dims if case.dims[dim] == 1 and not (slight and dim == along)]
     if not ones or not cures(ones):
         return []
     each: list[tuple[str, ...]] = [(dim,) for dim in ones if cures([dim])]

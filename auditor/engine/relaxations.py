@@ -89,7 +89,12 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if out.precision < accumulator.precision:
         yield Relaxation({"extra_roundings": 1}, f"rounds to {out} once more before the end", pervasive=not linear)
         yield Relaxation({"extra_roundings": 2}, f"rounds to {out} twice more before the end", pervasive=not linear)
-    yield from (step for _, step in steps if step not in finer)
+    # An exponential no better than a narrow output is most often one step of many in that format.
+    coarse = [
+        step for bits, step in steps if "exp_ulps" in step.fields and bits <= out.precision + 1 < accumulator.precision
+    ]
+    rest = [step for _, step in steps if step not in finer]
+    yield from sorted(rest, key=lambda step: step in coarse)
 
 
 def _narrow_steps(

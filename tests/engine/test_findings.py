@@ -7,6 +7,7 @@ import pytest
 
 import auditor
 from oracles.expectation import OracleError
+from zoo.correct.orders import halving_sum
 
 SMALL = dict.fromkeys("mnk", (0, 130))
 
@@ -258,3 +259,20 @@ def test_a_relaxation_that_proves_too_small_gives_way_to_one_that_covers_everyth
         return (weights / weights.sum(axis=1, keepdims=True)).astype(x.dtype)
 
     assert [finding.cause for finding in softmax_findings(kernel, dtype)] == [cause]
+
+
+def test_narrow_arithmetic_on_a_path_for_one_output_is_named_with_that_path():
+    def kernel(a, b):
+        wide = (a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16)
+        return accumulates_in_float16(a, b) if wide.size == 1 else wide
+
+    (finding,) = audited(kernel, declared={"dtypes": ["float16"]}).findings
+    assert finding.cause == "accumulates in float16 when m = 1 and n = 1"
+
+
+def test_a_softmax_in_float16_is_not_blamed_on_its_exponential_alone():
+    def kernel(x):
+        weights = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))
+        return weights / halving_sum(weights)[:, None]
+
+    assert [finding.cause for finding in softmax_findings(kernel, "float16")] == ["accumulates in float16"]
