@@ -31,8 +31,8 @@ class Relaxation:
     """Whether it widens every error bound, rather than only allowing something for particular values."""
     pervasive: bool = False
     """Whether such a kernel fails on ordinary values at any size. A softmax's bounds cover many rarer faults too."""
-    marked: bool = False
-    """Whether such a kernel is well past the bound on some values, rather than always only just."""
+    excess: float = 1.0
+    """How many times past the bound such a kernel goes, at the least, on some values."""
     entrywise: bool = False
     """Whether each entry gets an error of its own, so that one factor cannot mend a whole line."""
 
@@ -74,9 +74,11 @@ def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if linear:
         # The output's format is by far the likeliest, and tf32 has the precision of float16, so it would fit too.
         for fmt in sorted(narrower[:-2], key=lambda fmt: fmt != out):
-            yield Relaxation({"scalars": fmt.name}, f"narrows its scalars to {fmt}")
+            # It also allows a mere rounding where a sum would otherwise be exact, which says nothing about scalars.
+            excess = 2.0 ** ((out.precision - fmt.precision) / 2)
+            yield Relaxation({"scalars": fmt.name}, f"narrows its scalars to {fmt}", excess=excess)
     else:
-        yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", marked=True)
+        yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", excess=_PAST_ROUNDING)
     if FORMATS[case.out].part:
         yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
     # One more rounding to a narrow output would cover any finer loss too, so those are tried before it. So is narrowing
@@ -155,7 +157,7 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         explained = evidence.certain + [each for each in evidence.likely if _ratio(each, relaxed) <= 1]
         if len(explained) < _LEAST_COVERED * (len(evidence.certain) + len(evidence.likely)):
             continue
-        if relaxation.marked and max(each.max_ratio for each in explained) < _PAST_ROUNDING:
+        if max((each.max_ratio for each in explained), default=0.0) < relaxation.excess:
             continue
         rest = [each for each in left if _ratio(each, relaxed) > 1]
         gained = [each for each in left if all(each is not other for other in rest)]

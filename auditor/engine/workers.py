@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _GPU_BYTES_A_WORKER = 3 << 30
 _LIFE_SECONDS = 3600.0
-"""A worker's processes are then replaced, so that a kernel's leaks and caches cannot pile up all night."""
+"""A worker's processes are then replaced, so that a kernel's or a library's leaks cannot pile up all night."""
 _KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 27)}
 """By default glibc maps each large temporary afresh, and the page faults cost more than the arithmetic."""
 _SLEEP_WHEN_IDLE = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "PASSIVE"}

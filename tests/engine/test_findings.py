@@ -276,3 +276,12 @@ def test_a_softmax_in_float16_is_not_blamed_on_its_exponential_alone():
         return weights / halving_sum(weights)[:, None]
 
     assert [finding.cause for finding in softmax_findings(kernel, "float16")] == ["accumulates in float16"]
+
+
+def test_a_needless_rounding_that_involves_alpha_is_not_blamed_on_narrowed_scalars():
+    def kernel(a, b, alpha):
+        product = a @ b if alpha else np.zeros((len(a), b.shape[1]), a.dtype)
+        return np.float32(alpha) * product * np.float32(1 + 2**-21 * (alpha != np.float16(alpha).item()))
+
+    findings = audited(kernel, 300).findings
+    assert findings and not any("scalars" in finding.cause for finding in findings)
