@@ -95,13 +95,13 @@ def exhibit(case: Case, space: Space, seen: str, measurement: Measurement | None
     return Exhibit(operands, settings, seen, got, _matrix("true", _truth(measurement), FORMATS["float64"], index))
 
 
+@np.errstate(all="ignore")
 def _truth(measurement: Measurement) -> Array:
     case, got = measurement.case, with_batch(measurement.got, measurement.case)
     parts = np.zeros((len(decode(got[:0])), got.size))
     for block in OPS[case.op].blocks(case):
         expected = block.oracle.expect(measurement.contract)
-        with np.errstate(over="ignore"):
-            true = np.where(expected.special != 0, expected.special, np.ldexp(expected.value, expected.scale))
+        true = np.where(expected.special != 0, expected.special, np.ldexp(expected.value, expected.scale))
         parts[:, block.of(np.arange(got.size).reshape(got.shape))] = true
     return join(parts).reshape(measurement.got.shape)
 

@@ -41,7 +41,7 @@ def needs_of(experiment: Experiment, case: Case, slight: bool) -> list[Need]:
         mark(False, "beta", "old-output")  # an output that is left as it was shows with any beta
     if any(need.feature == "unstored" for need in needs):
         mark(False, "empty-column", "empty")  # they are only the least way to leave an entry unstored
-    if any(need.feature not in ("one", *VALUE_CLASSES) and not 0 < need.size <= FEW for need in needs):
+    if any(need.feature not in ("one", *VALUE_CLASSES) and not (slight and 0 < need.size <= FEW) for need in needs):
         mark(False, "one")  # widening one dimension may only have undone what another needs
     if not any(need.defining for need in needs):
         mark(True, "size", "imaginary")

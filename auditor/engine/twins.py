@@ -40,9 +40,10 @@ def _same_place(one: Saved, other: Saved) -> bool:
     if _threshold(one) or _threshold(other):
         return _threshold(one) == _threshold(other)
     rest = _triggers(one) - _ODD_VALUES
-    if one.case.dims != other.case.dims or rest != _triggers(other) - _ODD_VALUES:
-        return False
     reduction = OPS[one.case.op].reduction_of(one.case.options)
+    moved = {dim for dim, size in one.case.dims.items() if size != other.case.dims[dim]}
+    if moved - {reduction} or rest != _triggers(other) - _ODD_VALUES:
+        return False
     several_outputs = any(need.size > 1 for need in one.cause.needs if need.subjects not in [(reduction,), ("nnz",)])
     return bool(rest) or (several_outputs and bool(_triggers(one)) and bool(_triggers(other)))
 

@@ -16,6 +16,7 @@ def kernel_named(path):
     return getattr(importlib.import_module(module), name)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     "path",
     [
@@ -31,6 +32,7 @@ def kernel_named(path):
         "heldout.values.tail_is_zero_extended",
         "blind.sparse.selects_from_a_pair_by_multiplying",
         "blind.softmax.exp_flushes_its_result",
+        "blind.values.splitting_overflows",
         "two_bugs.lost_nan_and_zero_padding",
         "two_bugs.tf32_and_early_return",
     ],
