@@ -52,11 +52,9 @@ def caught_by(rule, kernel):
                 case = case.with_operands(**{name: np.broadcast_to(held, [case.dims.get(x, 1) for x in slot.axes])})
         case = replace(case, layouts={name: slot.freedom.plain for name, slot in space.slots.items()})
         case = case.with_options(**{name: values[0] for name, values in space.options.items()})
-        trial = lab.run(case, auditor.Contract())
+        trial, got = lab.observe(case)
         with np.errstate(all="ignore"):
-            if not trial.declined and not (
-                trial.measurement and rule.accepts(op.name, problem, trial.measurement.got.reshape(shape))
-            ):
+            if not trial.declined and not (got is not None and rule.accepts(op.name, problem, got.reshape(shape))):
                 return True
     return False
 

@@ -104,6 +104,8 @@ TOLERANCES = {
     "float64": (1e-7, 1e-7),
     "complex128": (1e-7, 1e-7),
     "int32": (0, 0),
+    "float8_e4m3fnuz": (0, 0),
+    "float8_e5m2": (0, 0),
 }
 # Correct float32 sums of 1024 terms fail an atol of 1e-5, and now and then one of 1e-4.
 LOOSENED_ATOL = 1e-3
@@ -153,7 +155,9 @@ QUICK_SIZES = {
 }
 QUICK_SCALARS = [(1, 0), (5, 0), (0, 3), (1, 3), (2, 1)]
 RAND_INT = {"float16": (-2, 2), "bfloat16": (-2, 2), "int8": (1, 3), "float8_e4m3fn": (1, 2), "float8_e5m2": (1, 2)}
+RAND_INT["float8_e4m3fnuz"] = (1, 2)
 NEAR = {"float16": 1 / 900, "bfloat16": 1 / 100, "float32": 2.0**-23, "float64": 2.0**-52}
+NEAR |= {"float8_e4m3fnuz": 1 / 16, "float8_e5m2": 1 / 8}
 NEAR |= {"complex64": 1e-4 * 0.5**0.5, "complex128": 1e-6 * 0.5**0.5}
 
 
