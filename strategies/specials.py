@@ -36,7 +36,10 @@ SCALARS: dict[str, Callable[[Format, Generator], float]] = {
     "near one": lambda fmt, rng: 1 + rng.choice([-1, 1]) * 2.0 ** -(fmt.precision - rng.choice([1, 4, 4, 8])),
     "tiny": lambda fmt, rng: 2.0 ** -rng.integers(4, max(5, min(-fmt.emin, rng.choice([16, 64, 1000])))),
     "huge": lambda fmt, rng: 2.0 ** rng.integers(4, max(5, min(fmt.emax, rng.choice([16, 64, 1000])))),
+    "near underflow": lambda fmt, rng: 2.0 ** min(fmt.emin + int(rng.integers(1, 8)), -1),
+    "near overflow": lambda fmt, rng: 2.0 ** (fmt.emax - int(rng.integers(2, 8))),
 }
+EXTREME_SCALARS = ("tiny", "huge", "near underflow", "near overflow")
 
 
 def scalar(kind: str, fmt: Format, rng: Generator) -> complex:

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, cycle, product, zip_longest
+from itertools import chain, cycle, permutations, product, zip_longest
 
 from strategies.dimensions import affordable
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
 from strategies.sparsity import PATTERNS
-from strategies.specials import SCALARS, SPECIALS
+from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
 _EDGES = (33, 17, 65, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
 _SMALL = {"m": 3, "n": 4, "k": 5, "batch": 2}
@@ -19,7 +19,8 @@ def sweep(space: Space) -> list[Recipe]:
     """Recipes that each try one thing. The kinds take turns, so that even a short run sees all of them."""
     kinds = [kind(space) for kind in (_fills, _edges, _layouts, _scalars, _specials, _choices, _paths)]
     cheap = (recipe for turn in zip_longest(*kinds) for recipe in turn if recipe)
-    everything = chain([Recipe({}), Recipe(_SMALL)], cheap, _layout_pairs(space), _ranges(space), _costly(space))
+    later = (recipe for kind in (_layout_pairs, _ranges, _corners, _costly) for recipe in kind(space))
+    everything = chain([Recipe({}), Recipe(_SMALL)], cheap, later)
     names, shapes = cycle(space.fills), cycle(space.shapes)
     recipes = []
     for seed, recipe in enumerate(everything):
@@ -92,7 +93,7 @@ def _scalars(space: Space) -> Iterator[Recipe]:
         ignored = _named(space, *["addend"] * (beta == "zero"), *["left", "right"] * (alpha == "zero"))
         if ignored:
             yield replace(recipe, other_fills=dict.fromkeys(ignored, "nan"))
-    for name, kind in product(space.scalars, [*SCALARS, *["tiny", "huge"] * 3]):
+    for name, kind in product(space.scalars, [*SCALARS, *EXTREME_SCALARS]):
         yield replace(Recipe(_SMALL | {space.reduction: 2}, "full_mantissa"), **{name: kind})  # type: ignore[arg-type]
 
 
@@ -119,6 +120,20 @@ def _choices(space: Space) -> Iterator[Recipe]:
 def _ranges(space: Space) -> Iterator[Recipe]:
     for fill, scale in product(("signed_int", "full_mantissa"), SCALES):
         yield Recipe(_SMALL | {space.reduction: 3}, fill, scale=scale)
+
+
+def _corners(space: Space) -> Iterator[Recipe]:
+    """Two rare things at once, which the random search would be slow to bring together."""
+    variants = {name: list(slot.freedom.variants()) for name, slot in space.slots.items()}
+    for dim, turn in product(space.dims, range(max(map(len, variants.values())))):
+        layouts = {name: each[turn] for name, each in variants.items() if turn < len(each) and not each[turn].far}
+        yield Recipe(_SMALL | {dim: 1}, layouts=layouts, pattern="dense")
+    for name, other in permutations(_named(space, "left", "right")) if _named(space, "left") else ():
+        dims, nan = _SMALL | {space.reduction: 65}, Planted(name, "nan", "first")
+        yield Recipe(dims, other_fills={other: "zero"}, planted=(nan,), pattern="dense")
+    for name in _named(space, "logits"):
+        yield from [Recipe(_SMALL | {"m": 100}, "shifted_rows")] * 3
+        yield Recipe({space.reduction: 70_001}, planted=(Planted(name, "half-max"),))
 
 
 def _costly(space: Space) -> Iterator[Recipe]:

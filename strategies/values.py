@@ -13,7 +13,7 @@ from strategies.fills import FILLS, Grid
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space
 from strategies.sparsity import Sparse
-from strategies.specials import SPECIALS, scramble_nans
+from strategies.specials import EXTREME_SCALARS, SPECIALS, scramble_nans
 
 
 def operands(
@@ -88,7 +88,7 @@ def _making_up_for(scalars: Mapping[str, complex], recipe: Recipe, space: Space)
     """A tiny or huge scalar hides one of the two terms, unless its operand makes up for it, which it mostly does."""
     roles = {"alpha": "left", "beta": "addend"}
     extreme = [
-        name for name in scalars if getattr(recipe, name) in ("tiny", "huge") and recipe.seed % 4 and not space.fills
+        name for name in scalars if getattr(recipe, name) in EXTREME_SCALARS and recipe.seed % 4 and not space.fills
     ]
     return {roles[name]: -math.frexp(abs(scalars[name]))[1] for name in extreme}
 

@@ -22,7 +22,8 @@ def _noise(grid: Grid, rng: Generator) -> Any:
 @fill(logits=6)
 def shifted_rows(grid: Grid, fmt: Format, rng: Generator) -> Any:
     """Each row moved far up or down by an amount of its own, which a softmax must not notice."""
-    far = [0, 12, 20, 90, 110, 750, 1000, 1e4, 6e4, 1e9, 1e30, fmt.largest]
+    brink = np.log(grid.accumulator.largest) - 0.9  # one exponential fits, and the sum of a few does not
+    far = [0, 12, 20, brink, 90, 110, 750, 1000, 1e4, 6e4, 1e9, 1e30, fmt.largest]
     return _noise(grid, rng) + grid.by_line(lambda lines: rng.choice(far, lines) * rng.choice([-1, 1], lines))
 
 
