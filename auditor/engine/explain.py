@@ -20,7 +20,6 @@ from oracles.rounding import decode
 _WITNESSES = 3
 _PERVASIVE = 0.15
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
-_MARKS = (3.0, -6.0)
 _SYMPTOMS = {
     "memory:outside": "writes outside its output",
     "memory:input": "changes an input",
@@ -101,14 +100,18 @@ def _flushed(experiment: Experiment, minimal: Trial) -> bool:
 
 
 def _unwritten(experiment: Experiment, minimal: Trial) -> bool:
-    """Whether the wrong output stays as it was, whatever that is."""
-    case, name = minimal.case, experiment.lab.op.output
-    if name not in case.operands or case.beta == 1 or not (index := minimal.measurement and minimal.measurement.index):
+    """Whether the wrong output stays as it was, whatever that is. Ones tell that from having a zero added to it."""
+    case, op = minimal.case, experiment.lab.op
+    index = minimal.measurement and minimal.measurement.index
+    if op.output not in case.operands or case.beta == 1 or not index:
         return False
-    for mark in _MARKS:
-        marked = changed_where(case.operands[name], case.format_of(name), True, np.array(mark))
-        rerun = experiment.run(case.with_operands(**{name: marked})).measurement
-        if not rerun or rerun.got[index] != marked[index]:
+    for values in ({op.output: 3.0}, {op.output: -6.0} | dict.fromkeys(op.inputs, 1.0)):
+        filled = {
+            name: changed_where(case.operands[name], case.format_of(name), True, np.array(value))
+            for name, value in values.items()
+        }
+        rerun = experiment.run(case.with_operands(**filled)).measurement
+        if not rerun or rerun.got[index] != filled[op.output][index]:
             return False
     return True
 
