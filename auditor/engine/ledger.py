@@ -62,7 +62,8 @@ class Ledger:
             saved = replace(saved, finding=replace_struct(saved.finding, state="new"))
         state, earlier = saved.finding.state, self._best.get(saved.finding.id)
         self._replaced.update(saved.replaces)
-        self._blank = replace_struct(self._blank, environment=saved.environment) if state == "new" else self._blank
+        if state == "new":  # the run may stop before the sweep says where it ran
+            self._blank = replace_struct(self._blank, environment=saved.environment)
         # The relaxation that covers the most wins, then the smallest case, then the earliest shard's.
         rank = state == "fixed", -saved.cause.degree, work(saved.case.dims), index
         if earlier and rank >= earlier[0]:
@@ -73,8 +74,6 @@ class Ledger:
         self._best.pop(saved.finding.id, None)  # so that equal ranks stay in their shard's order
         self._best[saved.finding.id] = rank, saved
         self.last_news = self.spent
-        if state == "new" and not self.settled:  # the run may stop before the sweep says where it ran
-            self._blank = replace_struct(self._blank, environment=saved.environment)
         if state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
             self._conclude()
         twin = any(saved.finding.id == each.id for finding in self.audit.findings for each in finding.also)

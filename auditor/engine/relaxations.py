@@ -159,8 +159,10 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
             continue
         if max((each.max_ratio for each in explained), default=0.0) < relaxation.excess:
             continue
-        rest = [each for each in left if _ratio(each, relaxed) > 1]
-        gained = [each for each in left if all(each is not other for other in rest)]
+        gained: list[Measurement] = []
+        rest: list[Measurement] = []
+        for each in left:
+            (rest if _ratio(each, relaxed) > 1 else gained).append(each)
         witnesses, needed = (gained, 1) if best else (explained, evidence.witnesses)
         if len(list(islice((each for each in witnesses if relaxation.shown_by(each, contract)), needed))) == needed:
             best, left = relaxation, rest
