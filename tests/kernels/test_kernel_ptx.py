@@ -11,7 +11,7 @@ import pytest
 pytestmark = pytest.mark.ptx
 
 HOPPER = (9, 0)
-NO_NVVM = 3
+NO_COMPILER = 3
 CASES = {
     "float32": "gemm gemv gemmi wide",
     "float16 bfloat16 float16": "gemm gemv gemmi narrow",
@@ -24,15 +24,18 @@ CASES = {
 
 
 def compile_all():
+    from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
     from numba.cuda import dispatcher
-    from numba.cuda.cudadrv import nvvm
 
     from auditor.kernels import gemm_kernels, gemmi_kernel, gemv_kernels, softmax
     from auditor.kernels.device import cuda
     from oracles.formats import FORMATS
 
-    if not nvvm.is_available():
-        sys.exit(NO_NVVM)
+    try:
+        for library in ("nvvm", "nvrtc"):  # a machine may have one without the other
+            load_nvidia_dynamic_lib(library)
+    except DynamicLibNotFoundError:
+        sys.exit(NO_COMPILER)
     # `compile_ptx` does not pass its `cc` on to device functions, which ask the device.
     dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=HOPPER)
     builders = {
@@ -63,8 +66,8 @@ def child():
 
 @pytest.fixture
 def ptx():
-    if child().returncode == NO_NVVM:
-        pytest.skip("needs NVVM: install the cu13 extra")
+    if child().returncode == NO_COMPILER:
+        pytest.skip("needs NVVM and NVRTC: install the cu13 extra")
     assert child().returncode == 0, child().stderr
     return json.loads(child().stdout)
 
