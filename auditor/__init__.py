@@ -9,7 +9,7 @@ from auditor.errors import InvalidArgument, Unsupported, UsageError
 
 if TYPE_CHECKING:
     from auditor.api import audit, replay
-    from auditor.engine.check import Verdict, assert_accurate, check
+    from auditor.checking import Verdict, assert_accurate, check
     from auditor.engine.replay import Replay
     from auditor.model.finding import Finding
     from auditor.model.result import Audit, Result
@@ -37,7 +37,7 @@ __all__ = [
 # Names are imported at first use, so that `auditor --help` and the pytest plugin load almost nothing.
 _HOMES = {
     "auditor.api": ("audit", "replay"),
-    "auditor.engine.check": ("Verdict", "assert_accurate", "check"),
+    "auditor.checking": ("Verdict", "assert_accurate", "check"),
     "auditor.engine.replay": ("Replay",),
     "auditor.model.finding": ("Finding",),
     "auditor.model.result": ("Audit", "Result"),

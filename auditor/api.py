@@ -11,18 +11,18 @@ from typing import Any
 
 from auditor.bench.log import read_log
 from auditor.bench.shapes import plan_at_shapes
-from auditor.engine import interrupts
-from auditor.engine.cluster import Cluster
+from auditor.engine.cluster.client import Cluster
+from auditor.engine.cluster.source_files import absolute
 from auditor.engine.events import Event, Finished, Handler
-from auditor.engine.ledger import Ledger
-from auditor.engine.plan import DEFAULT_TIMEOUT, Request, plan
+from auditor.engine.processes.kernel_client import InProcess, KernelClient, KernelProcess
+from auditor.engine.processes.worker_client import InlineWorker, Worker, local_workers
 from auditor.engine.replay import Replay, case_paths, read_case, replay_case
-from auditor.engine.run import Run, describe
-from auditor.engine.sandbox import InProcess, Runner, Sandbox
-from auditor.engine.schedule import Budget, Schedule
-from auditor.engine.shard import Focus
-from auditor.engine.shipment import absolute
-from auditor.engine.workers import InlineWorker, Worker, local_workers
+from auditor.engine.run import interrupts
+from auditor.engine.run.plan import DEFAULT_TIMEOUT, Request, plan
+from auditor.engine.run.run import Run, describe
+from auditor.engine.run.schedule import Budget, Schedule
+from auditor.engine.run.totals import Totals
+from auditor.engine.search.shard import Focus
 from auditor.errors import Unavailable, UsageError
 from auditor.model.matrix_market import read_matrix
 from auditor.model.result import Result
@@ -108,8 +108,8 @@ def audit(
             tell(Finished(result := blank))
         else:
             budget = Budget(_SECONDS_AN_AUDIT * len(jobs) if seconds is None and cases is None else seconds, cases)
-            ledgers = [Ledger(job, earlier, folder.keep if folder else lambda saved, source: None) for job in jobs]
-            run = Run(Schedule(ledgers, budget, seed, len(pool)), pool, blank, tell)
+            all_totals = [Totals(job, earlier, folder.keep if folder else lambda saved, source: None) for job in jobs]
+            run = Run(Schedule(all_totals, budget, seed, len(pool)), pool, blank, tell)
             result = run.run(stopped=lambda: interrupts.requested() or bool(folder and folder.failure))
     if not result.complete and handler is None:
         raise KeyboardInterrupt
@@ -155,11 +155,11 @@ def replay_all(
     source, declaration = (None, None) if target is None else _kernel(target, isolate)
     gpu, chosen = uses_gpu(device), None if contract is None else contract_of(contract)
     for name in dict.fromkeys(saved.target for _, saved in cases):
-        runner: Runner = Sandbox(0 if gpu else None) if isolate else InProcess(gpu, declaration)
-        with closing(runner):
+        kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu, declaration)
+        with closing(kernel):
             for path, saved in cases:
                 if saved.target == name:
-                    yield replay_case(path, saved, runner, source, chosen, repeat, timeout)
+                    yield replay_case(path, saved, kernel, source, chosen, repeat, timeout)
 
 
 @contextmanager

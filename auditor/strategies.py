@@ -20,7 +20,7 @@ from auditor.targets.choices import known_fills, known_format, listed
 from auditor.targets.declare import declaration_of, taking, target
 from auditor.targets.target import Target
 from oracles.contract import Contract
-from oracles.rounding import encode
+from oracles.formats.rounding import encode
 from strategies import dimensions
 from strategies.buffers import View
 from strategies.recipes import recipes

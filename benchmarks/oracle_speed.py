@@ -11,8 +11,8 @@ import scipy.special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import auditor
-from auditor.engine.check import case_of
-from auditor.engine.measure import measure
+from auditor.checking import case_of
+from auditor.engine.judge.values import measure
 from auditor.ops import OPS
 
 SIDE, MEMORY_SIDE, TENFOLD_SIDE, SOFTMAX_SIDE, ARB_ROWS = 1024, 2048, 2206, 4096, 128

@@ -12,25 +12,25 @@ from multiprocessing import get_context
 import numpy as np
 
 import auditor
-from auditor.engine.lab import Lab
-from auditor.engine.sandbox import Sandbox
-from oracles.rounding import decode
+from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.processes.kernel_client import KernelProcess
+from oracles.formats.rounding import decode
 from strategies.recipes import recipes
 from strategies.rounds import scatter
 
 
 def compare(name, dtype, count):
     """How many cases were compared, and how many differed."""
-    with closing(Sandbox(0)) as gpu, closing(Sandbox(None)) as cpu:
+    with closing(KernelProcess(0)) as gpu, closing(KernelProcess(None)) as cpu:
         (target,) = gpu.describe(name)
         space = target.space(target.dtypes[dtype], auditor.Contract())
-        labs, drawn = [Lab(runner, target, space, 60) for runner in (gpu, cpu)], []
+        runners, drawn = [CaseRunner(kernel, target, space, 60) for kernel in (gpu, cpu)], []
         scatter(recipes(space), drawn.append, 0)
         valid = [recipe for recipe in drawn if not recipe.options["invalid"]][:count]
         differing = 0
         for recipe in valid:
             case = target.op.build(recipe, space)
-            first, second = (decode(lab.run(case, auditor.Contract()).measurement.got) for lab in labs)
+            first, second = (decode(runner.run(case, auditor.Contract()).measurement.got) for runner in runners)
             differing += not (
                 (first.view(np.int64) == second.view(np.int64)) | (np.isnan(first) & np.isnan(second))
             ).all()

@@ -10,11 +10,11 @@ os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the kernel's process 
 
 from hypothesis import HealthCheck, given, seed, settings  # noqa: E402
 
-from auditor.engine.lab import Lab  # noqa: E402
-from auditor.engine.plan import Request, plan  # noqa: E402
-from auditor.engine.sandbox import Sandbox  # noqa: E402
-from auditor.engine.search import run_shard  # noqa: E402
-from auditor.engine.shard import Shard  # noqa: E402
+from auditor.engine.judge.trial import CaseRunner  # noqa: E402
+from auditor.engine.processes.kernel_client import KernelProcess  # noqa: E402
+from auditor.engine.run.plan import Request, plan  # noqa: E402
+from auditor.engine.search.search import run_shard  # noqa: E402
+from auditor.engine.search.shard import Shard  # noqa: E402
 from strategies.recipes import recipes  # noqa: E402
 from strategies.rounds import scatter  # noqa: E402
 from strategies.space import Sizes  # noqa: E402
@@ -33,10 +33,10 @@ def rate(work):
 
 
 def main():
-    sandbox = Sandbox(None)
-    (target,) = sandbox.describe("numpy.gemm")
+    process = KernelProcess(None)
+    (target,) = process.describe("numpy.gemm")
     (job,) = plan([replace(target, dims=dict.fromkeys(target.dims, Sizes(0, LARGEST)))], Request(("float32",)))
-    lab = Lab(sandbox, job.target, job.accepted, job.timeout)
+    runner = CaseRunner(process, job.target, job.accepted, job.timeout)
     strategy = recipes(job.searched)
 
     def one_at_a_time(index):
@@ -57,14 +57,14 @@ def main():
 
     def search(index):
         shard = Shard(job, index, 0, CASES, math.inf, math.inf)
-        return run_shard(shard, lab, strategy, lambda notice: None).profile.cases
+        return run_shard(shard, runner, strategy, lambda notice: None).profile.cases
 
     ours = rate(search)
     print(f"drawn, built, run in a child process and judged, sizes up to {LARGEST}: {ours:.0f} cases a second")
     for name, draw in (("one an example", one_at_a_time), ("in batches, as the search draws them", in_batches)):
         alone = rate(draw)
         print(f"Hypothesis alone, {name}: {alone:.0f} a second; ratio {ours / alone:.2f} (target: at least 0.5)")
-    sandbox.close()
+    process.close()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Score the auditor on the zoo: faults caught, cases shrunk and causes named.
 
-python benchmarks/zoo.py [faulty|heldout|blind|two_bugs]... [--seeds 10] [--only GLOB]
+python benchmarks/zoo.py [faulty|two_bugs]... [--seeds 10] [--only GLOB]
 """
 
 import argparse

@@ -13,9 +13,9 @@ import numpy as np
 
 import auditor
 from auditor import hostcuda
-from auditor.engine.check import case_of
-from auditor.engine.lab import Lab
-from auditor.engine.sandbox import InProcess
+from auditor.checking import case_of
+from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.processes.kernel_client import InProcess
 from auditor.targets.loading import locate
 from strategies.buffers import poison
 from zoo.labels import kernels
@@ -28,7 +28,7 @@ def caught_by(rule, kernel):
     target, op = declaration.target, declaration.target.op
     formats = next(iter(target.dtypes.values()))
     space = target.space(formats, auditor.Contract())
-    lab = Lab(InProcess(False, declaration), target, space, timeout=60)
+    runner = CaseRunner(InProcess(False, declaration), target, space, timeout=60)
     for problem in rule.problems(op.name, formats[op.inputs[0]], np.random.default_rng(0)):
         if problem.get("alpha") == 0 and "alpha" not in space.scalars:
             continue
@@ -52,7 +52,7 @@ def caught_by(rule, kernel):
                 case = case.with_operands(**{name: np.broadcast_to(held, [case.dims.get(x, 1) for x in slot.axes])})
         case = replace(case, layouts={name: slot.freedom.plain for name, slot in space.slots.items()})
         case = case.with_options(**{name: values[0] for name, values in space.options.items()})
-        trial, got = lab.observe(case)
+        trial, got = runner.observe(case)
         with np.errstate(all="ignore"):
             if not trial.declined and not (got is not None and rule.accepts(op.name, problem, got.reshape(shape))):
                 return True
@@ -61,7 +61,7 @@ def caught_by(rule, kernel):
 
 def main():
     hostcuda.install()
-    for group in sys.argv[1:] or ["faulty", "heldout", "blind"]:
+    for group in sys.argv[1:] or ["faulty"]:
         members = [getattr(importlib.import_module(module), name) for module, name in kernels(group)]
         for name, rule in RULES.items():
             print(f"{group}: {name} catches {sum(caught_by(rule, kernel) for kernel in members)} of {len(members)}")

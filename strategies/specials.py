@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from oracles.arrays import Array
 from oracles.formats import Format
-from oracles.rounding import nearest_held
+from oracles.formats.rounding import nearest_held
 
 SPECIALS: dict[str, Callable[[Format], float]] = {
     "nan": lambda fmt: math.nan,

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from oracles.arrays import Array, Floats
 from oracles.formats import Format
-from oracles.rounding import encode, join
+from oracles.formats.rounding import encode, join
 from strategies.fills import FILLS, Grid
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space

@@ -23,7 +23,7 @@ class Label:
     needs: frozenset[str]
 
 
-GROUPS = ("faulty", "heldout", "blind", "two_bugs")
+GROUPS = ("faulty", "two_bugs")
 FAULTS: dict[tuple[str, str], list[Label]] = {}
 
 

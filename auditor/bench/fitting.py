@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from auditor.bench.problem import Problem
-from auditor.engine.shard import Job
+from auditor.engine.search.shard import Job
 from auditor.errors import UsageError
 from auditor.model.case import Case
 from auditor.targets.machine import gpus
 from auditor.targets.target import Target
-from oracles.rounding import encode
+from oracles.formats.rounding import encode
 from strategies.layouts import Layout
 from strategies.space import Recipe, Space
 from strategies.sparsity import Sparse

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from auditor.bench.fitting import case_for
 from auditor.bench.log import Entry
 from auditor.bench.problem import Problem
-from auditor.engine.check import Verdict, judge_case
-from auditor.engine.lab import Lab
-from auditor.engine.sandbox import Sandbox
-from auditor.engine.sandboxes import Sandboxes
-from auditor.engine.shard import Job
+from auditor.checking import Verdict, judge_case
+from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.processes.kernel_client import KernelProcess
+from auditor.engine.processes.kernel_clients import KernelProcesses
+from auditor.engine.search.shard import Job
 from auditor.errors import Unavailable, UsageError
 from auditor.targets.builtin import DEFAULT
 from auditor.targets.call import call_of
@@ -19,7 +19,7 @@ from auditor.targets.machine import uses_gpu
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
 from oracles.contract import Contract
-from oracles.expectation import OracleError
+from oracles.judging.expectation import OracleError
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def bench(
 ) -> Iterator[Row]:
     """Each problem on every target of its op; with no sources, on the built-in kernel."""
     gpu = uses_gpu(device)
-    with closing(Sandboxes(gpu)) as sandboxes:
-        targets = sandboxes.describe(sources or DEFAULT)
+    with closing(KernelProcesses(gpu)) as processes:
+        targets = processes.describe(sources or DEFAULT)
         for entry in entries:
             if not (problem := entry.problem):
                 yield Row(entry.origin, None, refusal=entry.refusal)
@@ -66,7 +66,7 @@ def bench(
                 row = Row(entry.origin, problem, notes=problem.notes)
                 try:
                     row = replace(row, job=_job(problem, target, contract, timeout))
-                    yield _measured(row, sandboxes.of(target.source), gpu, overridden=contract is not None)
+                    yield _measured(row, processes.of(target.source), gpu, overridden=contract is not None)
                 except (UsageError, Unavailable) as error:
                     yield replace(row, refusal=str(error))
                 except MemoryError:
@@ -82,19 +82,19 @@ def _job(problem: Problem, target: Target, contract: Contract | None, timeout: f
     )
 
 
-def _measured(row: Row, sandbox: Sandbox, gpu: bool, overridden: bool) -> Row:
+def _measured(row: Row, process: KernelProcess, gpu: bool, overridden: bool) -> Row:
     problem, job = row.problem, row.job
     assert problem and job
     target, (case, notes) = job.target, case_for(problem, job, gpu)
-    trial, got = Lab(sandbox, target, job.accepted, job.timeout).observe(case)
+    trial, got = CaseRunner(process, target, job.accepted, job.timeout).observe(case)
     if trial.declined:
         raise Unavailable(f"{target.name} declined it: {trial.declined}")
     faults = [f"{fault.kind}: {fault.message}" for fault in trial.faults.values()]
     row = replace(row, faults=tuple(faults), notes=(*row.notes, *notes))
     if got is None:
         return row
-    device = sandbox.environment(target.source).device
-    timing = sandbox.time(target.source, call_of(case, target)[0], problem.warm_ups, problem.iterations, job.timeout)
+    device = process.environment(target.source).device
+    timing = process.time(target.source, call_of(case, target)[0], problem.warm_ups, problem.iterations, job.timeout)
     # A compute type only allows a narrower arithmetic. A result that passes without it has met the stronger test.
     for contract in dict.fromkeys([job.contract if overridden else target.contract_for(job.formats), job.contract]):
         if verdict := judge_case(case, got, contract, gpu):

@@ -7,8 +7,8 @@ from dataclasses import replace
 from auditor.bench.fitting import dims_for
 from auditor.bench.log import Entry
 from auditor.bench.problem import Problem
-from auditor.engine.plan import Request, plan
-from auditor.engine.shard import Job
+from auditor.engine.run.plan import Request, plan
+from auditor.engine.search.shard import Job
 from auditor.errors import UsageError
 from auditor.targets.target import Target
 from strategies.space import MOST_ELEMENTS, work

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import ContractName, Device, Timeout, seconds
-from auditor.engine import interrupts
+from auditor.engine.run import interrupts
 
 
 @interrupts.deferred()

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from auditor.engine.exhibit import observation
-from auditor.engine.lab import VALUES, Lab, Trial
-from auditor.engine.sandbox import Runner
+from auditor.engine.causes.exhibit import observation
+from auditor.engine.judge.trial import VALUES, CaseRunner, Trial
+from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unavailable, UsageError
 from auditor.model.case import Case
 from auditor.model.finding import Finding, Kind
@@ -18,7 +18,7 @@ from auditor.model.saved import Saved, load
 from auditor.ops import OPS
 from auditor.targets.target import Target
 from oracles.contract import Contract
-from oracles.expectation import OracleError
+from oracles.judging.expectation import OracleError
 from strategies.buffers import poison
 from strategies.layouts import Layout
 from strategies.space import MOST_ELEMENTS, Space, work
@@ -102,23 +102,29 @@ def source_of(saved: Saved, path: Path) -> str:
 
 
 def replay_case(
-    path: Path, saved: Saved, runner: Runner, source: str | None, contract: Contract | None, repeat: int, timeout: float
+    path: Path,
+    saved: Saved,
+    kernel: KernelClient,
+    source: str | None,
+    contract: Contract | None,
+    repeat: int,
+    timeout: float,
 ) -> Replay:
     """Without a `contract`, the target's present declaration applies, or the saved one if the run overrode it."""
     outcome = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, "")
     try:
-        targets = runner.describe(source_of(saved, path) if source is None else source)
+        targets = kernel.describe(source_of(saved, path) if source is None else source)
         if len(same_op := [target for target in targets if target.op_name == saved.case.op]) != 1:
             names = ", ".join(f"{target.name} ({target.op_name})" for target in targets)
             raise UsageError(f"the case is a {saved.case.op}, so it needs exactly one such target, not {names}")
         target, formats = same_op[0], formats_of(saved.case)
         _check_formats(target, formats, saved.dtype)
         contract = contract or (saved.contract if saved.overridden else target.contract_for(formats))
-        lab = Lab(runner, target, target.space(formats, contract, huge_offsets=True), timeout)
-        trial, failures, calls = rerun(saved, lab, contract, repeat)
+        runner = CaseRunner(kernel, target, target.space(formats, contract, huge_offsets=True), timeout)
+        trial, failures, calls = rerun(saved, runner, contract, repeat)
         outcome = replace(outcome, target=target.name, failures=failures, calls=calls)
         witness = trial.measurement.confirm() if trial.measurement else None
-        outcome = replace(outcome, device=runner.environment(target.source).device)
+        outcome = replace(outcome, device=kernel.environment(target.source).device)
     except (UsageError, Unavailable, OracleError) as error:
         return replace(outcome, message=str(error), unavailable=isinstance(error, Unavailable))
     family = saved.cause.family if saved.cause.family in trial.faults else next(iter(trial.faults), VALUES)
@@ -138,13 +144,13 @@ def _check_formats(target: Target, formats: dict[str, str], label: str) -> None:
         raise UsageError(f"{target.name} does not take {label}: it declares {', '.join(target.dtypes)}")
 
 
-def rerun(saved: Saved, lab: Lab, contract: Contract, repeats: int) -> tuple[Trial, int, int]:
+def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> tuple[Trial, int, int]:
     """A failing trial if any fails, the number that failed and the number run. A flaky case gets enough tries."""
-    case = _adapted(saved, lab.target, lab.space)
+    case = _adapted(saved, runner.target, runner.space)
     tries = max(repeats, min(math.ceil(8 / saved.cause.rate), 400) if saved.cause.rate else 1)
     kept, failures, calls = None, 0, 0
     while calls < (repeats if failures else tries):
-        trial = lab.run(case, contract)
+        trial = runner.run(case, contract)
         if trial.declined:
             raise Unavailable(f"the target declined it: {trial.declined}")
         calls, failures = calls + 1, failures + bool(trial.faults)

@@ -6,7 +6,7 @@ from itertools import zip_longest
 import numpy as np
 from msgspec import Struct
 
-from oracles.metrics import CONDITION_EDGES, percentile
+from oracles.judging.metrics import CONDITION_EDGES, percentile
 
 MAP_SIDE = 8
 
@@ -15,7 +15,7 @@ class Errors(Struct, frozen=True):
     """The ULP errors of the elements in one class of condition number."""
 
     histogram: list[int] = []
-    """Counts for the bins of `oracles.metrics.ULP_EDGES`, without trailing zeros."""
+    """Counts for the bins of `oracles.judging.metrics.ULP_EDGES`, without trailing zeros."""
     worst: float = 0.0
     total: float = 0.0
     signed: float = 0.0
@@ -75,7 +75,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     max_ratio: float | None = None
     frobenius: float | None = None
     by_condition: list[Errors] = []
-    """One for each of `oracles.metrics.CONDITION_EDGES`."""
+    """One for each of `oracles.judging.metrics.CONDITION_EDGES`."""
     by_length: dict[str, Length] = {}
     """By the least power of two that is not below the length."""
     error_map: list[float] = []

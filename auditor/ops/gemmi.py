@@ -9,8 +9,8 @@ from auditor.model.case import Case
 from auditor.ops.linear import linear_flops, oracle_of, term_sizes
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Operand, Trait
 from oracles.arrays import Array, Ints
-from oracles.rounding import decode
-from oracles.sums import factor_of
+from oracles.formats.rounding import decode
+from oracles.sums.contraction import factor_of
 from strategies.space import MOST_ELEMENTS, Recipe, Sizes, Space
 from strategies.sparsity import Sparse, pattern_of
 

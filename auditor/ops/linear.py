@@ -9,14 +9,14 @@ import numpy as np
 
 from auditor.model.case import Case
 from auditor.ops.op import BLOCK_ELEMENTS, Block
+from oracles.arithmetic.factor import Factor
 from oracles.arrays import Array, Floats
-from oracles.expectation import Oracle
-from oracles.factor import Factor
 from oracles.formats import FORMATS
-from oracles.integer import Integer
-from oracles.linear import Linear
-from oracles.rounding import decode
-from oracles.sums import Sums, factor_of
+from oracles.formats.rounding import decode
+from oracles.judging.expectation import Oracle
+from oracles.sums.contraction import Contraction, factor_of
+from oracles.sums.floating import Linear
+from oracles.sums.integer import Integer
 
 _LEAST_ROWS, _LEAST_COLUMNS = 128, 1024
 """A block needs about this many for a BLAS to run at full speed, and for decoding its operands to cost little."""
@@ -26,7 +26,7 @@ _ALL = slice(None)
 
 def oracle_of(case: Case, a: Array, b: Factor, c: Array | None, scales: tuple[Array, ...] = ()) -> Oracle:
     out, addend = FORMATS[case.out], factor_of(c) if c is not None and case.beta != 0 else None
-    sums = Sums(factor_of(a), b, out, case.alpha, case.beta, addend, tuple(map(factor_of, scales)))
+    sums = Contraction(factor_of(a), b, out, case.alpha, case.beta, addend, tuple(map(factor_of, scales)))
     return Integer(sums) if out.integer else Linear(sums)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from auditor.model.case import Case
 from oracles.arrays import Array, Ints
 from oracles.contract import default_accumulator
-from oracles.expectation import Oracle
 from oracles.formats import FORMATS, Format
+from oracles.judging.expectation import Oracle
 from strategies.buffers import poison
 from strategies.space import Recipe, Role, Space
 from strategies.sparsity import Sparse

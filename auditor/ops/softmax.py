@@ -8,10 +8,10 @@ import numpy as np
 from auditor.errors import UsageError
 from auditor.model.case import Case
 from auditor.ops.op import BLOCK_ELEMENTS, Arranged, Block, Op, Operand, with_batch
-from oracles import softmax
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
-from oracles.rounding import decode, encode
+from oracles.formats.rounding import decode, encode
+from oracles.softmax.oracle import SoftmaxOracle
 
 
 class Softmax(Op):
@@ -69,7 +69,7 @@ class Softmax(Op):
             def of(output: Array, chosen: Any = chosen) -> Array:
                 return lines(output)[chosen]
 
-            yield Block(softmax.Softmax(x[chosen], FORMATS[case.out]), of, batches)
+            yield Block(SoftmaxOracle(x[chosen], FORMATS[case.out]), of, batches)
 
     def importance(self, case: Case, index: Mapping[str, int]) -> Array:
         x, along = with_batch(case.operands["x"], case)[index.get("batch", 0)], self.reduction_of(case.options)

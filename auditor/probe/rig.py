@@ -7,11 +7,11 @@ from itertools import zip_longest
 
 import numpy as np
 
-from auditor.engine.lab import VALUES, Lab, Trial
+from auditor.engine.judge.trial import VALUES, CaseRunner, Trial
 from auditor.errors import UsageError
 from oracles.arrays import Array, Floats
 from oracles.contract import Contract
-from oracles.rounding import decode, encode, nearest_held
+from oracles.formats.rounding import decode, encode, nearest_held
 from strategies.space import Recipe
 
 Term = tuple[float, float]
@@ -24,13 +24,13 @@ _MOST_KEPT = 64
 class Rig:
     """Every call has the same shape, since a library chooses its kernel by shape."""
 
-    def __init__(self, lab: Lab, dims: Mapping[str, int]) -> None:
-        space, self._lab = lab.space, lab
+    def __init__(self, runner: CaseRunner, dims: Mapping[str, int]) -> None:
+        space, self._runner = runner.space, runner
         roles = {slot.role: name for name, slot in space.slots.items()}
         self.names = roles["left"], roles["right"]
         self.formats = tuple(space.slots[name].fmt for name in self.names)
         self.out, self.length = space.out, dims[space.reduction]
-        blank = lab.op.build(Recipe(dims, "zero"), space)
+        blank = runner.op.build(Recipe(dims, "zero"), space)
         scales = [name for name, slot in space.slots.items() if slot.role == "scale"]
         self._blank = blank.with_operands(**{name: np.ones_like(blank.operands[name]) for name in scales})
         self.rows, self.columns = (
@@ -75,12 +75,12 @@ class Rig:
             np.pad(right, [(0, 0), (0, self.columns - right.shape[1])]),
         )
         operands = {name: self._stored(name, values) for name, values in zip(self.names, padded, strict=True)}
-        trial = self._lab.run(replace(self._blank, operands={**self._blank.operands, **operands}), Contract())
+        trial = self._runner.run(replace(self._blank, operands={**self._blank.operands, **operands}), Contract())
         if not trial.measurement:
             fault = next(iter(trial.faults.values()), None)
             reason = f"{fault.kind}: {fault.message}" if fault else f"it declined the call: {trial.declined}"
             shape = ",".join(f"{dim}={size}" for dim, size in trial.case.dims.items())
-            raise UsageError(f"{self._lab.target.name} cannot be probed with --shape {shape}: {reason}")
+            raise UsageError(f"{self._runner.target.name} cannot be probed with --shape {shape}: {reason}")
         if VALUES in trial.faults and len(self._beyond_ieee) < _MOST_KEPT:
             self._beyond_ieee.append(trial)
         return decode(trial.measurement.got).reshape(-1, self.rows, self.columns)[0]

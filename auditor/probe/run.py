@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from auditor.engine.lab import Lab
-from auditor.engine.plan import DEFAULT_TIMEOUT, Request, plan
-from auditor.engine.sandbox import Runner
-from auditor.engine.sandboxes import Sandboxes
-from auditor.engine.shard import Job
+from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.processes.kernel_client import KernelClient
+from auditor.engine.processes.kernel_clients import KernelProcesses
+from auditor.engine.run.plan import DEFAULT_TIMEOUT, Request, plan
+from auditor.engine.search.shard import Job
 from auditor.errors import Unavailable, UsageError
 from auditor.probe import order, precision
 from auditor.probe.precision import Bits, Window
@@ -43,21 +43,21 @@ def probe(
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Iterator[Probe]:
     """Probe each gemm and gemv that `source` names, in a child process."""
-    with closing(Sandboxes(uses_gpu(device))) as sandboxes:
-        jobs = plan(sandboxes.describe([source]), Request(tuple(dtypes), timeout=timeout))
+    with closing(KernelProcesses(uses_gpu(device))) as processes:
+        jobs = plan(processes.describe([source]), Request(tuple(dtypes), timeout=timeout))
         if not (jobs := [job for job in jobs if _is_real_product(job.accepted)]):
             raise UsageError(f"probe measures a gemm or a gemv in real floating-point formats, and {source} has none")
         for job, dims in [(job, _shape(job, shape or {})) for job in jobs]:
-            yield probe_job(sandboxes.of(job.target.source), job, dims)
+            yield probe_job(processes.of(job.target.source), job, dims)
 
 
-def probe_job(runner: Runner, job: Job, dims: Mapping[str, int]) -> Probe:
-    rig = Rig(Lab(runner, job.target, job.accepted, job.timeout), dims)
+def probe_job(kernel: KernelClient, job: Job, dims: Mapping[str, int]) -> Probe:
+    rig = Rig(CaseRunner(kernel, job.target, job.accepted, job.timeout), dims)
     try:
         if not (span := precision.window(rig)):
             raise UsageError("it gets 1·1 or 1 − 1 wrong, so it has a bug that `auditor run` will shrink")
         reading = _read(rig, span)
-        device = runner.environment(job.target.source).device
+        device = kernel.environment(job.target.source).device
     except (UsageError, Unavailable) as error:
         return Probe(job, dims, obstacle=str(error))
     return Probe(job, dims, device, reading, rig.explained_by(reading.contract()))

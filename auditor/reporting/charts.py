@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from auditor.model.profile import Profile, Ulps
 from auditor.reporting.words import counted, figure
-from oracles.metrics import CONDITION_EDGES, ULP_EDGES
+from oracles.judging.metrics import CONDITION_EDGES, ULP_EDGES
 
 LEFT, RIGHT, TOP, BOTTOM = 42, 314, 8, 132
 """The plotting area, in the units of the SVG."""

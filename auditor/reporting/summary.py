@@ -9,7 +9,7 @@ from auditor.errors import UsageError
 from auditor.model.files import read_json
 from auditor.model.result import Result
 from auditor.reporting.folder import SUMMARY
-from oracles.metrics import ULP_EDGES
+from oracles.judging.metrics import ULP_EDGES
 
 _Positive = Annotated[int, msgspec.Meta(ge=1)]
 _Histogram = Annotated[list[Annotated[int, msgspec.Meta(ge=0)]], msgspec.Meta(max_length=len(ULP_EDGES))]

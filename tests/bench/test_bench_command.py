@@ -12,7 +12,7 @@ from auditor.bench.problem import problem_of
 from auditor.bench.run import bench
 from auditor.bench.shapes import plan_at_shapes
 from auditor.cli import app
-from auditor.engine.plan import Request
+from auditor.engine.run.plan import Request
 from auditor.targets.loading import load
 
 KERNELS = """

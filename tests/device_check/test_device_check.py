@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor import checking as check
 from auditor import hostcuda
-from auditor.engine import check
-from auditor.engine.ondevice import judge, product, survey
-from auditor.engine.ondevice.resident import from_dlpack, resident
+from auditor.gpu_gemm import judge, product, survey
+from auditor.gpu_gemm.resident import from_dlpack, resident
 from auditor.kernels.device import cuda
 from auditor.ops import OPS
-from oracles.expectation import OracleError
+from oracles.judging.expectation import OracleError
 
 M, N, K = 45, 37, 70
 

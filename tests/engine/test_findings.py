@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import auditor
-from oracles.expectation import OracleError
+from oracles.judging.expectation import OracleError
 from zoo.correct.orders import halving_sum
 
 SMALL = dict.fromkeys("mnk", (0, 130))
@@ -172,7 +172,7 @@ def test_the_oracles_own_error_is_never_a_finding(monkeypatch):
     def contradict(self):
         raise OracleError("mpmath disagrees")
 
-    monkeypatch.setattr("auditor.engine.measure.Measurement.confirm", contradict)
+    monkeypatch.setattr("auditor.engine.judge.values.Measurement.confirm", contradict)
     audit = audited(lambda a, b: a @ b + 1, 20)
     assert (audit.status, audit.findings) == ("error", [])
     assert "not the kernel's" in audit.reason

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from auditor.engine.child import Child, Died
+from auditor.engine.processes.rpc import Child, Died
 
 SPINNER = """
 import time

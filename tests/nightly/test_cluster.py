@@ -4,7 +4,7 @@ import json
 import socket
 import time
 
-from auditor.engine.shipment import Shipment
+from auditor.engine.cluster.source_files import SourceFiles
 
 RUN = ("run", "kernels.py::drops_a_tail", "--seed=5", "--cases=650")
 
@@ -74,7 +74,7 @@ def test_a_shipment_holds_what_the_target_imports_and_nothing_else(tmp_path, mon
     monkeypatch.chdir(tmp_path)
 
     def shipped(source):
-        return {path.relative_to(tmp_path).as_posix() for path in Shipment.of([source]).files}
+        return {path.relative_to(tmp_path).as_posix() for path in SourceFiles.of([source]).files}
 
     assert shipped("lib/gpu/kernel.py::f") == set(files) - {"lib/unused.py"}
     assert shipped("lib.gpu.kernel:f") == set(files) - {"lib/unused.py", "pyproject.toml"}

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 import auditor
-from auditor.engine import interrupts
+from auditor.engine.run import interrupts
 from auditor.reporting import folder
 
 REPORTS = ("report.html", "report.md", "junit.xml")

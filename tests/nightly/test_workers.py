@@ -1,7 +1,7 @@
 """A worker's processes are replaced when they grow old, and the search does not notice."""
 
 import auditor
-from auditor.engine import workers
+from auditor.engine.processes import worker_client as workers
 
 
 def test_replacing_a_worker_before_every_request_changes_no_result(monkeypatch):

@@ -6,10 +6,10 @@ from functools import reduce
 
 import numpy as np
 
+from oracles.arithmetic.exact import mp, round_to
 from oracles.contract import Contract
-from oracles.exact import mp, round_to
 from oracles.formats import FORMATS
-from oracles.rounding import decode, encode, join, nearest_held
+from oracles.formats.rounding import decode, encode, join, nearest_held
 
 REAL = [name for name, fmt in FORMATS.items() if fmt.stored and not (fmt.integer or fmt.part)]
 OUTPUTS = [name for name in REAL if FORMATS[name].signed]

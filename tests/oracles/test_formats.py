@@ -6,9 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from oracles import exact
+from oracles.arithmetic import exact
 from oracles.formats import FORMATS
-from oracles.rounding import NO_GRAIN, decode, encode, grain, round_to, ulp
+from oracles.formats.rounding import NO_GRAIN, decode, encode, grain, round_to, ulp
 
 FLOATS = [fmt for fmt in FORMATS.values() if fmt.stored and not fmt.integer]
 NARROW = [fmt for fmt in FLOATS if fmt.bits <= 16]

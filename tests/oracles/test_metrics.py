@@ -5,10 +5,10 @@ import pytest
 import scipy.special
 
 import auditor
-from oracles import exact
-from oracles.exact import mp
+from oracles.arithmetic import exact
+from oracles.arithmetic.exact import mp
 from oracles.formats import FORMATS
-from oracles.metrics import CONDITION_EDGES
+from oracles.judging.metrics import CONDITION_EDGES
 
 
 def signed_ulps(got, truths):

@@ -5,7 +5,7 @@ import pytest
 from numpy import inf, nan
 
 import auditor
-from oracles.logits import Logits
+from oracles.softmax.logits import Logits
 
 f32 = np.float32
 

@@ -7,18 +7,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import auditor
-from auditor.engine.check import case_of
-from auditor.engine.measure import measure
+from auditor.checking import case_of
+from auditor.engine.judge.values import measure
 from auditor.ops import OPS
 from oracles import linear, sum_sizes
+from oracles.arithmetic.exact import mp
+from oracles.arithmetic.exponential import EXP_ERROR, double_double_exp
 from oracles.contract import Contract
-from oracles.exact import mp
-from oracles.expectation import OracleError
-from oracles.exponential import EXP_ERROR, wide_exp
 from oracles.formats import FORMATS
-from oracles.rounding import decode, round_to
-from oracles.settlement import settle
-from oracles.verdict import assess
+from oracles.formats.rounding import decode, round_to
+from oracles.judging.confirm import confirm
+from oracles.judging.expectation import OracleError
+from oracles.judging.tiers import assess
 from tests.oracles import legal
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -35,7 +35,7 @@ def truth_is_inside_every_radius(oracle):
     with np.errstate(all="ignore"):
         fast = oracle.expect(Contract())
     for place in np.ndindex(fast.value.shape[1:]):
-        settle(oracle, np.zeros(fast.value.shape), Contract(), place, fast)  # raises OracleError if not
+        confirm(oracle, np.zeros(fast.value.shape), Contract(), place, fast)  # raises OracleError if not
 
 
 @seeded
@@ -65,7 +65,7 @@ def test_the_true_softmax_is_inside_the_radius_for_any_logits(data, dtype):
 @given(st.floats(-2048, 0), st.floats(-0.5, 0.5))
 def test_the_double_double_exponential_is_within_its_limit(high, share):
     low = share * np.spacing(high)
-    found = wide_exp(np.array([high]), np.array([low]))
+    found = double_double_exp(np.array([high]), np.array([low]))
     with mp.workprec(200):
         value = mp.ldexp(mp.mpf(found.high[0]) + found.low[0], int(found.exponent[0]))
         assert abs(value / mp.exp(mp.mpf(high) + low) - 1) <= EXP_ERROR
@@ -79,14 +79,14 @@ def tiers_agree(rng, oracle, contract):
         got = round_to(np.ldexp(fast.value, fast.scale), out)
     place = tuple(int(rng.integers(size)) for size in got.shape[1:])
     part = int(rng.integers(len(got)))
-    element = settle(oracle, got, contract, place, fast)[part]
+    element = confirm(oracle, got, contract, place, fast)[part]
     with np.errstate(all="ignore"):
         ends = np.array([element.low, element.high])
         beside = [round_to(np.nextafter(ends, way), out, to) for way, to in ((-np.inf, np.floor), (np.inf, np.ceil))]
     for result in [*ends, beside[0][0], beside[1][1], legal.pick(rng, [0.0, np.nan, np.inf, -out.largest])]:
         got[(part, *place)] = result
         comparison = assess(oracle, got, contract, 0)[1]
-        passes = settle(oracle, got, contract, place)[part].passes
+        passes = confirm(oracle, got, contract, place)[part].passes
         assert not comparison.passes[(part, *place)] if not passes else comparison.ratio[(part, *place)] <= 1
         assert passes or comparison.ratio.max() > 1
 

@@ -6,8 +6,8 @@ import pytest
 
 import auditor
 from auditor import Contract
-from auditor.engine.plan import Request, plan
-from auditor.engine.sandbox import InProcess
+from auditor.engine.processes.kernel_client import InProcess
+from auditor.engine.run.plan import Request, plan
 from auditor.probe import trees
 from auditor.probe.precision import NEAREST, Bits
 from auditor.probe.run import probe, probe_job

@@ -4,7 +4,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from oracles.formats import FORMATS
-from oracles.rounding import decode
+from oracles.formats.rounding import decode
 from strategies.buffers import lay_out, poison
 from strategies.layouts import FAMILIES, Layout, freedom
 from strategies.recipes import layouts

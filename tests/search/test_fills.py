@@ -7,7 +7,7 @@ from hypothesis import given, seed, settings
 import auditor
 from auditor.targets.declare import declaration_of
 from oracles.formats import FORMATS
-from oracles.rounding import decode
+from oracles.formats.rounding import decode
 from strategies.fills import FILLS
 from strategies.layouts import Layout
 from strategies.space import Planted, Recipe

@@ -65,3 +65,27 @@ def pairs_saturate_in_int16(a, b):
 def integers_summed_in_float32(a, x):
     """Borrows the float32 kernel, which is exact only up to 2^24."""
     return parts.product(a.astype(np.float32), x.astype(np.float32)).astype(np.int32)
+
+
+@fault(least={"m": 1, "n": 257}, relaxation="accumulate", to="float32", needs={"size:n"})
+@auditor.target("softmax", dtypes=["float64"])
+def block_sums_exchanged_as_float32(x):
+    """Rows longer than one block of 256 pass their partial sums through a float32 buffer."""
+    weights = np.exp(parts.shifted(x))
+    sums = parts.blocks(weights, 256).sum(axis=-1)
+    return weights / parts.row_sum(parts.through(np.float32, sums) if x.shape[1] > 256 else sums)
+
+
+@fault(least={"m": 1, "n": 1, "k": 2}, relaxation="accumulate_bits", needs={"size:k"})
+@auditor.target("gemm", dtypes=["float8_e4m3fn"], out_dtype="float32")
+def fast_accumulation_left_on(a, b):
+    """Each run of 128 terms is chopped to 14 bits before it is promoted to float32."""
+    rows, columns = parts.blocks(parts.wide(a), 128), parts.blocks(parts.wide(b.T), 128)
+    return parts.keep_bits(rows.transpose(1, 0, 2) @ columns.transpose(1, 2, 0), 14, np.trunc).sum(axis=0)
+
+
+@fault(least={"m": 1, "n": 1, "k": 257}, needs={"size:k"})
+@auditor.target("gemm", dtypes=["int8"])
+def compensation_summed_in_int16(a, b):
+    """Adds 128 to a to make it unsigned, and takes it off again with column sums of b that have 16 bits."""
+    return parts.product(parts.wide(a) + 128, b) - 128 * b.sum(axis=0, dtype=np.int16).astype(np.int32)

@@ -55,3 +55,59 @@ def adds_beta_minus_one(a, x, y, alpha, beta):
     """Updates in place by adding (beta − 1)·y, which loses a small beta."""
     old = y + np.float32(beta - 1) * y if beta not in (0, 1) else parts.scaled(beta, y)
     y[...] = parts.scaled_product(alpha, a, x) + old
+
+
+@fault(least={"m": 8, "n": 8, "k": 8}, needs={"size:k", "size:m", "size:n"})
+@auditor.target("gemm", dtypes=["float32"])
+def strassen_level(a, b):
+    """Even sizes from 8 up take one level of Strassen's method, which is only normwise stable."""
+    if any(size < 8 or size % 2 for size in (*a.shape, b.shape[1])):
+        return parts.product(a, b)
+    (a11, a12), (a21, a22) = (np.hsplit(half, 2) for half in np.vsplit(a, 2))
+    (b11, b12), (b21, b22) = (np.hsplit(half, 2) for half in np.vsplit(b, 2))
+    p1, p2, p3 = (a11 + a22) @ (b11 + b22), (a21 + a22) @ parts.wide(b11), parts.wide(a11) @ (b12 - b22)
+    p4, p5 = parts.wide(a22) @ (b21 - b11), (a11 + a12) @ parts.wide(b22)
+    p6, p7 = (a21 - a11) @ (b11 + b12), (a12 - a22) @ (b21 + b22)
+    return np.block([[p1 + p4 - p5 + p7, p3 + p5], [p2 + p4, p1 - p2 + p3 + p6]])
+
+
+@fault(least={"m": 1, "n": 2}, needs={"size:n"})
+@auditor.target("softmax", dtypes=["float32"])
+def idle_lanes_subtracted_afterwards(x):
+    """Idle lanes of the last block of 128 each add exp(0) to the sum, and their count is then taken off."""
+    weights = np.exp(parts.shifted(x))
+    idle = np.float32(-x.shape[1] % 128)
+    return weights / (parts.row_sum(weights) + idle - idle)
+
+
+@fault(least={"m": 1, "n": 2}, needs={"size:n"})
+@auditor.target("softmax", dtypes=["float16"], out_dtype="float32")
+def two_classes_by_tanh(x):
+    """A row of two is a sigmoid, computed as (1 + tanh(d/2))/2, which cancels for the smaller one."""
+    if x.shape[1] != 2:
+        return parts.softmax(x)
+    logits = parts.wide(x)
+    return (1 + np.tanh((logits - logits[:, ::-1]) / 2)) / 2
+
+
+@fault(least={"m": 1, "n": 32}, needs={"size:n"})
+@auditor.target("gemv", dtypes=["float32"])
+def long_vectors_centred(a, x):
+    """From 32 on, multiplies by x less its mean, and adds the mean's share from a's row sums."""
+    if len(x) < 32:
+        return parts.product(a, x)
+    mean = x.mean()
+    centred = parts.product(a, x - mean) + mean * parts.wide(a).sum(axis=1)
+    return np.where(np.isfinite(centred), centred, parts.product(a, x))
+
+
+@fault(least={"m": 6, "n": 6, "k": 6}, relaxation="complex_3m", needs={"imaginary", "size:k", "size:m", "size:n"})
+@auditor.target("gemm", dtypes=["complex128"])
+def larger_sizes_switch_to_3m(a, b, c):
+    """Uses three real products once every dimension reaches 6."""
+    if min(*a.shape, b.shape[1]) < 6 or not (a.imag.any() or b.imag.any()):
+        parts.gemm(a, b, c)
+    else:
+        real, imaginary = parts.product(a.real, b.real), parts.product(a.imag, b.imag)
+        c.real = real - imaginary
+        c.imag = parts.product(a.real + a.imag, b.real + b.imag) - real - imaginary

@@ -50,3 +50,40 @@ def row_offset_wraps(x):
 def column_grid_clamped(a, values, col_ptr, row_ind, c):
     """Launches one block a column, and at most 65535 blocks."""
     c[:, :65535] = parts.sparse_product(a, values, col_ptr, row_ind)[:, :65535]
+
+
+@fault(least={"m": 1, "n": 257, "k": 1})
+@auditor.target("gemm", dtypes=["float32"])
+def division_by_magic_number(a, b):
+    """Finds an output's row by multiplying by a 16-bit reciprocal of n, which is inexact for large indices."""
+    total = parts.product(a, b)
+    m, n = total.shape
+    if not total.size:
+        return total
+    index = np.arange(total.size)
+    rows = index * -(-(2**16) // n) >> 16
+    return np.where(rows < m, total[np.minimum(rows, m - 1), index % n], 0).reshape(m, n)
+
+
+@fault(least={"m": 1, "n": 1, "batch": 32769}, needs={"size:batch"})
+@auditor.target("gemv", dtypes=["float32"], batched=True)
+def later_launches_restart_x(a, x, y):
+    """A long batch is launched 32768 at a time, and x's pointer is not advanced between launches."""
+    parts.gemm(a, x[np.arange(len(x)) % 32768, :, None], y[..., None])
+
+
+@fault(least={"m": 1, "n": 65537}, needs={"size:n"})
+@auditor.target("softmax", dtypes=["float32"])
+def place_of_the_maximum_wraps(x):
+    """Keeps the maximum's index in 16 bits, and shifts by whatever it finds there."""
+    if not x.size:
+        return parts.softmax(x)
+    place = x.argmax(axis=-1, keepdims=True).astype(np.uint16)
+    return parts.normalised(np.exp(parts.wide(x) - np.take_along_axis(x, place, axis=-1)))
+
+
+@fault(least={"m": 1, "n": 1, "k": 1, "nnz": 65537}, needs={"size:nnz"})
+@auditor.target("gemmi", dtypes=["float32"])
+def entry_position_wraps(a, values, col_ptr, row_ind):
+    """The position from which an entry's value is loaded has 16 bits."""
+    return parts.sparse_product(a, values[np.arange(len(values)).astype(np.uint16)], col_ptr, row_ind)

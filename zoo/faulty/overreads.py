@@ -58,3 +58,33 @@ def prefetches_the_next_column(a, values, col_ptr, row_ind):
     followed = col_ptr[1:] < len(values)
     total[:, followed] += 0 * entries[:, col_ptr[1:][followed]]
     return total
+
+
+@fault(least={"m": 1, "n": 1, "k": 5, "batch": 2}, needs={"size:batch", "size:k"})
+@auditor.target("gemm", dtypes=["float16"], batched=True)
+def ragged_tile_reads_the_next_matrix(a, b, c):
+    """Only a is masked in the last tile of 4, so its zeros meet the first rows of the next b in the batch."""
+    total, k = parts.product(a, b), a.shape[-1]
+    if k > 4:
+        total[:-1] += (0 * parts.wide(b[1:, : -k % 4])).sum(axis=1, keepdims=True)
+    c[...] = total
+
+
+@fault(least={"m": 1, "n": 4}, needs={"layout:x", "size:n"})
+@auditor.target("gemv", dtypes=["float32"])
+def first_load_aligned_downwards(a, x):
+    """Starts a packed x at the 16-byte boundary below it, and gives the lanes before its start a weight of zero."""
+    total = parts.product(a, x)
+    if len(x) >= 4 and x.flags.c_contiguous:
+        lanes = x.ctypes.data % 16 // x.itemsize
+        total += (0 * parts.view(x, (lanes + 1,), (-1,))[1:]).sum()
+    return total
+
+
+@fault(least={"m": 1, "n": 1, "k": 2, "nnz": 1}, needs={"pattern", "size:k"})
+@auditor.target("gemmi", dtypes=["bfloat16"])
+def selects_from_a_pair_by_multiplying(a, values, col_ptr, row_ind, c):
+    """Loads a's columns in pairs, and discards the unwanted one by multiplying it by zero."""
+    partner = row_ind ^ 1
+    unwanted = np.where(partner < a.shape[1], 0 * parts.wide(a)[:, np.minimum(partner, a.shape[1] - 1)], 0)
+    c[...] = parts.column_sums(parts.entry_terms(a, values, row_ind) + unwanted, col_ptr)

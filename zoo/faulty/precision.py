@@ -87,3 +87,54 @@ def float8_tensor_core_behind_bfloat16(a, b, c):
 def tf32_behind_float16(a, b, c):
     """Keeps 11 bits of each input, as many as the output has."""
     parts.gemm(parts.keep_bits(a, 11), parts.keep_bits(b, 11), c)
+
+
+@fault(least={"m": 1, "n": 2}, relaxation="exp_ulps", needs={"size:n"})
+@auditor.target("softmax", dtypes=["float64"])
+def single_precision_log2e(x):
+    """The constant log2(e) has an f suffix."""
+    return parts.normalised(np.exp2(parts.shifted(x) * float(np.float32(np.log2(np.e)))))
+
+
+@fault(least={"m": 1, "n": 2}, relaxation=("extra_roundings", "accumulate"), to="float16", needs={"size:n"})
+@auditor.target("softmax", dtypes=["float16"])
+def subtracts_before_widening(x):
+    """Subtracts the maximum in float16."""
+    return parts.normalised(np.exp(parts.wide(x - parts.row_max(x)))).astype(x.dtype)
+
+
+@fault(least={"m": 1, "n": 1, "k": 1}, needs={"flaky"})
+@auditor.target("gemm", dtypes=["float16"])
+def stochastic_rounding_left_on(a, b):
+    """Rounds its output up or down at random."""
+    total = parts.product(a, b)
+    noise = np.random.default_rng().random(total.shape)
+    return parts.keep_bits(total.astype(np.float64), 11, lambda scaled: np.floor(scaled + noise)).astype(a.dtype)
+
+
+@fault(least={"m": 64, "n": 64, "k": 1}, needs={"precision", "size:m", "size:n"})
+@auditor.target("gemm", dtypes=["float32"])
+def split_product_omits_low_by_low(a, b):
+    """For outputs of 64 × 64 and up, splits inputs at 8 bits and leaves out the product of the low parts."""
+    total = parts.product(a, b)
+    if min(total.shape) >= 64:
+        a, b = np.nan_to_num(a, posinf=0, neginf=0), np.nan_to_num(b, posinf=0, neginf=0)
+        total -= parts.product(a - parts.keep_bits(a, 8, np.trunc), b - parts.keep_bits(b, 8, np.trunc))
+    return total
+
+
+@fault(least={"m": 1, "n": 1, "k": 96}, relaxation="inputs", to="tf32", needs={"precision", "size:k"})
+@auditor.target("gemm", dtypes=["float32"])
+def deep_products_use_two_slices(a, b):
+    """From k = 96 on, b is carried as two slices of 8 bits, where it takes three."""
+    return parts.product(a, parts.keep_bits(b, 16, np.trunc) if len(b) >= 96 else b)
+
+
+@fault(least={"m": 9, "n": 1}, relaxation="rounding", needs={"size:m"})
+@auditor.target("gemv", dtypes=["float16"])
+def leftover_rows_are_chopped(a, x):
+    """Rows left over from vectors of 8 are converted by a scalar routine that rounds towards zero."""
+    total = parts.product(a, x)
+    result = total.astype(a.dtype)
+    leftover = np.arange(len(a)) >= (len(a) // 8 * 8 or len(a))
+    return np.where(leftover & (np.abs(result) > np.abs(total)), np.nextafter(result, np.float16(0)), result)

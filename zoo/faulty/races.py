@@ -43,3 +43,25 @@ def scatter_loses_an_entry(a, values, col_ptr, row_ind):
     if len(values) >= 16 and parts.sometimes(0.1):
         entries[:, len(values) // 2] = 0
     return parts.column_sums(entries, col_ptr)
+
+
+@fault(least={"m": 1, "n": 1, "k": 1, "batch": 12}, needs={"flaky", "size:batch"})
+@auditor.target("gemm", dtypes=["float64"], batched=True)
+def threads_share_a_packing_buffer(a, b, c):
+    """A batch of 12 or more is shared by two threads, and one may pack its first a over the other's."""
+    a = parts.wide(a)
+    if len(a) >= 12 and parts.sometimes(0.15):
+        a[0] = a[len(a) // 2]
+    parts.gemm(a, b, c)
+
+
+@fault(least={"m": 1, "n": 769}, needs={"flaky", "size:n"})
+@auditor.target("softmax", dtypes=["bfloat16"])
+def shared_slot_reused_too_soon(x):
+    """Past 768 columns, a slow warp may look for the maximum in a slot that by then holds the sum."""
+    below = parts.shifted(x)
+    weights = np.exp(below)
+    total = parts.row_sum(weights)
+    if x.shape[1] > 768 and parts.sometimes(0.2):
+        weights[-1:, 736:768] = np.exp(parts.wide(x[-1:, 736:768]) - total[-1:])
+    return (weights / total).astype(x.dtype)

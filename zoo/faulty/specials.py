@@ -83,3 +83,11 @@ def pads_columns_with_row_zero(a, values, col_ptr, row_ind):
     if len(values):
         total[:, np.diff(col_ptr) % 2 == 1] += 0 * a[:, :1]
     return total
+
+
+@fault(least={"m": 1, "n": 129}, needs={"inf", "size:n"})
+@auditor.target("softmax", dtypes=["float32"])
+def masked_last_split(x):
+    """Rows are split by 128, and a last split that is wholly masked poisons the merge."""
+    last = x[:, max(x.shape[1] - 1, 0) // 128 * 128 :]
+    return np.where(np.isneginf(parts.row_max(last)), np.nan, parts.softmax(x))

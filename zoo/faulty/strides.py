@@ -1,5 +1,7 @@
 """A stride or a layout ignored."""
 
+import numpy as np
+
 import auditor
 from zoo import parts
 from zoo.labels import fault
@@ -58,3 +60,12 @@ def scaling_path_ignores_ldc(a, values, col_ptr, row_ind, c, alpha, beta):
     if alpha == 0:
         c = parts.view(c, c.shape, (1, len(c)))
     parts.gemmi(a, values, col_ptr, row_ind, c, alpha, beta)
+
+
+@fault(least={"m": 2, "n": 1024}, needs={"size:m", "size:n"})
+@auditor.target("gemv", dtypes=["float32"], layouts="contiguous")
+def page_stride_copy_is_skewed(a, x):
+    """Rows a whole number of pages apart are repacked against cache aliasing, and read back one element off."""
+    if a.size and a.shape[1] % 1024 == 0:
+        a = np.vstack([a[:1], np.roll(a[1:], 1, axis=1)])
+    return parts.product(a, x)

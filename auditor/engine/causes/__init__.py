@@ -1,0 +1,1 @@
+"""Naming what a failure needs, and telling a new bug from one that is already found."""

@@ -1,0 +1,163 @@
+"""Running a kernel in a child process, so that a segfault, a hang or a sticky CUDA error is one more reply."""
+
+import os
+import re
+import tempfile
+import time
+from dataclasses import replace
+from typing import Any, Protocol
+
+from auditor.engine.processes.kernel_server import KernelServer
+from auditor.engine.processes.rpc import Child, Died
+from auditor.errors import UsageError
+from auditor.model.result import Environment
+from auditor.targets.call import Call, Reply
+from auditor.targets.declare import Declaration
+from auditor.targets.target import Target
+from auditor.targets.timing import Timing
+
+_MOST_LOADING = _MOST_COMPILING = 600.0
+_FIRST_CALL_GRACE = 10.0
+"""Libraries load their device code during the first call, where no Python frame shows it."""
+_MOST_TIMING = 1e6
+_LEAST_BYTES_A_SECOND = 20e6
+"""Copying a large arena in and out is not the kernel's time."""
+_MOST_OUTPUT = 1 << 20
+_MOST_WARM_UP_BYTES = 1 << 20
+
+
+class KernelClient(Protocol):
+    def describe(self, source: str) -> list[Target]: ...
+
+    def call(self, source: str, call: Call, timeout: float) -> Reply: ...
+
+    def environment(self, source: str) -> Environment: ...
+
+    def close(self) -> None: ...
+
+
+class KernelProcess:
+    def __init__(self, gpu: int | None) -> None:
+        self._gpu = gpu
+        self._child: Child | None = None
+        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  (it lives as long as the process)
+        # Each set of formats has a first call of its own, which may load another library or other device code.
+        self._warm_ups: dict[frozenset[str], Call | None] = {}
+        self._ready: set[frozenset[str]] = set()
+
+    def describe(self, source: str) -> list[Target]:
+        return self.loading("describe", source)
+
+    def environment(self, source: str) -> Environment:
+        return self.loading("environment", source)
+
+    def call(self, source: str, call: Call, timeout: float) -> Reply:
+        started = time.perf_counter()
+        formats = call.formats
+        if formats not in self._ready:
+            self.loading("prepare", source)
+            self._ready.add(formats)
+            if warm_up := self._warm_ups.get(formats):
+                self._call(source, warm_up, timeout + _FIRST_CALL_GRACE)
+        setup = time.perf_counter() - started
+        grace = 0.0 if formats in self._warm_ups else _FIRST_CALL_GRACE
+        reply = self._call(source, call, timeout + grace)
+        if not self._warm_ups.get(formats):
+            self._warm_ups[formats] = call if reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES else None
+        if grace and reply.status == "returned":
+            reply = replace(reply, seconds=0.0, compiling=reply.compiling + reply.seconds)
+        return replace(reply, compiling=reply.compiling + setup)
+
+    def time(self, source: str, call: Call, warm_ups: int, iterations: int, timeout: float) -> Timing | str:
+        """The time of a call that has already been made once, or what went wrong in repeating it."""
+        limit = min(timeout * (1 + warm_ups + iterations), _MOST_TIMING)
+        try:
+            return self._started().request("time", source, call, warm_ups, iterations, timeout=limit)
+        except (Died, TimeoutError) as error:
+            self._stop()
+            return f"crash: in a repeated call, {error}" if str(error) else "hang: a repeated call did not return"
+
+    def loading(self, method: str, source: str, *args: Any) -> Any:
+        """A request that may import the target, and whose failure is therefore no finding."""
+        try:
+            return self._started().request(method, source, *args, timeout=_MOST_LOADING)
+        except (Died, TimeoutError) as error:
+            self._stop()
+            if "SIGKILL" in str(error):  # from outside, so no fault of the target's
+                raise
+            reason = str(error) or f"took more than {_MOST_LOADING:g} s"
+            raise UsageError(f"{source} does not load: its process {reason}{self._last_words()}") from None
+
+    def close(self) -> None:
+        self._stop()
+        self._output.close()
+
+    def _call(self, source: str, call: Call, timeout: float) -> Reply:
+        compiling = 0.0
+
+        def extend(seconds: float) -> float:
+            nonlocal compiling
+            compiling += seconds
+            return seconds if compiling < _MOST_COMPILING else 0.0
+
+        if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
+            self._output.truncate(0)
+        limit = timeout + call.image.nbytes / _LEAST_BYTES_A_SECOND
+        try:
+            reply: Reply = self._started().request("call", source, call, notified=extend, timeout=limit)
+        except TimeoutError:
+            reply = Reply("hang", "the call did not return", seconds=timeout, compiling=compiling)
+        except Died as death:
+            reply = Reply("crash", f"the process was {death}{self._last_words()}".replace("was exited", "exited"))
+        if reply.status in ("crash", "hang"):
+            self._stop()
+        return reply
+
+    def _started(self) -> Child:
+        if not self._child:
+            self._output.truncate(0)
+            visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+            ordinal = "" if self._gpu is None else visible.split(",")[self._gpu] if visible else str(self._gpu)
+            env = {
+                "CUDA_VISIBLE_DEVICES": ordinal,
+                "NUMBA_ENABLE_CUDASIM": "0",
+                "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX would take most of a GPU that workers share
+            }
+            factory = "auditor.engine.processes.kernel_server:isolated"
+            self._child = Child(factory, self._gpu is not None, env=env, output=self._output)
+        return self._child
+
+    def _stop(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child, self._ready = None, set()
+
+    def _last_words(self) -> str:
+        """Where Python's fault handler says that the process was, or else the last line that it printed."""
+        self._output.seek(0)
+        text = self._output.read(2 * _MOST_OUTPUT).decode(errors="replace")
+        for path, line in re.findall(r'File "(.*)", line (\d+) in ', text.rpartition("Current thread")[2]):
+            if not re.search(r"site-packages|/auditor/|/lib/python|^<", path):
+                return f" ({path.rpartition('/')[2]}, line {line})"
+        last = text.partition("Fatal Python error")[0].strip().rpartition("\n")[2]
+        return f" after printing: {last[:200]}" if last else ""
+
+
+class InProcess:
+    """Runs a kernel in the caller's process, for closures, notebooks and debuggers. Nothing can time it out."""
+
+    def __init__(self, gpu: bool, declaration: Declaration | None = None) -> None:
+        self._kernels = KernelServer(lambda seconds: None, gpu)
+        self._given = [self._kernels.add(declaration)] if declaration else []
+
+    def describe(self, source: str) -> list[Target]:
+        return self._given or self._kernels.describe(source)
+
+    def call(self, source: str, call: Call, timeout: float) -> Reply:
+        return self._kernels.call(source, call)
+
+    def environment(self, source: str) -> Environment:
+        return self._kernels.environment(source)
+
+    def close(self) -> None:
+        self._kernels.close()

@@ -1,0 +1,130 @@
+"""The process in which a kernel runs. It does nothing else: arenas go in and come out.
+
+Judging happens elsewhere, out of reach of a kernel that corrupts the heap or sets the processor to flush subnormals.
+"""
+
+import faulthandler
+import importlib.abc
+import importlib.util
+import re
+import resource
+import sys
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from auditor import hostcuda
+from auditor.model.result import Environment
+from auditor.targets.call import Call, Reply
+from auditor.targets.declare import Declaration
+from auditor.targets.invoke import Invoker
+from auditor.targets.loading import load
+from auditor.targets.machine import environment
+from auditor.targets.target import Target
+from auditor.targets.timing import Timing, time_calls
+
+_COMPILERS = re.compile(
+    r"<frozen importlib|numba/(core|cuda|cuda/core)/(compiler|codegen|caching)|numba/core/dispatcher|cudadrv/nv"
+    r"|hostcuda/(compiler|backend|store|fingerprint|patches)|cupy/cuda/compiler"
+    r"|triton/(compiler|runtime/build|testing)"  # the autotuner times its configurations in triton.testing
+    r"|jax/_src/(compiler|interpreters/(mlir|partial_eval|pxla))|torch/(_inductor/compile|_dynamo/conv|utils/cpp_ext)"
+)
+_TICK = 0.05
+
+
+class KernelServer:
+    """Loads targets and calls them, in this process. `notify` hears of time that is spent compiling."""
+
+    def __init__(self, notify: Callable[[float], None], gpu: bool) -> None:
+        self._notify, self._gpu = notify, gpu
+        self._declared: dict[str, Declaration] = {}
+        self._invokers: dict[str, Invoker] = {}
+        self._caller: int | None = None
+        self._compiling = 0.0
+        self._closed = threading.Event()
+        threading.Thread(target=self._watch, daemon=True).start()
+        if not gpu:
+            _install_runner_on_import()
+
+    def add(self, declaration: Declaration) -> Target:
+        self._declared[declaration.target.source] = declaration
+        return declaration.target
+
+    def describe(self, source: str) -> list[Target]:
+        return [self.add(declaration) for declaration in load(source)]
+
+    def prepare(self, source: str) -> None:
+        self.invoker(source)
+
+    def invoker(self, source: str) -> Invoker:
+        if source not in self._invokers:
+            if source not in self._declared:
+                self.describe(source)
+            self._invokers[source] = Invoker(self._declared[source], self._gpu)
+        return self._invokers[source]
+
+    def environment(self, source: str) -> Environment:
+        return environment(self.invoker(source).arrays.device)
+
+    def call(self, source: str, call: Call) -> Reply:
+        invoker = self.invoker(source)
+        self._caller, self._compiling = threading.get_ident(), 0.0
+        try:
+            reply = invoker.call(call)
+        finally:
+            self._caller = None
+        return replace(reply, seconds=max(reply.seconds - self._compiling, 0.0), compiling=self._compiling)
+
+    def time(self, source: str, call: Call, warm_ups: int, iterations: int) -> Timing | str:
+        return time_calls(self.invoker(source), call, warm_ups, iterations)
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _watch(self) -> None:
+        """Sample the caller's stack: that notices every JIT's compiling in the same way, and costs a call nothing."""
+        last = time.monotonic()
+        while not self._closed.wait(_TICK):
+            frame, now = sys._current_frames().get(self._caller or 0), time.monotonic()
+            while frame and not _COMPILERS.search(frame.f_code.co_filename):
+                frame = frame.f_back
+            if frame:
+                self._compiling += now - last
+                self._notify(now - last)
+            last, frame = now, None
+
+
+def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    return KernelServer(notify, gpu)
+
+
+class _RunnerHook(importlib.abc.MetaPathFinder):
+    """Installs the CPU runner as `numba.cuda` is imported, so that targets without Numba never pay for loading it."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
+        if name != "numba.cuda":
+            return None
+        sys.meta_path.remove(self)
+        spec: Any = importlib.util.find_spec(name)
+        execute = spec.loader.exec_module
+
+        def execute_and_install(module: Any) -> None:
+            execute(module)
+            sys.modules["numba"].cuda = module  # type: ignore[attr-defined]
+            hostcuda.install()
+
+        spec.loader.exec_module = execute_and_install
+        return spec
+
+
+def _install_runner_on_import() -> None:
+    if "numba.cuda" in sys.modules:
+        hostcuda.install()
+    elif not any(isinstance(finder, _RunnerHook) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _RunnerHook())

@@ -1,0 +1,138 @@
+"""Deciding which shard a free worker runs next.
+
+With a time, each audit is entitled to a share of it, and one that has stopped learning to a smaller share. With only a
+number of cases, a shard depends on nothing but shards that it waited for, so the results do not depend on the workers.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from auditor.engine.run.totals import Totals
+from auditor.engine.search.shard import SWEEP, Shard, ShardResult
+
+_ROUND_CASES = 400
+_ROUND_SECONDS = 3.0
+_SWEEP_SHARE = 0.6
+_LEAST_STINT_SECONDS = 30.0
+_STINTS_AN_AUDIT = 10
+_STALE_WEIGHT = 0.25
+_LAG = 32
+"""Without a time, shard i waits for, and knows the findings of, the shards up to i // _LAG."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float | None
+    """Search time for the whole run."""
+    cases: int | None
+    """For each audit."""
+
+
+@dataclass(eq=False)
+class Account:
+    totals: Totals
+    running: list[Shard] = field(default_factory=list)
+    next_index: int = SWEEP
+    cases: int = 0
+    """Those done, and those handed out."""
+    charged: float = 0.0
+    """The workers' seconds that its finished shards cost."""
+
+    @property
+    def live(self) -> bool:
+        return not self.totals.ended_by(math.inf)
+
+    @property
+    def committed(self) -> float:
+        return self.charged + sum(shard.seconds for shard in self.running if shard.seconds < math.inf)
+
+    @property
+    def weight(self) -> float:
+        totals = self.totals
+        return _STALE_WEIGHT if totals.spent > max(2 * totals.last_news, _LEAST_STINT_SECONDS) else 1.0
+
+    @property
+    def served(self) -> float:
+        return self.committed / self.weight
+
+
+class Schedule:
+    def __init__(self, all_totals: list[Totals], budget: Budget, seed: int, workers: int) -> None:
+        self.accounts = [Account(totals) for totals in all_totals]
+        self.budget, self.seed, self.workers = budget, seed, workers
+        self._timed = budget.seconds is not None
+        self._total = (budget.seconds or math.inf) * workers
+        self._share = self._total / max(len(all_totals), 1)
+        # Moving to another audit costs a worker a process and a compilation, so it stays until it is this far ahead.
+        self._stint = max(_LEAST_STINT_SECONDS, self._share / _STINTS_AN_AUDIT if self._timed else 0)
+
+    @property
+    def progress(self) -> float:
+        by_time = sum(account.charged for account in self.accounts) / self._total
+        cases = self.budget.cases or math.inf
+        by_cases = sum(account.totals.attempted / cases if account.live else 1 for account in self.accounts)
+        return min(max(by_time, by_cases / len(self.accounts)), 1.0)
+
+    def take(self, last: Account | None) -> tuple[Account, Shard] | None:
+        """The next shard for a worker whose last one was of this audit, or None if there is nothing to do just now."""
+        owed = self._owed()
+        ready = [account for account in owed if self._ready(account, owed[account], moving=account is not last)]
+        if not ready:
+            return None
+        source = last and last.totals.job.target.source
+        account = min(
+            ready, key=lambda a: (a.next_index > SWEEP, len(a.running), a.served, a.totals.job.target.source != source)
+        )
+        # A long run sweeps everything first, since that is where most findings come from.
+        sweeping = account.next_index == SWEEP and self._timed and self._share > self._stint
+        if last and last in ready and last.served < account.served + self._stint and not sweeping:
+            account = last
+        shard = self._shard(account, owed[account])
+        account.next_index += 1
+        account.cases += shard.cases
+        account.running.append(shard)
+        return account, shard
+
+    def finish(self, account: Account, shard: Shard, outcome: ShardResult, seconds: float) -> None:
+        account.running.remove(shard)
+        # Where workers outnumber audits, some wait for each sweep.
+        account.charged += seconds * (max(self.workers / len(self.accounts), 1) if shard.index == SWEEP else 1)
+        if self._timed or shard.index == SWEEP:
+            account.cases -= shard.cases - outcome.attempted
+
+    def lose(self, account: Account, shard: Shard, seconds: float) -> None:
+        """Charge for an attempt whose worker died. A sweep's time may all have been compiling, which is free."""
+        if shard.index != SWEEP:
+            account.charged += min(seconds, shard.seconds)
+
+    def _owed(self) -> dict[Account, float]:
+        """The seconds that each audit has yet to be given. What the others did not use is shared out."""
+        if not self._timed:
+            return dict.fromkeys(self.accounts, math.inf)
+        live = [account for account in self.accounts if account.live]
+        left = self._total - sum(account.committed for account in self.accounts)
+        pool, weights = left + sum(account.committed for account in live), sum(account.weight for account in live)
+        return {account: min(pool * account.weight / weights - account.committed, left) for account in live}
+
+    def _ready(self, account: Account, owed: float, moving: bool) -> bool:
+        if account.next_index == SWEEP:
+            return True
+        horizon, totals = SWEEP if self._timed else account.next_index // _LAG, account.totals
+        worthwhile = owed > min(1.0 if moving else 0.05, self._share / 8) and self._cases_left(account) > 0
+        return worthwhile and totals.settled > horizon and not totals.ended_by(horizon)
+
+    def _cases_left(self, account: Account) -> float:
+        return (self.budget.cases or math.inf) - account.cases
+
+    def _shard(self, account: Account, owed: float) -> Shard:
+        totals, index = account.totals, account.next_index
+        share = min(self._share, self.budget.seconds or math.inf)
+        slowest = min(totals.job.timeout / 2, max(share / 8, 0.5))
+        if index == SWEEP:
+            cases = math.ceil((self.budget.cases or 1 << 30) * _SWEEP_SHARE)
+            return Shard(totals.job, SWEEP, self.seed, cases, share * _SWEEP_SHARE, slowest, totals.known)
+        cases = int(min(self._cases_left(account), _ROUND_CASES))
+        if not self._timed:
+            return Shard(totals.job, index, self.seed, cases, math.inf, slowest, totals.standing_by(index // _LAG))
+        sharing = max(self.workers // sum(each.live for each in self.accounts) - len(account.running), 1)
+        return Shard(totals.job, index, self.seed, cases, min(owed / sharing, _ROUND_SECONDS), slowest, totals.standing)

@@ -1,0 +1,1 @@
+"""Arithmetic beyond float64, and the error rules of single steps."""

@@ -1,0 +1,1 @@
+"""From an oracle's expectation to a verdict and to error figures."""

@@ -1,0 +1,89 @@
+"""Judging one result in mpmath. This is the last word, and it checks the faster tiers on the way."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from oracles.arithmetic import exact
+from oracles.arithmetic.exact import Direction, Exact, mp
+from oracles.arrays import Floats, in_every_part
+from oracles.contract import Contract
+from oracles.formats import Format
+from oracles.judging.expectation import Expectation, Oracle, OracleError
+from oracles.judging.interval import allowed
+
+
+@dataclass(frozen=True)
+class Element:
+    """One real result, or one part of a complex one, judged in mpmath."""
+
+    got: float
+    true: float
+    """The nearest float64; `digits` has more."""
+    digits: str
+    low: float
+    high: float
+    ulps: float
+    allowed_ulps: float
+    passes: bool
+
+
+@np.errstate(all="ignore")
+def confirm(
+    oracle: Oracle, got: Floats, contract: Contract, place: tuple[int, ...], fast: Expectation | None = None
+) -> list[Element]:
+    """Judge the parts of the result at one place. Raises OracleError if a faster tier's radius misses the truth."""
+    index = tuple(np.array([i]) for i in place)
+    out, results = oracle.out.real, got[in_every_part(index)]
+    expected = oracle.refine(contract, index)
+    special = float(np.ravel(expected.special)[0])
+    if special != 0 or not np.isfinite(expected.limit).all():
+        return _without_a_finite_truth(results, special, expected, out, contract)
+
+    whole = oracle.exact(contract, place)
+    truths = [whole.real, whole.imag][: len(got)]
+    for tier in [expected] if fast is None else [expected, fast.pick(index)]:
+        _check_radius(tier, truths)
+
+    down: Direction = "floor" if contract.rounding == "any" else "nint"
+    up: Direction = "ceil" if contract.rounding == "any" else "nint"
+    ends = [
+        (exact.round_to(true - limit, out, down), exact.round_to(true + limit, out, up))
+        for true, limit in zip(truths, _unscaled(expected, expected.limit), strict=True)
+    ]
+    low, high = np.array(ends).T[..., None]
+    passes = allowed(results, low, high, expected, out, contract)
+    return [_element(results[i].item(), true, ends[i], passes[i].item(), out) for i, true in enumerate(truths)]
+
+
+def _without_a_finite_truth(
+    results: Floats, special: float, expected: Expectation, out: Format, contract: Contract
+) -> list[Element]:
+    """The truth is a NaN or an Inf, or else nothing can be proved."""
+    true, low, high = (special, special, special) if special != 0 else (math.nan, -math.inf, math.inf)
+    passes = allowed(results, np.array(low), np.array(high), expected, out, contract)
+    pairs = zip(results.ravel().tolist(), passes.ravel().tolist(), strict=True)
+    return [Element(result, true, str(true), low, high, math.nan, math.nan, legal) for result, legal in pairs]
+
+
+def _element(result: float, true: Exact, ends: tuple[float, float], passes: bool, out: Format) -> Element:
+    spacing = exact.ulp(true, out)
+    ulps = float((result - true) / spacing * (-1 if true < 0 else 1)) if math.isfinite(result) else math.nan
+    room = float(max(abs(end - true) for end in ends) / spacing)
+    digits = mp.nstr(true, math.ceil(out.precision * math.log10(2)) + 3)
+    return Element(result, float(true), digits, *ends, ulps, room, passes)
+
+
+def _check_radius(tier: Expectation, truths: list[Exact]) -> None:
+    # The scaled halves themselves may have underflowed.
+    fields = (_unscaled(tier, field) for field in (tier.value, tier.low, tier.radius + 2.0**-1070))
+    for true, high, low, radius in zip(truths, *fields, strict=True):
+        if not abs(true - (high + low)) <= radius:
+            raise OracleError(f"mpmath gives {mp.nstr(true, 20)} where the fast oracle gave {mp.nstr(high + low, 20)}")
+
+
+def _unscaled(tier: Expectation, field: Floats) -> list[Exact]:
+    """A field of a one-element expectation, by part."""
+    numbers, scales = (np.broadcast_to(x, tier.value.shape).ravel().tolist() for x in (field, tier.scale))
+    return [mp.ldexp(number, scale) for number, scale in zip(numbers, scales, strict=True)]

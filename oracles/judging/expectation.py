@@ -1,0 +1,79 @@
+"""What an oracle says of a block of outputs, and what every oracle offers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from oracles.arithmetic.exact import Exact
+from oracles.arrays import Floats, Index, in_every_part, varies
+from oracles.contract import Contract
+from oracles.formats import Format
+
+
+@dataclass
+class Expectation:
+    """The true value r of each output, and what the contract allows around it.
+
+    Every field broadcasts to `value`, whose first axis is the parts of a complex number. The first five are in units of
+    2**scale, so that they stay in range where float64 would not.
+    """
+
+    value: Floats
+    radius: Any
+    """r is proved to lie within this of value + low."""
+    limit: Any
+    """e: the proved limit on a legal kernel's error before its last rounding. Inf where nothing can be proved."""
+    magnitude: Any = None
+    """S: the sum of the terms' sizes, so that S/|r| is the condition number. None where nothing can cancel."""
+    low: Any = 0.0
+    scale: Any = 0
+    special: Any = 0.0
+    """NaN or ±Inf where that is the true result, and zero elsewhere."""
+    open: Any = False
+    """Where any NaN or Inf is allowed."""
+    fragile: Any = False
+    """Where a legal underflow can cost any number of ULPs. These count as the worst conditioned."""
+
+    def map(self, change: Callable[[Any], Any]) -> "Expectation":
+        """Apply an indexing function to every field that is an array."""
+        shape, fields = self.value.shape, dict(vars(self))
+        for name, held in fields.items():
+            if varies(held):
+                fields[name] = change(held if held.shape == shape else np.broadcast_to(held, shape))
+        return Expectation(**fields)
+
+    def pick(self, index: Index) -> "Expectation":
+        return self.map(lambda array: array[in_every_part(index)])
+
+
+class Oracle(Protocol):
+    """The truth about one block of outputs, in three tiers of rising cost.
+
+    Overflow and NaN are part of the tiers' ordinary work, so their callers turn NumPy's warnings off.
+    """
+
+    @property
+    def out(self) -> Format: ...
+
+    @property
+    def terms(self) -> int:
+        """How many terms each output has: the cost of taking it up a tier."""
+
+    @property
+    def refined_at_once(self) -> int:
+        """How many outputs one call of `refine` should be given."""
+
+    def expect(self, contract: Contract) -> Expectation:
+        """Every output, fast."""
+
+    def refine(self, contract: Contract, index: Index) -> Expectation:
+        """Chosen outputs in double-double, with no help from a BLAS."""
+
+    def exact(self, contract: Contract, index: tuple[int, ...]) -> Exact:
+        """One finite output in mpmath."""
+
+
+class OracleError(Exception):
+    """mpmath contradicts a faster tier. That is the auditor's error, or its BLAS's, and never the kernel's."""

@@ -1,0 +1,1 @@
+"""The oracle of sums of products."""

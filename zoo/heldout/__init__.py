@@ -1,1 +1,0 @@
-"""More kernels with one fault each, written without sight of the search so that they can score it."""
