@@ -16,7 +16,7 @@ from auditor.engine.cluster.source_files import absolute
 from auditor.engine.events import Event, Finished, Handler
 from auditor.engine.processes.kernel_client import InProcess, KernelClient, KernelProcess
 from auditor.engine.processes.worker_client import InlineWorker, Worker, local_workers
-from auditor.engine.replay import Replay, case_paths, read_case, replay_case
+from auditor.engine.replay import Replay, replay_case
 from auditor.engine.run import interrupts
 from auditor.engine.run.plan import DEFAULT_TIMEOUT, Request, plan
 from auditor.engine.run.run import Run, describe
@@ -24,10 +24,12 @@ from auditor.engine.run.schedule import Budget, Schedule
 from auditor.engine.run.totals import Totals
 from auditor.engine.search.shard import Focus
 from auditor.errors import Unavailable, UsageError
+from auditor.model.case_files import case_paths, load
 from auditor.model.matrix_market import read_matrix
-from auditor.model.result import Result
+from auditor.model.result import USUAL_FAIL_ON, Result
 from auditor.reporting.folder import Folder
-from auditor.targets.choices import contract_of, known_fills, listed
+from auditor.targets import switches
+from auditor.targets.choices import contract_of, failing_outcomes, known_fills, listed
 from auditor.targets.declare import Declaration
 from auditor.targets.loading import locate, stop_if_loading
 from auditor.targets.machine import uses_gpu
@@ -58,11 +60,16 @@ def audit(
     matrix: Place | None = None,
     shapes_from: Place | None = None,
     known: Place | Iterable[Place] = (),
+    fail_on: Iterable[str] | str = USUAL_FAIL_ON,
     out: Place | None = None,
+    usual_seconds: float | None = None,
     handler: Handler | None = None,
     command: str | None = None,
 ) -> Result:
-    """Fuzz a target, shrink its failures, and return what summary.json holds. docs/commands.md has the arguments."""
+    """Fuzz a target, shrink its failures, and return what summary.json holds. docs/commands.md has the arguments.
+
+    With neither `seconds` nor `cases`, every sweep runs to its end, and the run aims at `usual_seconds` in all.
+    """
     stop_if_loading()
     _require_positive("timeout", timeout, whole=False)
     for name, value in (("seconds", seconds), ("cases", cases), ("workers", workers)):
@@ -71,9 +78,9 @@ def audit(
     if not isinstance(seed, int | None):
         raise UsageError(f"the seed must be an integer, not {seed!r}")
     focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
-    request = Request(tuple(listed(dtypes)), None if contract is None else contract_of(contract), timeout, focus)
+    chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
-    earlier = [read_case(path) for path in case_paths(map(Path, listed(known)))]
+    earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
     kernels = [_kernel(each, isolate) for each in listed(target)]
     if not kernels or (len(kernels) > 1 and not isolate):
         raise UsageError("name a target to audit" if not kernels else "isolate=False takes one target at a time")
@@ -81,10 +88,13 @@ def audit(
         raise UsageError("isolate=False runs in this process, so it cannot use a scheduler")
     if scheduler is None or device != "cuda":  # a cluster's GPUs are on its workers
         uses_gpu(device)
+    # A function's module has run here too, so even a switch at its default may be one that the caller set back.
+    carried = switches.current(defaults_too=any(declaration for _, declaration in kernels))
+    request = Request(tuple(listed(dtypes)), chosen, timeout, focus, carried)
     sources = [source if scheduler is None else absolute(source) for source, _ in kernels]
     seed = secrets.randbelow(10**9) if seed is None else seed
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    blank = Result(seed=seed, started=started, command=command, complete=False, audits=[])
+    blank = Result(seed=seed, started=started, command=command, fail_on=failing, complete=False, audits=[])
 
     with interrupts.deferred(), ExitStack() as stack:
         folder = None if out is None else stack.enter_context(Folder(Path(out)))
@@ -107,7 +117,8 @@ def audit(
         except KeyboardInterrupt:  # while loading: the reports say that nothing was checked
             tell(Finished(result := blank))
         else:
-            budget = Budget(_SECONDS_AN_AUDIT * len(jobs) if seconds is None and cases is None else seconds, cases)
+            usual = Budget(usual_seconds or _SECONDS_AN_AUDIT * len(jobs), None, whole_sweeps=True)
+            budget = usual if seconds is None and cases is None else Budget(seconds, cases)
             all_totals = [Totals(job, earlier, folder.keep if folder else lambda saved, source: None) for job in jobs]
             run = Run(Schedule(all_totals, budget, seed, len(pool)), pool, blank, tell)
             result = run.run(stopped=lambda: interrupts.requested() or bool(folder and folder.failure))
@@ -150,7 +161,7 @@ def replay_all(
     _require_positive("repeat", repeat, whole=True)
     _require_positive("timeout", timeout, whole=False)
     places = [Path(place) for place in places]
-    if not (cases := [(path, read_case(path)) for path in case_paths(places)]):
+    if not (cases := [(path, load(path)) for path in case_paths(places)]):
         raise UsageError(f"there are no saved cases in {', '.join(map(str, places))}")
     source, declaration = (None, None) if target is None else _kernel(target, isolate)
     gpu, chosen = uses_gpu(device), None if contract is None else contract_of(contract)
@@ -159,6 +170,8 @@ def replay_all(
         with closing(kernel):
             for path, saved in cases:
                 if saved.target == name:
+                    then = saved.environment
+                    kernel.carry({key: then.switches.get(key) for key in then.carried} | switches.current())
                     yield replay_case(path, saved, kernel, source, chosen, repeat, timeout)
 
 

@@ -1,28 +1,30 @@
 """Judging one result that the caller already has."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from auditor.engine.causes.exhibit import observation
-from auditor.engine.causes.relaxations import Evidence, best_explanation, declaration, excusing
+from auditor.engine.causes.relaxations import Evidence, best_explanation, declaration, excusing, part_of
+from auditor.engine.exhibit import observation
 from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.errors import UsageError
 from auditor.gpu_gemm.product import Product, product_of, worthwhile
-from auditor.model.case import Case
 from auditor.model.finding import Kind
 from auditor.model.profile import Errors, Ulps
-from auditor.ops import op_named
+from auditor.ops.case import Case
+from auditor.ops.library import op_named
 from auditor.ops.op import Op
 from auditor.targets.arrays import to_host
 from auditor.targets.choices import contract_of
+from auditor.targets.declare import offered
 from oracles.arrays import Array
 from oracles.contract import Contract
-from oracles.formats import FORMATS
+from oracles.formats import FORMATS, STORAGE
 from oracles.judging.expectation import OracleError
 from oracles.judging.metrics import CONDITION_EDGES
+from strategies.signature import LEADING, Tensor
 
 _EFFORT = 1 << 27
 _MOST_EXPLAINED = 1 << 12
@@ -76,18 +78,21 @@ def assert_accurate(op: str, result: Any, *, contract: Contract | str = "ieee", 
     measurement = evidence()
     sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
     ratio = sizes if verdict.kind == "inaccurate" else "a wrong NaN or Inf"
-    lines = [f'{op} in {measurement.case.out} breaks the contract "{measurement.contract}": {ratio}', verdict.worst]
+    lines = [
+        f'{measurement.case.op.name} in {measurement.case.out} breaks the contract "{measurement.contract}": {ratio}',
+        verdict.worst,
+    ]
     raise AssertionError("\n  ".join([*lines, *_likely_cause(measurement)]))
 
 
-def judge_case(case: Case, got: Array, contract: Contract, gpu: bool) -> Verdict:
+def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bool) -> Verdict:
     """Judge arrays that are on the host. With `gpu`, a large product goes to the device."""
     formats = [*map(case.format_of, case.operands), FORMATS[case.out]]
-    plain = case.operands.keys() <= set("abc")
-    if gpu and plain and worthwhile(op_named(case.op), case.dims, formats, [case.alpha, case.beta], contract):
+    plain, scalars = case.operands.keys() <= set("abc"), [case.params.get(*each) for each in _SCALARS]
+    if gpu and plain and worthwhile(case.op, case.dims, formats, scalars, contract):
         from auditor.gpu_gemm.judge import uploaded
 
-        if judged := _on_device(uploaded(case, got), contract):
+        if judged := _on_device(uploaded(case, got["c"]), contract):
             return judged[0]
     return verdict_of(measure(case, got, contract, _EFFORT))
 
@@ -139,18 +144,20 @@ def _verdict(measurement: Measurement, witness: Witness | None) -> Verdict:
 
 def _likely_cause(failure: Measurement) -> list[str]:
     """With no kernel to experiment on, all that can be asked is which relaxation the outputs near the worst fit."""
-    case, got, op = failure.case, failure.got, op_named(failure.case.op)
-    axes = op.axes(op.output, case.dims, case.options)
-    free = [dim for dim in axes if dim != op.reduction_of(case.options)]
-    for axis, (dim, worst) in enumerate(zip(axes, failure.index or (), strict=True)):
-        if dim in free:
-            count = 1 if dim == "batch" else 8 if len(free) < len(axes) else int(_MOST_EXPLAINED ** (1 / len(free)))
-            places = np.unique(np.r_[worst, np.linspace(0, case.dims[dim] - 1, count - 1).astype(int)])
-            case, got = op.take(case, dim, places), got.take(places, axis)
+    assert failure.worst
+    case, (output, index) = failure.case, failure.worst
+    worst, batches = dict(zip(case.axes(output), index, strict=True)), case.signature.batch_dims
+    free = [
+        dim for dim in case.signature.separable(case.dims, case.params) if all(dim in case.axes(x) for x in failure.got)
+    ]
+    side = 8 if len(free) < len(worst) else int(_MOST_EXPLAINED ** (1 / max(len(free), 1)))
+    spread = {dim: np.linspace(0, case.dims[dim] - 1, 0 if dim in batches else side - 1).astype(int) for dim in free}
+    near = part_of(failure, {dim: np.union1d(places, [worst[dim]]) for dim, places in spread.items()})
     # A kernel's arithmetic shows in line after line. One wild element would fit a loose enough contract too.
-    axis = max(map(axes.index, free), key=got.shape.__getitem__)
-    parts = np.array_split(np.arange(got.shape[axis]), min(got.shape[axis], 8))
-    samples = [measure(op.take(case, axes[axis], part), got.take(part, axis), failure.contract) for part in parts]
+    samples = [near]
+    if dim := max(free, key=near.case.dims.__getitem__, default=None):
+        size = near.case.dims[dim]
+        samples = [part_of(near, {dim: part}) for part in np.array_split(np.arange(size), min(size, 8))]
     failing = [sample for sample in samples if sample.kind]
     excuses = excusing(failing[0], failure.contract) if failing else []
     if len(failing) < min(3, len(samples)):
@@ -162,46 +169,70 @@ def _likely_cause(failure: Measurement) -> list[str]:
     ]
 
 
-def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, Array]:
-    known = [*op.operands, *(name for name in ("alpha", "beta") if name in op.optional), *op.options]
+def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:
+    """A caller's arguments as a case, and the result by output. An operand that lacks the leading axes is shared."""
+    signature, given = op.signature, {name: value for name, value in given.items() if value is not None}
+    known = [*signature.tensors, *signature.params]
     if unknown := [name for name in given if name not in known]:
         raise UsageError(f"{op.name} has no operand {unknown[0]!r}; it takes {', '.join(known)}")
-    if missing := [name for name in op.required if given.get(name) is None]:
+    if missing := [name for name in offered(op)[0] if name not in given]:
         raise UsageError(f"{op.name} needs {', '.join(f'{name}=' for name in missing)}")
-    got = _array("the result", result)
-    arrays = {name: _operand(op, name, given[name]) for name in op.operands if given.get(name) is not None}
-    alpha, beta = (_scalar(name, given.get(name), plain) for name, plain in _SCALARS)
-    if not FORMATS[got.dtype.name].part and (alpha.imag or beta.imag):
-        raise UsageError("alpha and beta must be real where the result is")
-    if FORMATS[got.dtype.name].integer and (alpha.real % 1 or beta.real % 1 or max(abs(alpha), abs(beta)) >= 2**31):
-        raise UsageError("alpha and beta must be 32-bit integers where the result is an integer")
-    if beta == 0:
-        arrays.pop(op.output, None)
-    options = {name: given[name] for name in op.options if name in given}
-    arrays, got, options = op.arrange(arrays, got, options)
+    results = result if len(signature.outputs) > 1 and isinstance(result, tuple | list) else [result]
+    if len(results) != len(signature.outputs):
+        raise UsageError(f"the result of {op.name} is a tuple of {', '.join(signature.outputs)}")
+    got = {name: _array("the result", each) for name, each in zip(signature.outputs, results, strict=True)}
+    output, first = next(iter(got.items()))
+    arrays = {name: _operand(name, x, given[name]) for name, x in signature.tensors.items() if name in given}
+    params = _params(op, given, first)
 
-    # Any leading axes become one batch axis, over which an operand that lacks them is shared.
-    rank = len(op.operands[op.output].axes)
-    if got.ndim < rank:
-        raise UsageError(f"the result of {op.name} has at least {rank} axes, not shape {got.shape}")
-    lead = got.shape[: got.ndim - rank]
-    dims = dict(zip(op.operands[op.output].axes, got.shape[len(lead) :], strict=True))
-    batch = {"batch": int(np.prod(lead))} if lead else {}
+    axes = signature.tensors[output].axes
+    named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
+    if first.ndim < (op.least_rank or named):
+        raise UsageError(f"the result of {op.name} has at least {op.least_rank or named} axes, not shape {first.shape}")
+    by_row = [name for name, values in arrays.items() if values.size != 1]
+    op = op.variant([*arrays, *params], (lead, max(lead, 0)), by_row=by_row)
+    arrays = {name: values for name, values in arrays.items() if op.signature.tensors[name].use != "out"}
+    dims: dict[str, int] = {}
+    for name, values in (*got.items(), *arrays.items()):
+        found = zip(op.signature.tensors[name].axes[::-1], values.shape[::-1], strict=False)
+        dims = {x: size for x, size in found if x in op.signature.dims and not op.signature.dims[x].derived} | dims
+    dims = {name: dims[name] for name in op.signature.dims if name in dims}
     for name, values in arrays.items():
-        if op.operands[name].strided:
-            axes = op.operands[name].axes
-            own = values.shape[-len(axes) :]
+        tensor = signature.tensors[name]
+        if LEADING in tensor.axes:  # an addend may also be one row that is added to every row
+            own = (
+                first.shape[-named:]
+                if tensor.role == "addend" and values.ndim < named
+                else values.shape[1 - len(tensor.axes) :]
+            )
             try:
-                dims = dict(zip(axes, own, strict=True)) | dims
-                arrays[name] = np.broadcast_to(values, lead + own).reshape(*batch.values(), *own)
+                arrays[name] = np.broadcast_to(values, first.shape[: max(lead, 0)] + own)
             except ValueError:
                 raise UsageError(
-                    f"{name} has shape {values.shape}, which does not suit a result of shape {got.shape}"
+                    f"{name} has shape {values.shape}, which does not suit a result of shape {first.shape}"
                 ) from None
-    case = Case(op.name, dims | batch, arrays, got.dtype.name, alpha=alpha, beta=beta, options=options)
+    case = Case(op, dims, arrays, first.dtype.name, params=params)
     if flaw := op.flaw(case):
         raise UsageError(flaw)
-    return case, got.reshape(op.shape(op.output, case))
+    if odd := next((name for name, values in got.items() if values.shape != case.shape(name)), None):
+        raise UsageError(f"the result has shape {got[odd].shape}, where the operands call for {case.shape(odd)}")
+    return case, got
+
+
+def _params(op: Op, given: dict[str, Any], result: Array) -> dict[str, Any]:
+    """The parameters that are not plain."""
+    declared, fmt = op.signature.params, FORMATS[result.dtype.name]
+    scalars = {x: _scalar(x, given.get(x), param.plain) for x, param in declared.items() if param.kind == "scalar"}
+    names, values = " and ".join(scalars), scalars.values()
+    if not fmt.part and any(value.imag for value in values):
+        raise UsageError(f"{names} must be real where the result is")
+    if fmt.integer and any(value.real % 1 or abs(value) >= 2**31 for value in values):
+        raise UsageError(f"{names} must be 32-bit integers where the result is an integer")
+    for name, value in scalars.items():
+        if value and (lacking := next((x for x in declared[name].tensors if x not in given), None)):
+            raise UsageError(f"{name} is not zero, so {lacking} is needed: its value before the call")
+    choices = {name: given[name] for name in declared if name in given and name not in scalars}
+    return choices | {name: value for name, value in scalars.items() if value != declared[name].plain}
 
 
 def _array(name: str, value: Any) -> Array:
@@ -214,14 +245,20 @@ def _array(name: str, value: Any) -> Array:
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
-def _operand(op: Op, name: str, value: Any) -> Array:
-    role = op.operands[name].role
-    if role not in (None, "scale"):
+def _operand(name: str, tensor: Tensor, value: Any) -> Array:
+    if tensor.numeric and tensor.role != "scale":
         return _array(name, value)
     plain = np.asarray(value) if isinstance(value, int | float | list | tuple) else to_host(value)
-    if role is None and plain.size and plain.dtype.kind not in "iu":
+    if tensor.role == "scale":
+        return plain.astype(np.float64).ravel()
+    if plain.size and plain.dtype.kind not in "iub":
         raise UsageError(f"{name} must hold integers, not {plain.dtype.name}")
-    return plain.astype(np.float64).ravel() if role else np.clip(plain.astype(np.int64), -1, 2**31 - 1).astype(np.int32)
+    dtype = STORAGE[tensor.dtype or "int64"].dtype  # one that it cannot hold must stay out of range
+    return (
+        plain.astype(bool)
+        if dtype.kind == "b"
+        else np.clip(plain.astype(np.int64), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+    )
 
 
 def _scalar(name: str, value: Any, plain: float) -> complex:

@@ -7,6 +7,7 @@ import hashlib
 import os
 import re
 import secrets
+import warnings
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatch
 from itertools import count
@@ -26,6 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--audit-time", metavar="TIME", help="Search time for each audit() call, such as 30s or 5m.")
     option("--audit-seed", type=seed, metavar="N", help="An integer, or 'random'. Default: 0.")
     option("--audit-device", choices=("auto", "cpu", "cuda"), help="Where kernels run. Default: auto.")
+    option("--audit-fail-on", metavar="LIST", help="What fails a test: wrong, edge, precision, incomplete.")
     option("--audit-out", metavar="DIR", help="Where each test's cases and reports go. Default: audit-out.")
     parser.addini("audit_case_dirs", "Names of folders whose saved cases are tests.", "args", ["audit-cases"])
 
@@ -36,7 +38,7 @@ def seed(text: str) -> int:
 
 @pytest.fixture
 def audit(request: pytest.FixtureRequest) -> Callable[..., "auditor.Result"]:
-    """`audit(target, **options)` is `auditor.audit`, and fails the test with any new finding.
+    """`audit(target, **options)` is `auditor.audit`, and fails the test with any new finding. A partial run warns.
 
     The --audit-* flags override the options that a test gives.
     """
@@ -54,13 +56,15 @@ def audit(request: pytest.FixtureRequest) -> Callable[..., "auditor.Result"]:
             pytest.skip("; ".join(dict.fromkeys(each.reason or "" for each in result.audits)))
         if not result.ok:
             pytest.fail(_failure(result, Path(os.path.relpath(options["out"] or "."))), pytrace=False)
+        if doubt := _doubt(result):
+            warnings.warn(f"auditor: {doubt}", pytest.PytestWarning, stacklevel=2)
         return result
 
     return run
 
 
 def _overridden(options: dict[str, Any], config: pytest.Config) -> dict[str, Any]:
-    flags = {name: config.getoption(f"audit_{name}") for name in ("cases", "time", "seed", "device")}
+    flags = {name: config.getoption(f"audit_{name}") for name in ("cases", "time", "seed", "device", "fail_on")}
     cases, time = flags.pop("cases"), flags.pop("time")
     if time is not None:
         from auditor.cli.options import seconds
@@ -79,13 +83,22 @@ def _folder(request: pytest.FixtureRequest, call: int) -> Path:
     return (config.invocation_params.dir / given if given else config.rootpath / "audit-out") / f"{name}-{digest}"
 
 
+def _doubt(result: "auditor.Result") -> str:
+    """Why a run that does not fail is still no plain pass."""
+    from auditor.reporting.verdict import shortfalls, verdict
+
+    answer = verdict(result)
+    return "; ".join([answer.headline, *shortfalls(result)]) if answer.tone != "pass" else ""
+
+
 def _failure(result: "auditor.Result", folder: Path) -> str:
-    from auditor.reporting.verdict import tally
+    from auditor.reporting.verdict import shortfalls, tally
     from auditor.reporting.words import finding_text
 
-    blocks = [f"{tally(result)}, with --audit-seed={result.seed}"]
+    blocks = [f"{tally(result)}, with --audit-seed={result.seed}", *shortfalls(result)]
     for each in result.audits:
         blocks += [finding_text(each, finding, folder) for finding in each.findings if finding.state == "new"]
+        blocks += [f"SKIPPED  {each.target}  {each.dtype}  {each.reason}"] * (each.status == "skipped")
         blocks += [f"ERROR  {each.target}  {each.dtype}  {each.reason}"] * (each.status == "error")
     return "\n\n".join(blocks)
 

@@ -13,11 +13,11 @@ import numpy as np
 from hypothesis import strategies as st
 
 from auditor.errors import UsageError
-from auditor.model.case import Case
-from auditor.ops import op_named
+from auditor.ops.case import Case
+from auditor.ops.library import op_named
 from auditor.targets.call import call_of
 from auditor.targets.choices import known_fills, known_format, listed
-from auditor.targets.declare import declaration_of, taking, target
+from auditor.targets.declare import declaration_of, offered, taking, target
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.formats.rounding import encode
@@ -58,7 +58,7 @@ def shapes(op: str, **declared: Any) -> st.SearchStrategy[dict[str, int]]:
     It takes `limits`, `multiple_of` and `batched`, as `auditor.target` does.
     """
     kernel = _declared(op, None, (), declared)
-    return dimensions.shapes(kernel.dims, kernel.op.reduction)
+    return dimensions.shapes(kernel.space(next(iter(kernel.dtypes.values())), Contract()))
 
 
 def special_values(dtype: Any) -> st.SearchStrategy[Any]:
@@ -69,7 +69,7 @@ def special_values(dtype: Any) -> st.SearchStrategy[Any]:
 
 
 def _declared(op: str, dtypes: list[Any] | None, optional: Iterable[str], declared: Mapping[str, Any]) -> Target:
-    function = taking(op, dict.fromkeys([*op_named(op).required, *optional]), lambda **arguments: None)
+    function = taking(op, dict.fromkeys([*offered(op_named(op))[0], *optional]), lambda **arguments: None)
     declaration = declaration_of(target(op, dtypes=dtypes, **declared)(function))
     assert declaration
     return declaration.target

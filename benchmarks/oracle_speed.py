@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import auditor
 from auditor.checking import case_of
 from auditor.engine.judge.values import measure
-from auditor.ops import OPS
+from auditor.ops.library import OPS
 
 SIDE, MEMORY_SIDE, TENFOLD_SIDE, SOFTMAX_SIDE, ARB_ROWS = 1024, 2048, 2206, 4096, 128
 rng = np.random.default_rng(0)

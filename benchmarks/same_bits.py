@@ -12,7 +12,7 @@ from multiprocessing import get_context
 import numpy as np
 
 import auditor
-from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import KernelProcess
 from oracles.formats.rounding import decode
 from strategies.recipes import recipes
@@ -26,11 +26,11 @@ def compare(name, dtype, count):
         space = target.space(target.dtypes[dtype], auditor.Contract())
         runners, drawn = [CaseRunner(kernel, target, space, 60) for kernel in (gpu, cpu)], []
         scatter(recipes(space), drawn.append, 0)
-        valid = [recipe for recipe in drawn if not recipe.options["invalid"]][:count]
+        valid = [recipe for recipe in drawn if not recipe.choices["invalid"]][:count]
         differing = 0
         for recipe in valid:
             case = target.op.build(recipe, space)
-            first, second = (decode(runner.run(case, auditor.Contract()).measurement.got) for runner in runners)
+            first, second = (decode(*runner.observe(case).got.values()) for runner in runners)
             differing += not (
                 (first.view(np.int64) == second.view(np.int64)) | (np.isnan(first) & np.isnan(second))
             ).all()

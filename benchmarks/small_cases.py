@@ -10,7 +10,7 @@ os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # the kernel's process 
 
 from hypothesis import HealthCheck, given, seed, settings  # noqa: E402
 
-from auditor.engine.judge.trial import CaseRunner  # noqa: E402
+from auditor.engine.judge.runner import CaseRunner  # noqa: E402
 from auditor.engine.processes.kernel_client import KernelProcess  # noqa: E402
 from auditor.engine.run.plan import Request, plan  # noqa: E402
 from auditor.engine.search.search import run_shard  # noqa: E402
@@ -36,8 +36,8 @@ def main():
     process = KernelProcess(None)
     (target,) = process.describe("numpy.gemm")
     (job,) = plan([replace(target, dims=dict.fromkeys(target.dims, Sizes(0, LARGEST)))], Request(("float32",)))
-    runner = CaseRunner(process, job.target, job.accepted, job.timeout)
-    strategy = recipes(job.searched)
+    runner = CaseRunner(process, job.target, job.accepted(), job.timeout)
+    strategy = recipes(job.searched(runner.space))
 
     def one_at_a_time(index):
         @seed(index)

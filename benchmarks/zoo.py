@@ -26,7 +26,7 @@ from auditor.engine.events import Found
 from zoo.labels import FAULTS, GROUPS, kernels
 from zoo.scores import score
 
-OPTIONS = {"seconds": 10, "isolate": False, "device": "cpu"}
+OPTIONS = {"isolate": False, "device": "cpu"}
 
 
 def stop_at_first(event):
@@ -39,13 +39,13 @@ def kernel_of(key):
     return getattr(importlib.import_module(key[0]), key[1])
 
 
-def first_seed(key):
+def first_seed(key, seconds):
     """Seed 0's score, after all of its time."""
-    return score(kernel_of(key), seed=0, **OPTIONS)
+    return score(kernel_of(key), seed=0, seconds=seconds, **OPTIONS)
 
 
-def catches(key, seed):
-    return bool(auditor.audit(kernel_of(key), seed=seed, handler=stop_at_first, **OPTIONS).findings)
+def catches(key, seed, seconds):
+    return bool(auditor.audit(kernel_of(key), seed=seed, seconds=seconds, handler=stop_at_first, **OPTIONS).findings)
 
 
 def report(group, scores, caught, seeds):
@@ -56,7 +56,7 @@ def report(group, scores, caught, seeds):
         f"caught by at least 90% of {seeds} seeds": sum(caught[key] >= 0.9 * seeds for key in scores),
         "shrunk to within 1.25 times the least": sum(0 < each.size <= 1.25 for each in scores.values()),
         "cause right": sum(each.cause == "right" for each in scores.values()),
-        "cause confidently wrong": sum(each.cause == "wrong" for each in scores.values()),
+        "cause wrong": sum(each.cause == "wrong" for each in scores.values()),
         "one finding a bug": sum(each.findings == len(FAULTS[key]) for key, each in scores.items()),
     }
     print(f"\n{group}: {len(scores)} kernels")
@@ -67,6 +67,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=GROUPS)
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--seconds", type=float, default=10, help="of search, for each kernel")
     parser.add_argument("--only", action="append", help="kernels whose module.name matches")
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     args = parser.parse_args()
@@ -77,9 +78,9 @@ def main():
 
     with ProcessPoolExecutor(args.workers, get_context("spawn")) as pool:
         groups = {group: list(filter(chosen, kernels(group))) for group in args.groups}
-        firsts = {key: pool.submit(first_seed, key) for keys in groups.values() for key in keys}
+        firsts = {key: pool.submit(first_seed, key, args.seconds) for keys in groups.values() for key in keys}
         others = {
-            key: [pool.submit(catches, key, seed) for seed in range(1, args.seeds)]
+            key: [pool.submit(catches, key, seed, args.seconds) for seed in range(1, args.seeds)]
             for key, first in firsts.items()
             if not first.result().swept
         }

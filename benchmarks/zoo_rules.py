@@ -3,7 +3,6 @@
 import importlib
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -14,10 +13,11 @@ import numpy as np
 import auditor
 from auditor import hostcuda
 from auditor.checking import case_of
-from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import InProcess
+from auditor.ops.library import OPS
 from auditor.targets.loading import locate
-from strategies.buffers import poison
+from strategies.space import Recipe
 from zoo.labels import kernels
 from zoo.rules import RULES
 
@@ -29,32 +29,26 @@ def caught_by(rule, kernel):
     formats = next(iter(target.dtypes.values()))
     space = target.space(formats, auditor.Contract())
     runner = CaseRunner(InProcess(False, declaration), target, space, timeout=60)
-    for problem in rule.problems(op.name, formats[op.inputs[0]], np.random.default_rng(0)):
+    inputs, (output,) = op.signature.inputs, op.signature.outputs
+    for problem in rule.problems(op.name, formats[inputs[0]], np.random.default_rng(0)):
         if problem.get("alpha") == 0 and "alpha" not in space.scalars:
             continue
-        unused = {"alpha", "beta"} - set(space.scalars) | ({op.output} if "beta" not in space.scalars else set())
+        unused = {"alpha", "beta"} - set(space.scalars) | ({output} if "beta" not in space.scalars else set())
         problem = {name: value for name, value in problem.items() if name not in unused}
-        first, second = (problem[name] for name in (op.inputs[0], op.required[-2 if space.sparse else -1]))
-        shape = (
-            first.shape
-            if len(op.inputs) == 1
-            else (len(first), len(second) - 1)
-            if space.sparse
-            else first.shape[:1] + second.shape[1:]
-        )
-        lead = (1,) * target.batched
-        case, _ = case_of(op, np.zeros(lead + shape, space.out.dtype), problem)
-        if any(size not in space.dims[dim] for dim, size in case.dims.items()):
+        first, second = problem[inputs[0]], problem[inputs[-1]]
+        columns = (len(problem["col_ptr"]) - 1,) if op.signature.sparse else second.shape[1:]
+        shape = first.shape if len(inputs) == 1 else (len(first), *columns)
+        given, _ = case_of(OPS[op.name], np.zeros((1,) * target.batched + shape, space.out.dtype), problem)
+        if any(size not in space.dims[dim] for dim, size in given.dims.items()):
             continue
-        for name, slot in space.slots.items():
-            if name not in case.operands:
-                held = problem.get(name, np.float32(1) if slot.role == "scale" else poison(slot.fmt))
-                case = case.with_operands(**{name: np.broadcast_to(held, [case.dims.get(x, 1) for x in slot.axes])})
-        case = replace(case, layouts={name: slot.freedom.plain for name, slot in space.slots.items()})
-        case = case.with_options(**{name: values[0] for name, values in space.options.items()})
-        trial, got = runner.observe(case)
+        blank = op.build(Recipe(given.dims, "ones", pattern="nothing_stored"), space)
+        scales = {name: np.ones_like(x) for name, x in blank.operands.items() if name.startswith("scale")}
+        old = {name: np.broadcast_to(problem[name], blank.shape(name)) for name in (output,) if name in problem}
+        trial = runner.observe(blank.with_operands(**scales | old | given.operands).with_params(**given.params))
         with np.errstate(all="ignore"):
-            if not trial.declined and not (got is not None and rule.accepts(op.name, problem, got.reshape(shape))):
+            if not trial.declined and not (
+                trial.got and rule.accepts(op.name, problem, trial.got[output].reshape(shape))
+            ):
                 return True
     return False
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, Literal
 
-from oracles.formats import Format, format_named
+from oracles.formats import FORMATS, Format, format_named
 
 _CHOICES = {"subnormals": ("keep", "flush"), "rounding": ("nearest", "any"), "zero_alpha": ("ignore", "multiply")}
 _RANGES = {"accumulate_bits": (2, 53), "extra_roundings": (0, 1 << 20), "exp_ulps": (4, 1 << 40)}
@@ -114,6 +114,18 @@ class Arithmetic:
     def underflow(self) -> int:
         """log2 η: the absolute error of one step. Flushing doubles it, because then additions underflow too."""
         return self.grain + (1 if self.flushes else 0 if self.chops else -1)
+
+
+def allows_more(field: str, value: Any, before: Any) -> bool:
+    """Whether a field's value allows anything that its value `before` did not."""
+    if value == before or before is None:
+        return value != before
+    if isinstance(value, str) and value in FORMATS and before in FORMATS:
+        new, old = FORMATS[value], FORMATS[before]
+        return new.precision < old.precision or new.emax < old.emax
+    if isinstance(value, int | float) and isinstance(before, int | float):
+        return value < before if field == "accumulate_bits" else value > before
+    return True
 
 
 def default_accumulator(*inputs: Format) -> Format:

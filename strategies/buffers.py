@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from oracles.arrays import Array
-from oracles.formats import FORMATS, Format
+from oracles.formats import STORAGE, Format, format_of
 from strategies.layouts import Layout
 
 BOUNDARY = 256
+PAGE = 1 << 16
+"""The length of a fence: a multiple of the page size of every Linux machine."""
 _GUARD_BYTES = (1024, 1 << 16)
 
 
@@ -28,7 +30,7 @@ class View:
 
     @property
     def itemsize(self) -> int:
-        return FORMATS[self.dtype].dtype.itemsize
+        return STORAGE[self.dtype].dtype.itemsize
 
     @property
     def byte_strides(self) -> tuple[int, ...]:
@@ -38,11 +40,11 @@ class View:
         """The buffer that BLAS takes: from the lowest address, through the padding after the last line."""
         axes = list(zip(self.shape, self.strides, strict=True))
         below = sum((size - 1) * stride for size, stride in axes if stride < 0 and size)
-        length = max(1, *(size * abs(stride) for size, stride in axes))
+        length = max([1, *(size * abs(stride) for size, stride in axes)])
         return View(self.start + below * self.itemsize, (length,), (1,), self.dtype)
 
     def of(self, memory: Any, dtype: Any = None) -> Array:
-        return np.ndarray(self.shape, dtype or FORMATS[self.dtype].dtype, memory, self.start, self.byte_strides)
+        return np.ndarray(self.shape, dtype or STORAGE[self.dtype].dtype, memory, self.start, self.byte_strides)
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,11 @@ class Arena:
     views: Mapping[str, View]
     """Where the kernel finds each operand."""
     in_image: Mapping[str, View]
-    """Where the image holds it. The two differ only where a layout is far."""
+    """Where the image holds it. The two differ only where a layout is far or fenced."""
     regions: Mapping[str, range]
     """Each operand's share of the image, guards included."""
+    fences: tuple[int, ...] = ()
+    """The addresses of the pages that the kernel must not touch."""
 
 
 @cache
@@ -69,6 +73,8 @@ def poison(fmt: Format, variant: int = 0) -> Array:
     The NaN is signalling where it can be, so that computing with it and storing it back changes its bits. Variants
     differ in payload, so that copying one operand's poison over another's shows too.
     """
+    if fmt.dtype.kind in "iu":  # a float would not hold the largest int64
+        return np.full(1, np.iinfo(fmt.dtype).max, fmt.dtype)
     value = np.full(2 if fmt.part else 1, np.nan if fmt.has_nan else fmt.largest).astype(fmt.real.dtype)
     if fmt.has_inf:
         bits = value.view(f"u{value.itemsize}")
@@ -77,44 +83,54 @@ def poison(fmt: Format, variant: int = 0) -> Array:
     return value.view(fmt.dtype)
 
 
-def lay_out(operands: Mapping[str, tuple[Array, Layout, bool]]) -> Arena:
-    """An arena holding each operand, given with its layout and whether its first axis is the batch."""
-    views, in_image, regions = {}, {}, {}
+def lay_out(operands: Mapping[str, tuple[Array, Layout]]) -> Arena:
+    """An arena holding each operand in its layout."""
+    views, in_image, regions, fences = {}, {}, {}, []
     windows: list[tuple[int, int, int]] = []
     used = address = 0
-    for name, (values, layout, batched) in operands.items():
-        size, strides = values.itemsize, layout.strides(values.shape, batched)
-        widest = max(map(abs, strides)) * size
+    for name, (values, layout) in operands.items():
+        size, strides = values.itemsize, layout.strides(values.shape)
+        widest = max(map(abs, strides), default=1) * size
         guard = _aligned(min(max(2 * widest, _GUARD_BYTES[0]), _GUARD_BYTES[1]), layout.align * size)
-        axis = layout.nesting(values.ndim, batched)[-1]
-        lines = values.shape[axis] if layout.far and values.size and strides[axis] else 1
-        near = far = list(strides)
-        if lines > 1:  # each line of the outermost axis gets its own window, with its own guards
+        near, far, lines, pitches = list(strides), list(strides), 1, (0, 0)
+        axis = layout.nesting(max(values.ndim, 1))[-1]
+        if layout.far and values.size > 1 and values.shape[axis] > 1 and strides[axis]:
+            # Each line of the outermost axis gets its own window, with its own guards.
+            lines, sign = values.shape[axis], 1 if strides[axis] > 0 else -1
             pitch = _aligned(abs(strides[axis]) * size + 2 * guard, layout.align * size) // size
-            near, far, sign = list(strides), list(strides), 1 if strides[axis] > 0 else -1
             near[axis] = sign * pitch
             far[axis] = sign * (pitch + _aligned((1 << layout.far) // max(lines - 1, 3), layout.align))
+            pitches = abs(near[axis]) * size, abs(far[axis]) * size
 
-        lead = guard + layout.offset * size
-        in_image[name], length = _placed(View(used + lead, values.shape, tuple(near), values.dtype.name), guard, used)
-        views[name], span = _placed(View(address + lead, values.shape, tuple(far), values.dtype.name), guard, address)
-        near_pitch, far_pitch = abs(near[axis]) * size, abs(far[axis]) * size
+        lead, trail = guard + layout.offset * size, guard
+        if layout.fence_after and lines == 1:
+            extent = View(0, values.shape, strides, values.dtype.name).flat().shape[0] * size
+            extent += -extent % layout.fence_after
+            lead, trail = guard + -extent % BOUNDARY, 0
+            fences.append(_aligned(address + lead + extent, PAGE))
+            address = fences[-1] - extent - lead
+        elif layout.fence_before and lines == 1:
+            fences.append(_aligned(address, PAGE))
+            lead, address = 0, fences[-1] + PAGE
+        in_image[name], length = _placed(View(used + lead, values.shape, tuple(near), values.dtype.name), trail, used)
+        views[name], span = _placed(View(address + lead, values.shape, tuple(far), values.dtype.name), trail, address)
         for line in range(lines):
-            extent = near_pitch if line < lines - 1 else length - line * near_pitch
-            _extend(windows, used + line * near_pitch, address + line * far_pitch, extent)
+            extent = pitches[0] if line < lines - 1 else length - line * pitches[0]
+            _extend(windows, used + line * pitches[0], address + line * pitches[1], extent)
         regions[name] = range(used, used + length)
-        used, address = used + length, address + span
+        used, address = used + length, address + span + (0 if trail else PAGE)
 
     image = np.empty(used, np.uint8)
-    for variant, (name, (values, layout, _)) in enumerate(operands.items()):
-        raw = bits_dtype(values.dtype)
-        image[regions[name].start : regions[name].stop].view(raw)[...] = poison(
-            FORMATS[values.dtype.name], variant
-        ).view(raw)
-        in_image[name].of(image, raw)[...] = (
-            values.conj() if layout.conjugated and values.dtype.kind == "c" else values
-        ).view(raw)
-    return Arena(image, address, tuple(windows), views, in_image, regions)
+    for variant, (name, (values, layout)) in enumerate(operands.items()):
+        raw, region = bits_dtype(values.dtype), regions[name]
+        image[region.start : region.stop].view(raw)[...] = poison(format_of(values.dtype), variant).view(raw)
+        stored = np.asarray(values.conj()) if layout.conjugated and values.dtype.kind == "c" else values
+        in_image[name].of(image, raw)[...] = stored.view(raw)
+    return Arena(image, address, tuple(windows), views, in_image, regions, tuple(fences))
+
+
+def poisoned(fmt: Format, shape: tuple[int, ...]) -> Array:
+    return np.broadcast_to(poison(fmt).reshape(()), shape).copy()
 
 
 def bits_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:

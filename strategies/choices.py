@@ -18,8 +18,9 @@ _MOST_CHOICES = 100
 def one_of(values: Iterable[T]) -> st.SearchStrategy[T]:
     """One of the values, shrinking towards the first."""
     values = list(values)
-    assert len(values) <= _MOST_CHOICES
-    return st.sampled_from(values)
+    if len(values) <= _MOST_CHOICES:
+        return st.sampled_from(values)
+    return seeds().map(lambda number: values[number % len(values)])
 
 
 def weighted(weights: Mapping[T, int]) -> st.SearchStrategy[T]:

@@ -1,14 +1,15 @@
 """Shapes: mostly tiny, often on either side of a tile's edge, and a steady share long and thin or large."""
 
-from collections.abc import Mapping
 from functools import cache
+from itertools import combinations
 
 from hypothesis import strategies as st
 
 from strategies.choices import one_of, weighted
-from strategies.space import Sizes, work
+from strategies.space import Space
 
-_MOST_WORK = 1 << 22
+_MOST_COST = 1 << 22
+_ALL = 100
 
 _TINY = weighted({1: 12, 2: 12, 3: 10, 4: 6, 5: 5, 6: 2, 7: 3, 8: 3, 9: 2, 0: 2})
 _THIN = weighted({1: 3, 2: 3, 3: 1})
@@ -33,12 +34,12 @@ _KINDS = {
     "tiny": (0, _TINY, _TINY),
     "one past a tile": (1, _MEDIUM, _TINY),
     "two past a tile": (2, near_tiles((8, 16, 32, 32, 64, 128), (1, 1, 2)), _TINY),
-    "all past a tile": (3, _SMALL, _THIN),
-    "square": (3, _SMALL, _THIN),
+    "all past a tile": (_ALL, _SMALL, _THIN),
+    "square": (_ALL, _SMALL, _THIN),
     "long": (1, near_tiles((512, 1024, 1024, 2048, 4096, 8192), (1, 1, 1, 2, 3)), _TINY),
     "long and wide": (1, near_tiles((256, 512, 1024, 4096), (1, 1, 2)), near_tiles((4, 8, 16, 32), (1,))),
-    "very long": (1, near_tiles((16384, 32768, 65536, 65536), (1, 1, 1, 2)), one_of([1, 1, 2])),
-    "large": (3, near_tiles((64, 128, 128, 256), (1,)), _THIN),
+    "very long": (1, near_tiles((16384, 32768, 65536, 65536), (1, 1, 1, 2)), one_of([1, 1, 2, 3, 5])),
+    "large": (_ALL, near_tiles((64, 128, 128, 256), (1,)), _THIN),
     "longest": (1, near_tiles((1 << 18, 1 << 20), (1,)), one_of([1, 1, 1, 2])),
 }
 _COMMON = weighted(
@@ -48,34 +49,38 @@ _COSTLY = weighted({"long and wide": 8, "very long": 7, "large": 8, "longest": 1
 
 
 @st.composite
-def shapes(draw: st.DrawFn, dims: Mapping[str, Sizes], reduction: str) -> dict[str, int]:
-    """A size for each dimension, within its limits."""
+def shapes(draw: st.DrawFn, space: Space) -> dict[str, int]:
+    """A size for each dimension, within its limits. Any number of the optional ones may be there."""
     kind = draw(_COMMON) or draw(_COSTLY)
     count, chosen, others = _KINDS[kind]
-    names = [name for name in dims if name != "batch"]
+    optional, batches = space.signature.optional_dims, space.signature.batch_dims
+    dims = space.fit(dict.fromkeys(optional[: draw(one_of(range(len(optional) + 1))) if optional else 0], 1))
+    names = [name for name in dims if name not in batches]
     if count >= len(names):
         standing_out = names
     elif count == 2:
-        standing_out = [name for name in names if name != names[0]]
-        standing_out = draw(one_of([standing_out, names[:2], names[::2]]))
+        standing_out = list(draw(one_of(combinations(names, 2))))
     else:
-        standing_out = [draw(one_of([reduction, *dims]))] if count else []
+        standing_out = [draw(one_of([*space.long_dims(dims), *dims]))] if count else []
 
     sizes = {name: draw(chosen if name in standing_out else others) for name in dims}
     if kind == "square":
         sizes |= dict.fromkeys(names, sizes[names[0]])
-    if kind == "large" and len(names) == 2:
+    if kind == "large" and len(names) <= 2:
         sizes |= {name: sizes[name] + 256 * draw(one_of([0, 0, 1, 1, 3])) for name in names}
-    if "batch" in dims and "batch" not in standing_out:
-        sizes["batch"] = min(sizes["batch"], 9 if kind == "tiny" else 3 if work(sizes) < _MOST_WORK >> 6 else 2)
+    most = 9 if kind == "tiny" else 3 if space.cost(sizes) < _MOST_COST >> 6 else 2
+    sizes |= {name: min(sizes[name], most) for name in dims if name in batches and name not in standing_out}
     # Where sizes come in multiples, tiny means a few multiples.
-    fitted = {name: dims[name].fit(size * dims[name].multiple if size < 4 else size) for name, size in sizes.items()}
-    return affordable(fitted, dims)
+    multiples = {name: size * space.dims[name].multiple if size < 4 else size for name, size in sizes.items()}
+    return affordable(space.fit(multiples), space)
 
 
-def affordable(sizes: dict[str, int], dims: Mapping[str, Sizes]) -> dict[str, int]:
-    """Halve the largest dimensions, as far as their limits allow, until the case is worth its time."""
-    for name in sorted(sizes, key=sizes.__getitem__, reverse=True):
-        while work(sizes) > _MOST_WORK and (half := dims[name].fit(sizes[name] // 2 + 1)) < sizes[name]:
-            sizes = sizes | {name: half}
+def affordable(sizes: dict[str, int], space: Space) -> dict[str, int]:
+    """Halve the largest dimension, as far as the limits allow, until the case is worth its time."""
+    while space.cost(sizes) > _MOST_COST:
+        halves = {name: half for name, size in sizes.items() if (half := space.dims[name].fit(size // 2 + 1)) < size}
+        if not halves:
+            break
+        name = max(halves, key=halves.__getitem__)
+        sizes = sizes | {name: halves[name]}
     return sizes

@@ -8,31 +8,35 @@ from hypothesis import strategies as st
 from strategies.choices import chance, one_of, seeds, weighted
 from strategies.dimensions import shapes
 from strategies.fills import WEIGHTS
-from strategies.layouts import Freedom, Layout
+from strategies.layouts import FENCES, Freedom, Layout
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
 from strategies.sparsity import PATTERNS
 from strategies.specials import SCALARS, SPECIALS
 
-_ALPHAS = weighted(dict.fromkeys(SCALARS, 1) | {"one": 12, "zero": 2, "power of two": 3, "full mantissa": 3, "tiny": 2})
-_BETAS = weighted({"zero": 0} | dict.fromkeys(SCALARS, 1) | {"zero": 8, "one": 5, "minus one": 2, "full mantissa": 3})
+_FACTORS = weighted(
+    dict.fromkeys(SCALARS, 1) | {"one": 12, "zero": 2, "power of two": 3, "full mantissa": 3, "tiny": 2}
+)
+_ADDENDS = weighted({"zero": 0} | dict.fromkeys(SCALARS, 1) | {"zero": 8, "one": 5, "minus one": 2, "full mantissa": 3})
 _SCALES = weighted({"unit": 2 * len(SCALES)} | dict.fromkeys(SCALES, 1))
 _PATTERNS = weighted(dict.fromkeys(PATTERNS, 1) | {"random": 3, "dense": 3})
+_RARITY = {"order": 1, "broadcast": 5, "reversed": 5, "conjugated": 5} | dict.fromkeys(FENCES, 7)
 _MOST_FAR_LINES = 300
 
 
 def fill_weights(space: Space) -> dict[str, int]:
     if space.fills:
         return dict.fromkeys(space.fills, 1)
-    logits = any(slot.role == "logits" for slot in space.slots.values())
-    return {name: weight for name, weight in WEIGHTS[logits].items() if weight}
+    roles = {space.slots[name].tensor.role for name in space.filled}
+    weights = {name: max(by_role.get(role, 0) for role in roles) for name, by_role in WEIGHTS.items()}
+    return {name: weight for name, weight in weights.items() if weight}
 
 
 def layouts(freedom: Freedom) -> st.SearchStrategy[Layout]:
     """Any layout that the freedom allows. Each respect varies a third of the time, and the rarer ones less."""
     respects = []
     for name, values in freedom.choices:
-        plain_for_each = 5 if name in ("broadcast", "reversed", "conjugated") else 1 if name == "order" else 2
+        plain_for_each = _RARITY.get(name, 2)
         respects.append(one_of([{}] * (plain_for_each * len(values)) + [{name: value} for value in values]))
     return st.tuples(*respects).map(lambda drawn: freedom.vary({k: v for each in drawn for k, v in each.items()}))
 
@@ -44,38 +48,34 @@ def planted_values(operands: list[str]) -> st.SearchStrategy[Planted]:
 
 def recipes(space: Space) -> st.SearchStrategy[Recipe]:
     """Recipes within the space. Most have no NaN, since one NaN hides everything else in its row."""
-    filled = [name for name, slot in space.slots.items() if slot.role not in ("scale", "output")]
-    addends = [name for name in filled if space.slots[name].role == "addend"]
-    factors = [name for name in filled if name not in addends]
-    sizes = st.sampled_from(space.shapes) if space.shapes else shapes(space.dims, space.reduction)
+    filled = list(space.filled)
+    sizes = st.sampled_from(space.shapes) if space.shapes else shapes(space)
     fills, plantings, seed = weighted(fill_weights(space)), planted_values(filled), seeds()
     free = {name: layouts(slot.freedom) for name, slot in space.slots.items() if slot.freedom.choices}
     varied = one_of([(), (), *([name] for name in free), *[list(free)] * (1 + len(free))])
     counts = weighted({0: 16, 1: 3, 2: 1, 3: 1})
-    options = {name: one_of(values) for name, values in space.options.items()}
+    choices = {name: one_of(param.choices) for name, param in space.choices.items()}
     ignored = weighted({"": 2, "nan": 2, "inf": 1})
 
     @st.composite
     def build(draw: st.DrawFn) -> Recipe:
         chosen: dict[str, Any] = {"dims": draw(sizes), "fill": draw(fills), "seed": draw(seed)}
         others = {draw(one_of(filled)): draw(fills)} if len(filled) > 1 and draw(chance(15)) else {}
-        if "alpha" in space.scalars:
-            chosen["alpha"] = draw(_ALPHAS)
-        if "beta" in space.scalars:
-            chosen["beta"] = draw(_BETAS)
+        scalars = {name: draw(_FACTORS if param.plain else _ADDENDS) for name, param in space.scalars.items()}
         if not space.fills:
             planted = tuple(draw(plantings) for _ in range(draw(counts)))
             chosen |= {"scale": draw(_SCALES), "planted": planted}
             # An operand that a zero scalar must ignore is often NaN or Inf throughout.
-            unused = addends * (chosen.get("beta") == "zero") + factors * (chosen.get("alpha") == "zero")
+            unused = [x for name, kind in scalars.items() if kind == "zero" for x in space.scalars[name].tensors]
             others |= {name: poison for name in unused if (poison := draw(ignored))}
-        if space.sparse:
+        if space.signature.sparse:
             chosen["pattern"] = draw(_PATTERNS)
         return Recipe(
             other_fills=others,
             positive=space.positive or (not space.fills and draw(chance(12))),
             layouts=_one_far({name: draw(free[name]) for name in draw(varied)}, chosen["dims"]),
-            options={name: draw(values) for name, values in options.items()},
+            scalars=scalars,
+            choices={name: draw(values) for name, values in choices.items()},
             **chosen,
         )
 

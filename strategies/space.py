@@ -1,16 +1,15 @@
 """What a kernel accepts, and one small point in that space from which a whole case is built."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from oracles.formats import Format
 from strategies.layouts import Freedom, Layout
+from strategies.signature import Param, Signature, Tensor
 from strategies.sparsity import Sparse
-
-Role = Literal["left", "right", "addend", "logits", "scale", "output"]
-"""An "output" is one that the kernel must not read."""
 
 MOST_ELEMENTS = 1 << 26
 """The size limit of one operand of a fuzzed or saved case."""
@@ -29,33 +28,38 @@ class Sizes:
         size = max(size, self.least)
         return min(size + -size % self.multiple, self.most - self.most % self.multiple)
 
+    def before(self, size: int) -> int | None:
+        """The largest legal size below this one that is not zero."""
+        below = size - 1 - (size - 1) % self.multiple
+        return below if below >= max(self.least, 1) else None
+
     def __contains__(self, size: int) -> bool:
         return self.fit(size) == size
 
 
 @dataclass(frozen=True)
 class Slot:
-    """One operand."""
+    """A tensor that the kernel takes, with its format and the layouts that it may have."""
 
-    axes: tuple[str, ...]
-    """Its dimensions. A name that the case lacks stands for a length of one."""
+    tensor: Tensor
     fmt: Format
-    role: Role
     freedom: Freedom
 
 
 @dataclass(frozen=True)
 class Space:
+    """A signature as one audit of one kernel narrows it."""
+
+    signature: Signature
     dims: Mapping[str, Sizes]
-    reduction: str
+    """Those that are drawn, the optional ones included."""
     slots: Mapping[str, Slot]
+    params: Mapping[str, Param]
+    """The op's, and the ways in which the kernel may be called."""
     out: Format
     accumulator: Format
-    """The format of alpha and beta."""
-    scalars: tuple[str, ...] = ()
-    options: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
-    """Further choices of a call, the plain value first. A repeated value is drawn more often."""
-    sparse: bool = False
+    """The format of the scalars."""
+    cost: Callable[[Mapping[str, int]], int]
     fills: tuple[str, ...] = ()
     """If given, only these fills are used, with no scaling and no planted values."""
     positive: bool = False
@@ -64,8 +68,42 @@ class Space:
     matrix: Sparse | None = None
     """If given, the sparse operand."""
 
+    @cached_property
+    def scalars(self) -> dict[str, Param]:
+        return {name: param for name, param in self.params.items() if param.kind == "scalar"}
+
+    @cached_property
+    def choices(self) -> dict[str, Param]:
+        return {name: param for name, param in self.params.items() if param.kind != "scalar"}
+
+    @cached_property
+    def filled(self) -> tuple[str, ...]:
+        """The tensors whose values come from a fill."""
+        tensors = {name: slot.tensor for name, slot in self.slots.items()}
+        return tuple(name for name, x in tensors.items() if x.numeric and x.use != "out" and x.role != "scale")
+
+    @cached_property
+    def usual_dims(self) -> tuple[str, ...]:
+        """All but the optional batch dimensions."""
+        declared = self.signature.dims
+        return tuple(name for name in self.dims if not (declared[name].optional and declared[name].role == "batch"))
+
+    def long_dims(self, dims: Mapping[str, int] | None = None, params: Mapping[str, Any] = {}) -> tuple[str, ...]:
+        """The dimensions along which errors build up: those that are reduced, or else the last."""
+        names = self.usual_dims if dims is None else tuple(dims)
+        return (
+            self.signature.reduced(names, params) or tuple(x for x in names if x not in self.signature.batch_dims)[-1:]
+        )
+
+    def sizes_of(self, dim: str) -> Sizes:
+        """A derived dimension may have any size."""
+        return self.dims.get(dim, Sizes())
+
     def fit(self, dims: Mapping[str, int]) -> dict[str, int]:
-        return {name: sizes.fit(dims.get(name, 1)) for name, sizes in self.dims.items()}
+        """The nearest legal sizes, with 1 for any that is left out. Optional ones go as far as the last one named."""
+        optional = self.signature.optional_dims
+        absent = optional[max((at + 1 for at, name in enumerate(optional) if name in dims), default=0) :]
+        return {name: sizes.fit(dims.get(name, 1)) for name, sizes in self.dims.items() if name not in absent}
 
 
 @dataclass(frozen=True)
@@ -91,12 +129,13 @@ class Recipe:
     planted: tuple[Planted, ...] = ()
     layouts: Mapping[str, Layout] = field(default_factory=dict)
     """Operands that are not plain."""
-    alpha: str = "one"
-    beta: str = "zero"
-    pattern: str = "random"
-    options: Mapping[str, Any] = field(default_factory=dict)
+    scalars: Mapping[str, str] = field(default_factory=dict)
+    """The class of each scalar that is not plain."""
+    choices: Mapping[str, Any] = field(default_factory=dict)
+    """The value of each other parameter that is not plain."""
+    pattern: str = "dense"
 
 
-def work(dims: Mapping[str, int]) -> int:
+def product_of(dims: Mapping[str, int]) -> int:
     """The product of the dimensions, counting zero as one."""
     return math.prod(max(size, 1) for size in dims.values())

@@ -1,4 +1,4 @@
-"""Special values to plant, and the classes of alpha and beta."""
+"""Special values to plant, and the classes of scalars such as alpha and beta."""
 
 import math
 from collections.abc import Callable
@@ -43,7 +43,7 @@ EXTREME_SCALARS = ("tiny", "huge", "near underflow", "near overflow")
 
 
 def scalar(kind: str, fmt: Format, rng: Generator) -> complex:
-    """An alpha or beta of this class that the format holds."""
+    """A scalar of this class that the format holds."""
     value = SCALARS[kind](fmt, rng)
     if fmt.integer:
         return int(math.copysign(math.ceil(abs(value)), value))
@@ -57,11 +57,17 @@ def scalar(kind: str, fmt: Format, rng: Generator) -> complex:
     return [complex(value, other), complex(value, other), complex(0, value), complex(1, value), value][rng.integers(5)]
 
 
+def plain_scalars(plain: float, fmt: Format) -> list[complex]:
+    """Scalars that are easy to read and that the format holds, the plainest first."""
+    values = dict.fromkeys([plain, 1.0, 2.0, -1.0, 0.5, 3.0, 1j, 0.0])
+    return [value for value in values if (fmt.part or not value.imag) and not (fmt.integer and value.real % 1)]
+
+
 def scramble_nans(stored: Array, fmt: Format, rng: Generator) -> None:
     """Give each NaN a random sign and payload, where the format has more than one. Many become signalling."""
     if not fmt.has_inf:
         return
-    bits = stored.view(f"u{fmt.real.dtype.itemsize}").reshape(-1)
+    bits = stored.reshape(-1).view(f"u{fmt.real.dtype.itemsize}")
     infinity = int(np.array(np.inf, fmt.real.dtype).view(bits.dtype))
     sign = 1 << (fmt.real.bits - 1)
     nans = np.flatnonzero((bits & (sign - 1)) > infinity)

@@ -1,8 +1,9 @@
 """The fixed sweep of boundaries that every audit begins with. It is the same for every seed."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import chain, cycle, permutations, product, zip_longest
+from itertools import cycle, permutations, product
+from typing import Any
 
 from strategies.dimensions import affordable
 from strategies.recipes import fill_weights
@@ -11,68 +12,94 @@ from strategies.space import Planted, Recipe, Space
 from strategies.sparsity import PATTERNS
 from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
-_EDGES = (33, 17, 65, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
-_SMALL = {"m": 3, "n": 4, "k": 5, "batch": 2}
+_EDGES = (65, 33, 17, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
+_GOLDEN = (5**0.5 - 1) / 2
+_SEEDS_A_CLASS = 1200
+_HIGH_RANK_SIZES = ((2, 3), (1, 1, 3), (3, 1), (8, 8, 8, 2, 2, 1, 3), (1, 2, 1, 3), (4, 1, 2, 3, 1, 2))
+"""From the last axis outwards, over and over. Compilers merge and drop axes of 1, and do not always do it right."""
 
 
 def sweep(space: Space) -> list[Recipe]:
-    """Recipes that each try one thing. The kinds take turns, so that even a short run sees all of them."""
-    kinds = [kind(space) for kind in (_fills, _edges, _layouts, _scalars, _specials, _choices, _paths)]
-    cheap = (recipe for turn in zip_longest(*kinds) for recipe in turn if recipe)
-    later = (recipe for kind in (_layout_pairs, _ranges, _corners, _costly) for recipe in kind(space))
-    everything = chain([Recipe({}), Recipe(_SMALL)], cheap, later)
-    names, shapes = cycle(space.fills), cycle(space.shapes)
+    """Recipes that each try one thing. Any prefix holds every class of them in proportion, and a spread of each."""
+    placed = []
+    for number, kind in enumerate(_CLASSES):
+        members = sorted(enumerate(kind(space)), key=lambda pair: pair[0] * _GOLDEN % 1)
+        for turn, (index, recipe) in enumerate(members):
+            placed.append((turn / len(members), replace(recipe, seed=number * _SEEDS_A_CLASS + index)))
+    ordered = [recipe for _, recipe in sorted(placed, key=lambda pair: pair[0])]
+    fills, shapes = cycle(space.fills), cycle(space.shapes)
     recipes = []
-    for seed, recipe in enumerate(everything):
-        dims = next(shapes) if space.shapes else affordable(space.fit(recipe.dims), space.dims)
-        recipe = replace(recipe, dims=dims, seed=seed, positive=recipe.positive or space.positive)
+    for recipe in (Recipe(_sized(space, 1)), Recipe(small(space), seed=1), *ordered):
+        dims = next(shapes) if space.shapes else affordable(space.fit(recipe.dims), space)
+        recipe = replace(recipe, dims=dims, positive=space.positive)
         if space.fills:
-            recipe = replace(
-                recipe, fill=next(names), other_fills={}, scale="unit", planted=(), positive=space.positive
-            )
+            recipe = replace(recipe, fill=next(fills), other_fills={}, scale="unit", planted=())
         recipes.append(recipe)
     return recipes
 
 
-def _named(space: Space, *roles: str) -> list[str]:
-    return [name for name, slot in space.slots.items() if slot.role in roles]
+def small(space: Space, length: int | None = None) -> dict[str, int]:
+    """A small shape whose sizes differ, so that no mix-up of axes hides. `length` is for the first long dimension."""
+    batches, others = cycle([2, 3]), cycle([3, 4, 5, 2, 6])
+    dims = {name: next(batches if name in space.signature.batch_dims else others) for name in space.usual_dims}
+    return dims if length is None else dims | dict.fromkeys(space.long_dims()[:1], length)
+
+
+def _sized(space: Space, size: int, spread: int = 0) -> dict[str, int]:
+    """Each dimension at this size or, with `spread`, that much past the one before. Batches stay at 2 or less."""
+    batches = space.signature.batch_dims
+    return {name: min(size, 2) if name in batches else size + spread * at for at, name in enumerate(space.usual_dims)}
+
+
+def _lengthened(space: Space, length: int, dims: dict[str, int] | None = None) -> list[dict[str, int]]:
+    """A shape with each long dimension in turn at this length."""
+    dims = small(space) if dims is None else dims
+    return [dims | {name: length} for name in space.long_dims()] or [dims]
+
+
+def _scalars(space: Space, *, factors: str = "one", addends: str = "zero") -> dict[str, str]:
+    """One class for the scalars whose plain value is 1, and one for those whose plain value, 0, leaves a term out."""
+    return {name: factors if param.plain else addends for name, param in space.scalars.items()}
 
 
 def _fills(space: Space) -> Iterator[Recipe]:
     weights = fill_weights(space)
     for length, least_weight in ((3, 1), (40, 1), (2051, 3)):
-        for name in (name for name, weight in weights.items() if weight >= least_weight):
-            yield Recipe(_SMALL | {space.reduction: length}, name, pattern="dense")
+        for dims, name in product(_lengthened(space, length), weights):
+            if weights[name] >= least_weight:
+                yield Recipe(dims, name)
 
 
 def _paths(space: Space) -> Iterator[Recipe]:
     """Kernels hand a single row, column or output to other routines, and full tiles to quicker and looser ones."""
-    free = [dim for dim in space.dims if dim not in (space.reduction, "batch")]
-    thin = [_SMALL | {space.reduction: 9} | dict.fromkeys(ones, 1) for ones in dict.fromkeys([tuple(free), *zip(free)])]
-    tiles = dict.fromkeys(space.dims, 32) | {"batch": 2}
+    free = [dim for dim in space.usual_dims if dim not in (*space.long_dims(), *space.signature.batch_dims)]
+    thin = [small(space, 9) | dict.fromkeys(ones, 1) for ones in dict.fromkeys([tuple(free), *zip(free)])]
     for name, weight in sorted(fill_weights(space).items(), key=lambda pair: -pair[1]):
-        shapes = [*thin * (weight >= 5), *[tiles] * (weight >= 3)]
-        yield from (Recipe(dims, name, pattern="dense") for dims in shapes)
+        yield from (Recipe(dims, name) for dims in [*thin * (weight >= 5), *[_sized(space, 32)] * (weight >= 3)])
+
+
+def _least_sizes(space: Space) -> Iterator[Recipe]:
+    for name, addends, size in product(space.usual_dims, ("zero", "power of two"), (0, 1)):
+        yield Recipe(small(space) | {name: size}, scalars=_scalars(space, addends=addends), pattern="random")
 
 
 def _edges(space: Space) -> Iterator[Recipe]:
-    for name, beta in product(space.dims, ("zero", "power of two")):
-        yield Recipe(_SMALL | {name: 0}, beta=beta)
-        yield Recipe(_SMALL | {name: 1}, beta=beta)
     for size in _EDGES:
-        for name in space.dims:
-            yield Recipe(
-                dict.fromkeys(space.dims, 2) | {name: size}, beta="one" if size % 3 else "zero", pattern="dense"
-            )
         if size <= 65:
-            yield Recipe(dict.fromkeys(space.dims, size) | {"batch": 2}, alpha="power of two", beta="minus one")
+            scalars = _scalars(space, factors="power of two", addends="minus one")
+            yield Recipe(_sized(space, size), scalars=scalars, pattern="random")
+        for name in space.usual_dims:
+            yield Recipe(
+                _sized(space, 2) | {name: size}, scalars=_scalars(space, addends="one" if size % 3 else "zero")
+            )
 
 
 def _layouts(space: Space) -> Iterator[Recipe]:
-    for dims in (_SMALL, {"m": 35, "n": 37, "k": 34, "batch": 2}):
-        for name, slot in space.slots.items():
-            for layout in slot.freedom.variants():
-                yield Recipe(_SMALL | {"m": 5, "batch": 4} if layout.far else dims, layouts={name: layout}, beta="one")
+    scalars, batches = _scalars(space, addends="one"), dict.fromkeys(space.signature.batch_dims[:2], 2)
+    for dims, (name, slot) in product((small(space), _sized(space, 34, spread=1)), space.slots.items()):
+        for layout in slot.freedom.variants():
+            sizes = dict.fromkeys(space.usual_dims, 5) if layout.far else batches | dims
+            yield Recipe(sizes, layouts={name: layout}, scalars=scalars, pattern="random")
 
 
 def _layout_pairs(space: Space) -> Iterator[Recipe]:
@@ -80,68 +107,134 @@ def _layout_pairs(space: Space) -> Iterator[Recipe]:
     pairs = {name: list(slot.freedom.pairs()) for name, slot in space.slots.items()}
     for turn in range(max(map(len, pairs.values()))):
         layouts = {name: each[turn % len(each)] for name, each in pairs.items() if each}
-        yield Recipe(_SMALL, layouts=layouts, beta="one" if turn % 2 else "zero", pattern="dense")
+        yield Recipe(small(space), layouts=layouts, scalars=_scalars(space, addends="one" if turn % 2 else "zero"))
 
 
-def _scalars(space: Space) -> Iterator[Recipe]:
-    alphas, betas = (
-        ("one", "zero", "minus one", "small integer")[: 4 if x in space.scalars else 1] for x in ("alpha", "beta")
-    )
-    for alpha, beta in product(alphas, betas if "beta" in space.scalars else ["zero"]):
-        recipe = Recipe(_SMALL, alpha=alpha, beta=beta)
-        yield recipe
-        ignored = _named(space, *["addend"] * (beta == "zero"), *["left", "right"] * (alpha == "zero"))
-        if ignored:
-            yield replace(recipe, other_fills=dict.fromkeys(ignored, "nan"))
+def _fences(space: Space) -> Iterator[Recipe]:
+    """Every operand against an unreadable page, at sizes that leave a vector loop each kind of remainder."""
+    shapes = [small(space), *(_sized(space, size, spread) for size in (1, 2, 7, 17) for spread in (0, 1))]
+    shapes += [*_lengthened(space, 3, _sized(space, 2)), _sized(space, 64)]
+    for side in range(2):
+        fenced = {name: list(slot.freedom.variants(fenced=True)) for name, slot in space.slots.items()}
+        if layouts := {name: each[side] for name, each in fenced.items() if each}:
+            for turn, dims in enumerate(shapes[:: 1 + 2 * side]):
+                yield Recipe(dims, layouts=layouts, scalars=_scalars(space, addends="zero" if turn % 2 else "one"))
+
+
+def _scalar_classes(space: Space) -> Iterator[Recipe]:
+    factors = ("one", "zero", "minus one", "small integer")
+    pairs = [_scalars(space, factors=first, addends=second) for first, second in product(factors, repeat=2)]
+    for scalars in (each for at, each in enumerate(pairs) if each and each not in pairs[:at]):
+        yield (recipe := Recipe(small(space), scalars=scalars, pattern="random"))
+        if unread := [x for name, kind in scalars.items() if kind == "zero" for x in space.scalars[name].tensors]:
+            yield replace(recipe, other_fills=dict.fromkeys(unread, "nan"))
     for name, kind in product(space.scalars, [*SCALARS, *EXTREME_SCALARS]):
-        yield replace(Recipe(_SMALL | {space.reduction: 2}, "full_mantissa"), **{name: kind})  # type: ignore[arg-type]
+        yield Recipe(small(space, 2), "full_mantissa", scalars={name: kind})
 
 
 def _specials(space: Space) -> Iterator[Recipe]:
-    places = cycle(["last", "first", "tail"])
-    for value, name in product(SPECIALS, _named(space, "left", "right", "addend", "logits")):
-        recipe = Recipe(_SMALL, beta="one", pattern="dense")
-        yield replace(recipe, planted=(Planted(name, value, next(places)),))  # type: ignore[arg-type]
-        if value in ("nan", "inf"):
-            facing = replace(recipe, planted=(Planted(name, value, facing_zero=True),))
-            # Libraries hand an operand of size one to some other routine, which may treat a zero differently.
-            ones = [{}, *({dim: 1, space.reduction: 1} for dim in space.dims), dict.fromkeys(space.dims, 1)]
-            yield from (replace(facing, dims=_SMALL | each) for each in ones[: None if value == "nan" else 1])
+    places: Iterator[Any] = cycle(["last", "first", "tail"])
+    recipe = Recipe(small(space), scalars=_scalars(space, addends="one"))
+    # Libraries hand an operand of size one to some other routine, which may treat a zero differently.
+    thin = [small(space), *(small(space, 1) | {dim: 1} for dim in space.usual_dims), _sized(space, 1)]
+    for value, name in product(SPECIALS, space.filled):
+        yield replace(recipe, planted=(Planted(name, value, next(places)),))
+        for dims in thin if value == "nan" else thin[:1] if value == "inf" else ():
+            yield replace(recipe, dims=dims, planted=(Planted(name, value, facing_zero=True),))
 
 
 def _choices(space: Space) -> Iterator[Recipe]:
-    for name, values in space.options.items():
-        for value in list(dict.fromkeys(values))[1:]:
-            yield Recipe(_SMALL, options={name: value}, alpha="power of two", beta="minus one", pattern="dense")
-    for pattern, size in product(PATTERNS if space.sparse else (), (5, 40)):
-        yield Recipe({"m": 3, "n": size, "k": size}, pattern=pattern, beta="power of two")
+    scalars = _scalars(space, factors="power of two", addends="minus one")
+    for name, param in space.choices.items():
+        for value in list(dict.fromkeys(param.choices))[1:]:
+            yield Recipe(small(space), choices={name: value}, scalars=scalars)
+    if sparse := space.signature.sparse:
+        for pattern, size in product(PATTERNS, (5, 40)):
+            dims = small(space) | dict.fromkeys(sparse[1:], size)
+            yield Recipe(dims, pattern=pattern, scalars=_scalars(space, addends="power of two"))
+
+
+def _ranks(space: Space) -> Iterator[Recipe]:
+    """Each rank and, where a parameter picks an axis, each axis: among axes of 1, and among larger ones."""
+    signature, axis = space.signature, space.signature.axis_param
+    optional, patterns = signature.optional_dims, cycle(_HIGH_RANK_SIZES)
+    for count in range(len(optional) + 1) if optional or axis else ():
+        dims = space.fit(dict.fromkeys(optional[:count], 1))
+        tensor = signature.params[axis].tensors[0] if axis else signature.inputs[0]
+        names = [name for name in signature.axes(tensor, dims)[::-1] if name in dims]
+        for sizes in _HIGH_RANK_SIZES:
+            shape = dims | dict(zip(names, cycle(sizes)))
+            if axis and len(sizes) == len(names):
+                yield from (Recipe(shape, choices={axis: at}) for at in range(len(names)))
+            else:
+                yield Recipe(shape)
+        if not axis:
+            continue
+        for at, name in enumerate(names):
+            yield Recipe(dims | {name: 3}, choices={axis: len(names) - 1 - at})
+            yield Recipe(dims | dict(zip(names, cycle(next(patterns)))) | {name: 5}, choices={axis: -1 - at})
 
 
 def _ranges(space: Space) -> Iterator[Recipe]:
     for fill, scale in product(("signed_int", "full_mantissa"), SCALES):
-        yield Recipe(_SMALL | {space.reduction: 3}, fill, scale=scale)
+        yield Recipe(small(space, 3), fill, scale=scale)
 
 
 def _corners(space: Space) -> Iterator[Recipe]:
     """Two rare things at once, which the random search would be slow to bring together."""
     variants = {name: list(slot.freedom.variants()) for name, slot in space.slots.items()}
-    for dim, turn in product(space.dims, range(max(map(len, variants.values())))):
+    for dim, turn in product(space.usual_dims, range(max(map(len, variants.values())))):
         layouts = {name: each[turn] for name, each in variants.items() if turn < len(each) and not each[turn].far}
-        yield Recipe(_SMALL | {dim: 1}, layouts=layouts, pattern="dense")
-    for name, other in permutations(_named(space, "left", "right")) if _named(space, "left") else ():
-        dims, nan = _SMALL | {space.reduction: 65}, Planted(name, "nan", "first")
-        yield Recipe(dims, other_fills={other: "zero"}, planted=(nan,), pattern="dense")
-    for name in _named(space, "logits"):
-        yield from [Recipe(_SMALL | {"m": 100}, "shifted_rows")] * 3
-        yield Recipe({space.reduction: 70_001}, planted=(Planted(name, "half-max"),))
+        yield Recipe(small(space) | {dim: 1}, layouts=layouts)
+    for name, other in permutations(space.signature.inputs, 2):
+        yield Recipe(small(space, 65), other_fills={other: "zero"}, planted=(Planted(name, "nan", "first"),))
+    if "shifted_rows" in fill_weights(space):
+        yield from [Recipe(small(space) | _many_lines(space), "shifted_rows")] * 3
+        yield Recipe(_lengthened(space, 70_001, {})[0], planted=(Planted(space.filled[0], "half-max"),))
+
+
+def _many_lines(space: Space) -> dict[str, int]:
+    return dict.fromkeys([dim for dim in space.usual_dims if dim not in space.long_dims()][:1], 100)
 
 
 def _costly(space: Space) -> Iterator[Recipe]:
-    side = 129 if "k" in space.dims else 1025
-    for fill in ("ones", "dominant" if _named(space, "logits") else "balanced"):
-        yield Recipe({"m": 2, "n": 2} | {space.reduction: 70_001}, fill, pattern="dense")
-    for name in space.dims:
-        yield Recipe(dict.fromkeys(space.dims, 2) | {"batch": 1, name: 65_537}, pattern="dense")
-    yield Recipe({"m": side, "n": side + 2, "k": side + 4}, pattern="dense")
-    for name in space.dims:
-        yield Recipe({name: (1 << 20) + 1}, pattern="dense")
+    weights, batches = fill_weights(space), dict.fromkeys(space.signature.batch_dims, 1)
+    two, three = ({dim: batches.get(dim, size) for dim in space.usual_dims} for size in (2, 3))
+    for name in dict.fromkeys([*space.long_dims(), *space.usual_dims]):
+        yield Recipe(two | {name: 65_537})
+        yield Recipe(three | {name: 32_769})  # thinner shapes often take a path of their own
+        yield Recipe({name: (1 << 20) + 1})
+    for fill, dims in product(("ones", "dominant", "balanced"), _lengthened(space, 70_001, two)):
+        if fill in weights:
+            yield Recipe(dims, fill)
+    side = 1 << -(-20 // max(len(two.keys() - batches), 1))  # more than a million products
+    yield Recipe(_sized(space, side + 1, spread=2) | {dim: 1 for dim in two if dim in batches})
+
+
+def _large_choices(space: Space) -> Iterator[Recipe]:
+    """The other values of each parameter at sizes that start threads, with the operands in either order."""
+    shapes = [_sized(space, 65, spread=2), *(_sized(space, 3) | {name: 200_000} for name in space.usual_dims)]
+    turned = {name: next(slot.freedom.variants(), slot.freedom.plain) for name, slot in space.slots.items()}
+    for name, param in space.choices.items():
+        for value in list(dict.fromkeys(param.choices))[1:3] if param.at_every_size else ():
+            for turn, dims in enumerate(shapes):
+                yield Recipe(dims, choices={name: value}, layouts=turned if turn % 2 else {})
+
+
+_CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
+    _edges,
+    _layouts,
+    _specials,
+    _costly,
+    _fills,
+    _scalar_classes,
+    _least_sizes,
+    _choices,
+    _ranges,
+    _paths,
+    _ranks,
+    _fences,
+    _layout_pairs,
+    _corners,
+    _large_choices,
+)

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
 
-from oracles.arrays import Array, Floats
+from oracles.arrays import Array, Floats, Ints
 from oracles.formats import Format
 from oracles.formats.rounding import encode, join
+from strategies import axes
+from strategies.buffers import poisoned
+from strategies.domains import discrete_values, within_range
 from strategies.fills import FILLS, Grid
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space
@@ -16,81 +20,96 @@ from strategies.sparsity import Sparse
 from strategies.specials import EXTREME_SCALARS, SPECIALS, scramble_nans
 
 
-def operands(
-    recipe: Recipe, space: Space, reduction: str, scalars: Mapping[str, complex], sparse: Sparse | None = None
-) -> dict[str, Array]:
-    """Each operand in its own format. The layouts play no part, so a recipe gives the same values in any of them."""
-    rng = np.random.default_rng(recipe.seed)
-    grids = {name: _grid(slot, recipe, space, reduction, sparse) for name, slot in space.slots.items()}
-    exponents = _exponents(recipe, space, rng) or _making_up_for(scalars, recipe, space)
+def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sparse | None = None) -> dict[str, Array]:
+    """Each operand that is not derived, in its own format. A recipe gives the same values in any layout."""
+    rng, long = np.random.default_rng(recipe.seed), space.long_dims(recipe.dims, params)
+    entries = space.signature.sparse[0] if space.signature.sparse else None
+    numeric = {name: slot for name, slot in space.slots.items() if slot.tensor.numeric and slot.tensor.use != "out"}
+    grids = {name: _grid(name, recipe, space, long, sparse if name == entries else None) for name in numeric}
+    exponents = _exponents(recipe, space, rng) or _making_up_for(params, recipe, space)
     parts = {}
-    for name, slot in space.slots.items():
+    for name, slot in numeric.items():
         values = np.empty((2 if slot.fmt.part else 1, *grids[name].shape))
-        for part in values:
-            part[...] = _filled(recipe.other_fills.get(name, recipe.fill), grids[name], slot, rng)
-        if sparse and sparse.values is not None and slot.role == "right" and recipe.seed % 3 < 2:
+        for part in range(len(values)):
+            values[part] = _filled(recipe.other_fills.get(name, recipe.fill), grids[name], slot, rng)
+        if sparse and name == entries and sparse.values is not None and recipe.seed % 3 < 2:
             values[...] = [sparse.values.real, sparse.values.imag][: len(values)]
-        if sparse and sparse.zeros and slot.role == "right":
+        if sparse and name == entries and sparse.zeros:
             values[:, rng.random(values.shape[1]) < 0.4] = 0.0
-        if slot.role in exponents:
-            values = _moved(values, exponents[slot.role], slot)
+        if name in exponents:
+            values = _moved(values, exponents[name], slot)
         parts[name] = np.abs(values) if recipe.positive else values
     for planted in recipe.planted:
         _plant(planted, parts, grids, space, rng)
 
-    return {name: _stored(parts[name], slot.fmt, rng) for name, slot in space.slots.items()}
+    built = {}
+    for name, slot in space.slots.items():
+        if name in parts:
+            built[name] = _stored(within_range(parts[name], slot.tensor, slot.fmt), slot.fmt, rng)
+        elif slot.tensor.use == "out":
+            built[name] = poisoned(slot.fmt, space.signature.shape(name, recipe.dims))
+        elif slot.tensor.role != "derived":
+            built[name] = discrete_values(slot, space.signature.shape(name, recipe.dims), recipe.dims, rng)
+    return built
 
 
 def _stored(parts: Floats, fmt: Format, rng: Generator) -> Array:
     peak = max(parts.max(initial=0.0), -parts.min(initial=0.0))
     if peak <= fmt.largest and fmt.dtype.kind in "fc" and fmt.dtype.isbuiltin == 1:
-        return join(parts).astype(fmt.dtype)  # NumPy's own casts round once, and are far quicker
-    stored = encode(join(parts), fmt)
+        return np.asarray(join(parts)).astype(fmt.dtype)  # NumPy's own casts round once, and are far quicker
+    stored = np.array(encode(join(parts), fmt))
     if math.isnan(peak):
         scramble_nans(stored, fmt, rng)
     return stored
 
 
-def _grid(slot: Slot, recipe: Recipe, space: Space, reduction: str, sparse: Sparse | None) -> Grid:
-    dims, origin = recipe.dims, np.zeros((), np.int64)
-    shared = (space.out.real, space.accumulator.real, recipe.seed)
-    if sparse and slot.role == "right":
-        return Grid(sparse.rows.shape, "right", sparse.rows, sparse.columns, origin, dims["k"], dims["n"], -2, *shared)
-    shape = tuple(dims.get(axis, 1) for axis in slot.axes)
-    indices = {
-        axis: np.arange(shape[at]).reshape(-1, *[1] * (len(shape) - 1 - at)) for at, axis in enumerate(slot.axes)
-    }
-    batch = indices.pop("batch", origin)
-    (first, i), (second, j) = [*indices.items(), ("", origin)][:2]
-    axis = -2 if first == reduction else -1
-    return Grid(shape, slot.role, i, j, batch, dims.get(first, 1), dims.get(second, 1), axis, *shared)
+def _grid(name: str, recipe: Recipe, space: Space, long: tuple[str, ...], sparse: Sparse | None) -> Grid:
+    """Of the axes that are not batches, the matrix has the one that is summed along and the last of the others."""
+    signature, origin = space.signature, np.zeros((), np.int64)
+    role, shared = signature.tensors[name].role, (space.out.real, space.accumulator.real, recipe.seed)
+    if sparse and signature.sparse:
+        rows, columns = (recipe.dims[dim] for dim in signature.sparse[1:])
+        return Grid(sparse.rows.shape, role, sparse.rows, sparse.columns, origin, rows, columns, -2, *shared)
+    names, shape = signature.axes(name, recipe.dims), signature.shape(name, recipe.dims)
+    summed = [at for at, axis in enumerate(names) if set(axes.names(axis)) & set(long)][:1]
+    others = [at for at, axis in enumerate(names) if at not in summed and axis not in signature.batch_dims]
+    matrix = sorted([*summed, *others[::-1]][:2])
+
+    def indices(*places: int) -> tuple[Ints, int]:
+        """The flat index over these axes, and its count."""
+        sizes = [size if at in places else 1 for at, size in enumerate(shape)]
+        return np.arange(math.prod(sizes)).reshape(sizes), math.prod(sizes)
+
+    (i, rows), (j, columns) = indices(*matrix[:1]), indices(*matrix[1:])
+    batch, _ = indices(*(at for at in range(len(shape)) if at not in matrix))
+    first = matrix[:1] == summed or (role == "values" and len(matrix) == 1)
+    return Grid(shape, role, i, j, batch, rows, columns, -2 if first else -1, *shared)
 
 
 def _filled(name: str, grid: Grid, slot: Slot, rng: Generator) -> Floats | float:
-    if not math.prod(grid.shape) or slot.role == "output":
+    if not math.prod(grid.shape):
         return 0.0
-    if slot.role == "scale":  # powers of two keep exact sums exact, and the rest have every bit set
+    if grid.role == "scale":  # powers of two keep exact sums exact, and the rest have every bit set
         return np.ldexp(rng.uniform(1, 2, grid.shape) if rng.integers(2) else 1.0, rng.integers(-4, 3, grid.shape))
     return FILLS[name](grid, slot.fmt.real, rng)
 
 
 def _exponents(recipe: Recipe, space: Space, rng: Generator) -> dict[str, int]:
+    """Where the recipe's scale puts the largest entry of each operand."""
     if recipe.scale == "unit":
         return {}
-    formats = {slot.role: slot.fmt for slot in space.slots.values()}
-    left = formats.get("left") or formats["logits"]
-    ends = Ends(left, formats.get("right", left), space.out, space.accumulator)
-    first, second = SCALES[recipe.scale](ends, rng)
-    return {"left": first, "logits": first, "right": second, "addend": first + second}
+    roles = {name: space.slots[name].tensor.role for name in space.filled}
+    left = space.slots[space.signature.inputs[0]].fmt
+    right = next((space.slots[name].fmt for name, role in roles.items() if role == "right"), left)
+    first, second = SCALES[recipe.scale](Ends(left, right, space.out, space.accumulator), rng)
+    return {name: {"right": second, "addend": first + second}.get(role, first) for name, role in roles.items()}
 
 
-def _making_up_for(scalars: Mapping[str, complex], recipe: Recipe, space: Space) -> dict[str, int]:
-    """A tiny or huge scalar hides one of the two terms, unless its operand makes up for it, which it mostly does."""
-    roles = {"alpha": "left", "beta": "addend"}
-    extreme = [
-        name for name in scalars if getattr(recipe, name) in EXTREME_SCALARS and recipe.seed % 4 and not space.fills
-    ]
-    return {roles[name]: -math.frexp(abs(scalars[name]))[1] for name in extreme}
+def _making_up_for(params: Mapping[str, Any], recipe: Recipe, space: Space) -> dict[str, int]:
+    """A tiny or huge scalar hides one of the terms, unless its operand makes up for it, which it mostly does."""
+    extreme = [name for name, kind in recipe.scalars.items() if kind in EXTREME_SCALARS and name in space.scalars]
+    chosen = extreme if recipe.seed % 4 and not space.fills else []
+    return {x: -math.frexp(abs(params[name]))[1] for name in chosen for x in space.scalars[name].tensors[:1]}
 
 
 def _moved(values: Floats, exponent: int, slot: Slot) -> Floats:
@@ -111,7 +130,7 @@ def _plant(planted: Planted, parts: dict[str, Floats], grids: Mapping[str, Grid]
         "anywhere": rng.integers,
     }
     at = tuple(int(places[planted.place](size)) for size in grid.shape)  # type: ignore[operator]
-    values[rng.integers(len(values))][at] = SPECIALS[planted.value](space.slots[planted.operand].fmt.real)
+    values[(int(rng.integers(len(values))), *at)] = SPECIALS[planted.value](space.slots[planted.operand].fmt.real)
     if planted.facing_zero:
         along = np.broadcast_to(grid.along, grid.shape)[at]
         for name, other in grids.items():

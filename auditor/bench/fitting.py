@@ -12,7 +12,7 @@ import numpy as np
 from auditor.bench.problem import Problem
 from auditor.engine.search.shard import Job
 from auditor.errors import UsageError
-from auditor.model.case import Case
+from auditor.ops.case import Case
 from auditor.targets.machine import gpus
 from auditor.targets.target import Target
 from oracles.formats.rounding import encode
@@ -31,38 +31,54 @@ def dims_for(problem: Problem, target: Target) -> dict[str, int]:
     """Raises UsageError if the target does not take these sizes."""
     if problem.dims["batch"] != 1 and not target.batched:
         raise UsageError(f"{target.name} takes no batch, and batch_count is {problem.dims['batch']}")
-    for dim in target.dims:
-        target.require_size(dim, problem.dims[dim])
-    return {dim: problem.dims[dim] for dim in target.dims}
+    optional = target.op.signature.optional_dims
+    dims = {dim: problem.dims.get(dim, 1) for dim in target.dims}
+    dims = {dim: size for dim, size in dims.items() if size != 1 or dim not in optional or not dim.startswith("batch")}
+    for dim, size in dims.items():
+        target.require_size(dim, size)
+    return dims
 
 
 def case_for(problem: Problem, job: Job, gpu: bool) -> tuple[Case, list[str]]:
     """The case, and notes on where it departs from the problem. Nothing is allocated unless it fits in memory."""
-    target, space, notes = job.target, job.accepted, []
-    layouts = {}
+    target, space, notes = job.target, job.accepted(), []
+    layouts, signature, sizes = {}, job.target.op.signature, _sizes(problem, job.target)
     for name, asked in problem.layouts.items():
         if slot := space.slots.get(name):
-            shape = tuple(problem.dims[axis] for axis in slot.axes)
+            shape = signature.shape(name, sizes)
             layouts[name] = layout = slot.freedom.nearest(asked)
-            if _steps(layout, shape, target.batched) != _steps(asked, shape, target.batched):
+            if _steps(layout, shape) != _steps(asked, shape):
                 notes.append(f"{target.name} does not take the layout of {name}, and gets the nearest that it does")
-    _require_memory(problem, space, layouts, gpu and target.arrays != "numpy")
+    _require_memory(sizes, space, layouts, gpu and target.arrays != "numpy")
     dims = dims_for(problem, target)
     scalars = {name: _scalar(name, problem, job) for name in ("alpha", "beta")}
-    if space.sparse:
+    if signature.sparse:
         space = replace(space, matrix=problem.matrix or _random_pattern(dims["k"], dims["n"]))
     case = target.op.build(Recipe(dims, problem.fill, layouts=layouts), space)
-    scales = {name: np.ones_like(case.operands[name]) for name, slot in space.slots.items() if slot.role == "scale"}
-    return replace(case.with_operands(**scales), alpha=scalars["alpha"], beta=scalars["beta"]), notes
+    scales = {
+        name: np.ones_like(case.operands[name]) for name, slot in space.slots.items() if slot.tensor.role == "scale"
+    }
+    return case.with_operands(**scales).with_params(**{name: scalars[name] for name in space.scalars}), notes
 
 
-def _steps(layout: Layout, shape: tuple[int, ...], batched: bool) -> list[int]:
-    return [stride for size, stride in zip(shape, layout.strides(shape, batched), strict=True) if size > 1]
+def _sizes(problem: Problem, target: Target) -> dict[str, int]:
+    """The problem's sizes as the target's signature has them, with the count of a sparse operand's entries."""
+    signature = target.op.signature
+    sizes = {
+        dim: problem.dims.get(dim, 1)
+        for dim in target.dims
+        if dim in problem.dims or dim not in signature.optional_dims
+    }
+    return sizes | ({"nnz": _stored(sizes["k"], sizes["n"])} if signature.sparse else {})
+
+
+def _steps(layout: Layout, shape: tuple[int, ...]) -> list[int]:
+    return [stride for size, stride in zip(shape, layout.strides(shape), strict=True) if size > 1]
 
 
 def _scalar(name: str, problem: Problem, job: Job) -> complex:
     """The nearest value that the accumulator holds, which is what a client would pass."""
-    value, space = getattr(problem, name), job.accepted
+    value, space = getattr(problem, name), job.accepted()
     if name not in space.scalars and value != (name == "alpha"):
         raise UsageError(f"{job.target.name} takes no {name}, and {name} is {value:g}")
     held = encode(np.array([value]), space.accumulator)[0]
@@ -79,15 +95,14 @@ def _random_pattern(k: int, n: int) -> Sparse:
     return Sparse(rows, columns)
 
 
-def _require_memory(problem: Problem, space: Space, layouts: Mapping[str, Layout], on_gpu: bool) -> None:
-    sizes = dict(problem.dims) | ({"nnz": _stored(problem.dims["k"], problem.dims["n"])} if space.sparse else {})
-    op = problem.op
-    outputs = math.prod(sizes[axis] for axis in ("batch", *op.operands[op.output].axes))
-    arena, numbers = 0 if op.output in space.slots else outputs * space.out.dtype.itemsize, [outputs]
-    for name, slot in space.slots.items():
-        shape = tuple(sizes.get(axis, 1) for axis in slot.axes)
-        strides = layouts.get(name, Layout()).strides(shape, "batch" in slot.axes)
-        arena += max(size * abs(stride) for size, stride in zip(shape, strides, strict=True)) * slot.fmt.dtype.itemsize
+def _require_memory(sizes: Mapping[str, int], space: Space, layouts: Mapping[str, Layout], on_gpu: bool) -> None:
+    arena, numbers = 0, []
+    for name in space.signature.tensors:
+        shape, slot = space.signature.shape(name, sizes), space.slots.get(name)
+        spans = (
+            size * abs(stride) for size, stride in zip(shape, layouts.get(name, Layout()).strides(shape), strict=True)
+        )
+        arena += max(spans, default=1) * (slot.fmt if slot else space.out).dtype.itemsize
         numbers.append(math.prod(shape))
     working = _WORKING_BYTES * max(numbers) * (2 if space.out.part else 1)
     needs = [("the GPU", arena, gpus()[0].memory)] if on_gpu else []

@@ -11,12 +11,12 @@ from auditor.bench.lines import Command
 from auditor.bench.settings import Settings
 from auditor.errors import UsageError
 from auditor.model.matrix_market import read_matrix
-from auditor.ops import OPS
+from auditor.ops.library import OPS
 from auditor.ops.op import Op
 from oracles.contract import default_accumulator
 from oracles.formats import Format
 from strategies.fills import FILLS
-from strategies.layouts import Layout
+from strategies.layouts import COLUMN_MAJOR, Layout
 from strategies.sparsity import Sparse
 
 _FUNCTION = re.compile(r"(gemm|gemv)(_batched|_strided_batched)?(_ex)?|(gemmi|softmax)|matmul")
@@ -71,7 +71,7 @@ def _gemmi(settings: Settings) -> dict[str, Any]:
         if not settings.text("file").lower().endswith((".mtx", ".mtx.gz")):
             raise settings.refusal("file", "only Matrix Market files (.mtx) are read")
         matrix, (k, n) = read_matrix(Path(settings.text("file")))
-    layouts = dict.fromkeys("ac", Layout(order="column"))
+    layouts = dict.fromkeys("ac", Layout(order=COLUMN_MAJOR))
     return {"dims": {"m": settings.integer("m"), "n": n, "k": k}, "layouts": layouts, "matrix": matrix}
 
 
@@ -103,11 +103,11 @@ def problem_of(command: Command) -> Problem:
         settings.note("the batch is packed in one buffer, not reached through pointers")
     elif form:
         for name, layout in fields["layouts"].items():
-            shape = tuple(fields["dims"][axis] for axis in ("batch", *op.operands[name].axes))
-            fields["layouts"][name] = storage.strided(settings, name, layout, shape, name == op.output)
+            shape = tuple(fields["dims"][axis] for axis in ("batch", *op.signature.tensors[name].axes[1:]))
+            fields["layouts"][name] = storage.strided(settings, name, layout, shape, name in op.signature.outputs)
 
     formats = _formats(settings, op)
-    if "alpha" in op.optional:
+    if "alpha" in op.signature.params:
         fields |= {name: _scalar(settings, name, formats["out"]) for name in ("alpha", "beta")}
         if settings.format("c_type", formats["out"]) != formats["out"] and fields["beta"]:
             raise settings.refusal("c_type", "c is read, and here it must have the result's format")
@@ -126,10 +126,10 @@ def _formats(settings: Settings, op: Op) -> dict[str, Format]:
     usual = settings.format("precision")
     first = settings.format("a_type", usual)
     # A gemv has no flag for x, which is like a.
-    second = settings.format("b_type", usual if "k" in op.dims else first)
-    formats = dict(zip(op.inputs, (first, second), strict=False))
+    second = settings.format("b_type", usual if "k" in op.signature.dims else first)
+    formats = dict(zip(op.signature.inputs, (first, second), strict=False))
     formats["out"] = settings.format("d_type", settings.format("c_type", usual))
-    if refusal := op.refusal(formats):
+    if refusal := op.variant(()).refusal(formats):
         raise UsageError(refusal)
     return formats
 
@@ -148,10 +148,10 @@ def _relaxations(settings: Settings, op: Op, formats: Mapping[str, Format]) -> d
                 "flags", "the alternative float16 arithmetic and stochastic rounding are not audited"
             )
         settings.note("--flags is ignored, as not changing the problem")
-    usual = default_accumulator(*(formats[name] for name in op.inputs))
+    usual = default_accumulator(*(formats[name] for name in op.signature.inputs))
     narrowed = "tf32" if settings.integer("math_mode") else None
     if narrowed := _NARROWING_COMPUTE.get(settings.text("compute_type").removeprefix("c_"), narrowed):
-        return {"inputs": narrowed} if formats[op.inputs[0]].precision == 24 else {}
+        return {"inputs": narrowed} if formats[op.signature.inputs[0]].precision == 24 else {}
     # Only rocBLAS's gemm family computes in the format of -r, and only where that is 16 bits does it differ.
     precision = settings.format("precision")
     compute = settings.format("compute_type", precision if op.name == "gemm" and precision.bits == 16 else usual)
@@ -166,7 +166,7 @@ def _fill(settings: Settings, op: Op) -> str:
     if (name := settings.text("initialization")) not in FILLS:
         raise settings.refusal("initialization", "no such fill here; `auditor list` names them")
     # Under this name the dense clients also negate every other entry of b or x.
-    return "alternating_sign" if name == "rand_int" and "batch_count" in op.blas else name
+    return "alternating_sign" if name == "rand_int" and op.name in ("gemm", "gemv") else name
 
 
 def _repetitions(settings: Settings) -> dict[str, int]:

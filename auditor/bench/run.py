@@ -1,5 +1,6 @@
 """Running problems on targets: one call to judge, and then the calls that are timed."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -8,11 +9,12 @@ from auditor.bench.fitting import case_for
 from auditor.bench.log import Entry
 from auditor.bench.problem import Problem
 from auditor.checking import Verdict, judge_case
-from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import KernelProcess
 from auditor.engine.processes.kernel_clients import KernelProcesses
 from auditor.engine.search.shard import Job
 from auditor.errors import Unavailable, UsageError
+from auditor.ops.case import Case
 from auditor.targets.builtin import DEFAULT
 from auditor.targets.call import call_of
 from auditor.targets.machine import uses_gpu
@@ -60,7 +62,7 @@ def bench(
             if not (problem := entry.problem):
                 yield Row(entry.origin, None, refusal=entry.refusal)
                 continue
-            if not (suited := [target for target in targets if target.op is problem.op]):
+            if not (suited := [target for target in targets if target.op.name == problem.op.name]):
                 yield Row(entry.origin, problem, refusal=f"no target is a {problem.op.name}")
             for target in suited:
                 row = Row(entry.origin, problem, notes=problem.notes)
@@ -86,18 +88,18 @@ def _measured(row: Row, process: KernelProcess, gpu: bool, overridden: bool) -> 
     problem, job = row.problem, row.job
     assert problem and job
     target, (case, notes) = job.target, case_for(problem, job, gpu)
-    trial, got = CaseRunner(process, target, job.accepted, job.timeout).observe(case)
+    trial = CaseRunner(process, target, job.accepted(), job.timeout).observe(case)
     if trial.declined:
         raise Unavailable(f"{target.name} declined it: {trial.declined}")
     faults = [f"{fault.kind}: {fault.message}" for fault in trial.faults.values()]
     row = replace(row, faults=tuple(faults), notes=(*row.notes, *notes))
-    if got is None:
+    if trial.got is None:
         return row
     device = process.environment(target.source).device
     timing = process.time(target.source, call_of(case, target)[0], problem.warm_ups, problem.iterations, job.timeout)
     # A compute type only allows a narrower arithmetic. A result that passes without it has met the stronger test.
     for contract in dict.fromkeys([job.contract if overridden else target.contract_for(job.formats), job.contract]):
-        if verdict := judge_case(case, got, contract, gpu):
+        if verdict := judge_case(case, trial.got, contract, gpu):
             break
     return replace(
         row,
@@ -106,6 +108,12 @@ def _measured(row: Row, process: KernelProcess, gpu: bool, overridden: bool) -> 
         timing=None if isinstance(timing, str) else timing,
         verdict=verdict,
         flops=target.op.flops(case),
-        bytes_moved=target.op.bytes_moved(case),
+        bytes_moved=_bytes_moved(case),
         device=device,
     )
+
+
+def _bytes_moved(case: Case) -> int:
+    """The least that must be read and written."""
+    read = sum(values.nbytes for name, values in case.operands.items() if not case.overwritten(name))
+    return read + sum(math.prod(case.shape(x)) * case.format_of(x).dtype.itemsize for x in case.signature.outputs)

@@ -11,7 +11,7 @@ from auditor.engine.run.plan import Request, plan
 from auditor.engine.search.shard import Job
 from auditor.errors import UsageError
 from auditor.targets.target import Target
-from strategies.space import MOST_ELEMENTS, work
+from strategies.space import MOST_ELEMENTS
 
 _WORK_A_TIMEOUT = 1 << 28
 """A call gets the timeout once for each this many multiply-adds, so that a large case is not taken for a hang."""
@@ -31,7 +31,7 @@ def plan_at_shapes(targets: Sequence[Target], request: Request, entries: Sequenc
         taken, refusals = False, [entry.refusal]
         if problem := entry.problem:
             refusals = [f"no target is a {problem.op.name}"]
-            for target in (target for target in targets if target.op is problem.op):
+            for target in (target for target in targets if target.op.name == problem.op.name):
                 for formats in request.dtypes or [problem.formats]:
                     try:
                         _add(jobs, plan([target], replace(request, dtypes=(formats,)))[0], problem)
@@ -47,10 +47,10 @@ def plan_at_shapes(targets: Sequence[Target], request: Request, entries: Sequenc
 
 def _add(jobs: dict[tuple[str, str], Job], job: Job, problem: Problem) -> None:
     dims, key = dims_for(problem, job.target), (job.target.source, job.label)
-    largest = max(work({axis: dims.get(axis, 1) for axis in ("batch", *x.axes)}) for x in problem.op.operands.values())
+    largest = job.target.op.signature.largest_tensor(dims)
     if largest > MOST_ELEMENTS:
         raise UsageError(f"an operand has {largest:,} elements, and a fuzzed one at most {MOST_ELEMENTS:,}")
     known = jobs.get(key, job)
     shapes = (*known.focus.shapes, *[dims] * (dims not in known.focus.shapes))
-    timeout = max(known.timeout, job.timeout * work(dims) / _WORK_A_TIMEOUT)
+    timeout = max(known.timeout, job.timeout * job.target.op.cost(dims) / _WORK_A_TIMEOUT)
     jobs[key] = replace(job, timeout=timeout, focus=replace(job.focus, shapes=shapes))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from auditor.bench.settings import Settings
-from strategies.layouts import Layout
+from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR, Layout
 
 
 def transposition(settings: Settings, operand: str) -> str:
@@ -20,7 +20,7 @@ def matrix(settings: Settings, operand: str, shape: tuple[int, int], trans: str,
         if not raises_ld:
             raise settings.refusal(flag, f"it must be at least {rows}")
         settings.note(f"{flag} is raised to {rows}")
-    return Layout(order="column" if trans == "N" else "row", pad=max(ld - rows, 0), conjugated=trans == "C")
+    return Layout(order=COLUMN_MAJOR if trans == "N" else ROW_MAJOR, pad=max(ld - rows, 0), conjugated=trans == "C")
 
 
 def vector(settings: Settings, operand: str) -> Layout:
@@ -31,13 +31,14 @@ def vector(settings: Settings, operand: str) -> Layout:
 
 def strided(settings: Settings, operand: str, layout: Layout, shape: tuple[int, ...], output: bool) -> Layout:
     """The layout of a batch, from that of one member. `shape` begins with the batch count."""
-    flag, packed = f"stride_{operand}", layout.strides(shape, batched=True)[0]
+    flag, packed = f"stride_{operand}", layout.strides(shape)[0]
     stride = settings.integer(flag)
     raised = operand in settings.client.raises_strides and settings.off("any_stride")
     if shape[0] <= 1:
         return layout
     if stride >= packed or not settings.given(flag):
-        return replace(layout, gap=max(stride - packed, 0))
+        spare = max(stride - packed, 0)
+        return replace(layout, gap=spare) if len(shape) > 2 else replace(layout, pad=spare)
     if raised:
         settings.note(f"{flag} is raised to {packed}")
         return layout

@@ -19,6 +19,14 @@ ContractName = Annotated[
     ),
 ]
 Timeout = Annotated[str, typer.Option(metavar="TIME", help="When one call counts as a hang, compilation aside.")]
+FailOn = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="LIST",
+        help="What gives exit status 1: new findings that are wrong, edge or precision, and a run that is incomplete.  "
+        "[default: wrong,edge,precision]",
+    ),
+]
 
 
 def seconds(text: str, flag: str) -> float:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from auditor.cli.options import ContractName, Device, Timeout, seconds
+from auditor.cli.options import ContractName, Device, FailOn, Timeout, seconds
 from auditor.engine.run import interrupts
 
 
@@ -23,7 +23,9 @@ def run(
     ] = None,
     time: Annotated[
         str | None,
-        typer.Option("--time", metavar="TIME", help="Search time for the whole run.  [default: 60s, unless --cases]"),
+        typer.Option(
+            "--time", metavar="TIME", help="Search time for the whole run.  [default: about 60s, and whole sweeps]"
+        ),
     ] = None,
     cases: Annotated[
         int | None, typer.Option(metavar="N", help="Cases for each audit. With --seed, it repeats exactly.")
@@ -49,17 +51,20 @@ def run(
         list[Path] | None,
         typer.Option(metavar="DIR", help="Replay these saved cases first. Their findings do not fail the run."),
     ] = None,
+    fail_on: FailOn = None,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the cases and reports go.")] = Path("audit-out"),
 ) -> None:
     """Fuzz, shrink and report. With no target, audit the built-in Numba CUDA kernels."""
     from auditor.api import audit
+    from auditor.model.result import USUAL_FAIL_ON
     from auditor.reporting.terminal import RunDisplay, show_where
     from auditor.targets.builtin import DEFAULT
 
     with RunDisplay(out) as display:
         result = audit(
             targets or DEFAULT,
-            seconds=seconds(time, "--time") if time is not None else None if cases is not None else 60.0,
+            seconds=seconds(time, "--time") if time is not None else None,
+            usual_seconds=60.0,
             cases=cases,
             seed=seed,
             dtypes=dtype,
@@ -74,6 +79,7 @@ def run(
             matrix=matrix,
             shapes_from=shapes_from,
             known=known or (),
+            fail_on=fail_on or USUAL_FAIL_ON,
             out=out,
             handler=display,
             command=shlex.join(["auditor", *sys.argv[1:]]),

@@ -1,30 +1,34 @@
 """Running saved cases again."""
 
 import math
-from collections.abc import Iterable
+import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from auditor.engine.causes.exhibit import observation
-from auditor.engine.judge.trial import VALUES, CaseRunner, Trial
+from auditor.engine.exhibit import observation
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
 from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unavailable, UsageError
-from auditor.model.case import Case
+from auditor.model.cause import VALUES
 from auditor.model.finding import Finding, Kind
-from auditor.model.saved import Saved, load
-from auditor.ops import OPS
-from auditor.targets.target import Target
+from auditor.model.result import Environment
+from auditor.model.saved import Saved
+from auditor.ops.case import Case
+from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
 from oracles.contract import Contract
+from oracles.formats import STORAGE
 from oracles.judging.expectation import OracleError
-from strategies.buffers import poison
+from strategies.buffers import poisoned
 from strategies.layouts import Layout
-from strategies.space import MOST_ELEMENTS, Space, work
+from strategies.space import Space
 
-_MOST_WORK = 1 << 40
-_MOST_SPREAD = 1 << 16
+_LEAST_TRIES, _MOST_TRIES, _MOST_SECONDS = 4, 2000, 30.0
+_CHANCE_OF_LUCK = 1e-5
+"""A case that comes and goes is run until it is this unlikely to have passed by luck."""
 
 
 @dataclass(frozen=True)
@@ -45,47 +49,22 @@ class Replay:
     calls: int = 0
     unavailable: bool = False
     """It cannot run for want of a library, a device or a feature, rather than through a mistake."""
+    note: str = ""
+    """Switches that were set for it, or how this machine differs from the one on which it failed."""
 
     @property
     def ok(self) -> bool:
         return self.status == "fixed"
 
 
-def case_paths(places: Iterable[Path]) -> list[Path]:
-    """The case files that files and folders stand for. A run's folder stands for its cases."""
-    paths = []
-    for place in places:
-        if not place.exists():
-            raise UsageError(f"there is no file or folder {place}")
-        found = sorted(path for path in place.rglob("*.json") if path.name != "summary.json")
-        paths += found if place.is_dir() else [place]
-    return list(dict.fromkeys(paths))
-
-
-def read_case(path: Path) -> Saved:
-    """Load a case, and check that it makes sense."""
-    saved = load(path)
-    case = saved.case
-    if flaw := f"unknown op {case.op!r}" if case.op not in OPS else OPS[case.op].flaw(case) or _layout_flaw(case):
-        raise UsageError(f"{path} is damaged: {flaw}")
-    if work(case.dims) > _MOST_WORK or math.prod(OPS[case.op].shape(OPS[case.op].output, case)) > MOST_ELEMENTS:
-        raise UsageError(f"{path}: {dict(case.dims)} is past the limit of {MOST_ELEMENTS:,} elements an operand")
-    return saved
-
-
-def _layout_flaw(case: Case) -> str | None:
-    for name, layout in case.layouts.items():
-        distances = (layout.pad, layout.step - 1, layout.gap, layout.offset, layout.align - 1)
-        if not (0 <= min(distances) <= max(distances) <= _MOST_SPREAD and layout.far in (0, 31, 32)):
-            return f"the layout of {name} has a distance that is negative or past the limit of {_MOST_SPREAD:,}"
-        shape = case.operands[name].shape
-        batched = case.batched and OPS[case.op].operands[name].strided
-        if (
-            max(size * abs(stride) for size, stride in zip(shape, layout.strides(shape, batched), strict=True))
-            > 16 * MOST_ELEMENTS
-        ):
-            return f"the layout of {name} spreads it past the limit of {16 * MOST_ELEMENTS:,} elements"
-    return None
+@dataclass(frozen=True)
+class Rerun:
+    trial: Trial
+    """One that shows the saved symptom, or else any that failed."""
+    failures: int
+    calls: int
+    inconclusive: bool
+    """It passed, but so it might have on the same code all along, and the code is the same."""
 
 
 def source_of(saved: Saved, path: Path) -> str:
@@ -111,98 +90,143 @@ def replay_case(
     timeout: float,
 ) -> Replay:
     """Without a `contract`, the target's present declaration applies, or the saved one if the run overrode it."""
-    outcome = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, "")
+    outcome, op = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, ""), saved.case.op.name
     try:
         targets = kernel.describe(source_of(saved, path) if source is None else source)
-        if len(same_op := [target for target in targets if target.op_name == saved.case.op]) != 1:
-            names = ", ".join(f"{target.name} ({target.op_name})" for target in targets)
-            raise UsageError(f"the case is a {saved.case.op}, so it needs exactly one such target, not {names}")
-        target, formats = same_op[0], formats_of(saved.case)
+        if len(same_op := [target for target in targets if target.op.name == op]) != 1:
+            names = ", ".join(f"{target.name} ({target.op.name})" for target in targets)
+            raise UsageError(f"the case is a {op}, so it needs exactly one such target, not {names}")
+        target, formats = same_op[0], saved.case.formats
         _check_formats(target, formats, saved.dtype)
         contract = contract or (saved.contract if saved.overridden else target.contract_for(formats))
-        runner = CaseRunner(kernel, target, target.space(formats, contract, huge_offsets=True), timeout)
-        trial, failures, calls = rerun(saved, runner, contract, repeat)
-        outcome = replace(outcome, target=target.name, failures=failures, calls=calls)
+        space = target.space(formats, contract, huge_offsets=True, fences=kernel.isolated)
+        again = rerun(saved, CaseRunner(kernel, target, space, timeout), contract, repeat)
+        trial, here = again.trial, kernel.environment(target.source)
         witness = trial.measurement.confirm() if trial.measurement else None
-        outcome = replace(outcome, device=kernel.environment(target.source).device)
     except (UsageError, Unavailable, OracleError) as error:
         return replace(outcome, message=str(error), unavailable=isinstance(error, Unavailable))
-    family = saved.cause.family if saved.cause.family in trial.faults else next(iter(trial.faults), VALUES)
-    seen = observation(witness, trial.case) if family == VALUES and witness else ""
-    if fault := trial.faults.get(family):
-        return replace(outcome, status="still failing", kind=fault.kind, message=fault.message or seen)
+    note = _note(saved.environment, here, passed=not trial.faults)
+    outcome = replace(
+        outcome, target=target.name, failures=again.failures, calls=again.calls, device=here.device, note=note
+    )
+    symptom = saved.cause.symptom if saved.cause.symptom in trial.faults else next(iter(trial.faults), VALUES)
+    seen = observation(witness, trial.case) if symptom == VALUES and witness else ""
+    if fault := trial.faults.get(symptom):
+        kind = saved.finding.kind if symptom == saved.cause.symptom == "crash" else fault.kind
+        return replace(outcome, status="still failing", kind=kind, message=fault.message or seen)
+    if again.inconclusive:
+        return replace(outcome, message="it did not fail this time, but it seldom did, and the kernel has not changed")
     return replace(outcome, status="fixed", message=seen)
 
 
-def formats_of(case: Case) -> dict[str, str]:
-    return {name: case.operands[name].dtype.name for name in OPS[case.op].inputs} | {"out": case.out}
+def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> Rerun:
+    """Run a saved case, after its earlier calls. It passes only if it does so in a fresh process, often enough."""
+    case, *earlier = (_adapted(each, saved, runner) for each in (saved.case, *saved.earlier_calls))
+    rate, used = saved.cause.rate, bool(runner.kernel.history)
+    needed = math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))) if rate else 1
+    tries = max(repeats, min(needed, _MOST_TRIES), _LEAST_TRIES * (repeats == 1 and not earlier))
+    trials: list[Trial] = []
+    deadline = time.monotonic() + _MOST_SECONDS
+
+    def shown() -> bool:
+        return any(saved.cause.symptom in trial.faults for trial in trials)
+
+    while len(trials) < repeats or (len(trials) < tries and not shown() and time.monotonic() < deadline):
+        trials.append(runner.run_elsewhere(case, contract, earlier) if earlier else runner.run(case, contract))
+        if trials[-1].declined:
+            raise Unavailable(f"the target declined it: {trials[-1].declined}")
+    if used and not earlier and not shown() and (trial := runner.run_elsewhere(case, contract)).faults:
+        trials.append(trial)
+    failing = [trial for trial in trials if trial.faults]
+    kept = max(failing or trials, key=lambda trial: saved.cause.symptom in trial.faults)
+    unsure = not failing and (len(trials) < needed or not saved.cause.reproduced) and contract == saved.contract
+    return Rerun(kept, len(failing), len(trials), unsure and _unchanged(saved, runner))
+
+
+def _unchanged(saved: Saved, runner: CaseRunner) -> bool:
+    then, now = saved.environment, runner.kernel.environment(runner.target.source)
+    return (
+        runner.target.name == saved.target and bool(now.code) and (now.code, now.versions) == (then.code, then.versions)
+    )
+
+
+def _note(then: Environment, now: Environment, passed: bool) -> str:
+    notes = [
+        f"with {name} = {now.switches[name]}, as when it was found" for name in now.carried if name in then.carried
+    ]
+    if passed and then.device not in (now.device, "unknown"):
+        notes.append(f"it was found on {then.device}")
+    if passed and then.threads and now.threads != then.threads:
+        notes.append(f"it was found with {then.threads} threads, and ran with {now.threads}")
+    return "; ".join(notes)
 
 
 def _check_formats(target: Target, formats: dict[str, str], label: str) -> None:
-    inputs = {formats[name] for name in target.op.inputs}
+    inputs = {fmt for name, fmt in formats.items() if name != "out"}
+    if formats.keys() != {*target.op.signature.inputs, "out"}:
+        raise UsageError(f"the case has the inputs {', '.join(list(formats)[:-1])}, and {target.name} has others")
     if formats not in target.dtypes.values() and not inputs <= set(target.other_dtypes):
         raise UsageError(f"{target.name} does not take {label}: it declares {', '.join(target.dtypes)}")
 
 
-def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> tuple[Trial, int, int]:
-    """A failing trial if any fails, the number that failed and the number run. A flaky case gets enough tries."""
-    case = _adapted(saved, runner.target, runner.space)
-    tries = max(repeats, min(math.ceil(8 / saved.cause.rate), 400) if saved.cause.rate else 1)
-    kept, failures, calls = None, 0, 0
-    while calls < (repeats if failures else tries):
-        trial = runner.run(case, contract)
-        if trial.declined:
-            raise Unavailable(f"the target declined it: {trial.declined}")
-        calls, failures = calls + 1, failures + bool(trial.faults)
-        kept = trial if trial.faults or not kept else kept
-    assert kept
-    return kept, failures, calls
-
-
-def _adapted(saved: Saved, target: Target, space: Space) -> Case:
+def _adapted(case: Case, saved: Saved, runner: CaseRunner) -> Case:
     """The case as this target takes it. Raises Unavailable if that would lose something that matters."""
-    case, op = saved.case, target.op
-    dims, operands = dict(case.dims), dict(case.operands)
-    if target.batched != case.batched:
-        if dims.pop("batch", 1) != 1:
-            raise Unavailable(f"the case is batched, and {target.name} is not")
-        dims |= {"batch": 1} if target.batched else {}
-        operands = {
-            k: (v[None] if target.batched else v[0]) if op.operands[k].strided else v for k, v in operands.items()
-        }
-    case = replace(case, dims=dims, operands=operands, layouts={})
-    for name, slot in space.slots.items():
-        if name not in operands:
-            filler = np.ones(1, slot.fmt.dtype) if slot.role == "scale" else poison(slot.fmt)
-            operands[name] = np.broadcast_to(filler, [dims.get(axis, 1) for axis in slot.axes]).copy()
-
-    lacks = [f"{dim} = {size}" for dim, size in dims.items() if size not in space.dims[dim]]
-    lacks += [
-        name
-        for name, plain in (("alpha", 1), ("beta", 0))
-        if getattr(case, name) != plain and name not in space.scalars
-    ]
-    lacks += [name for name in operands if name not in target.parameters and name != op.output]
-    options = {name: values[0] for name, values in space.options.items()}
+    target, space, signature = runner.target, runner.space, runner.op.signature
+    if any(size != 1 for dim, size in case.dims.items() if dim not in space.dims):
+        raise Unavailable(f"the case is batched, and {target.name} is not")
+    dims = {dim: case.dims.get(dim, 1) for dim in space.fit(case.dims)}
+    sizes = {**case.sizes, **dims}
     needed = {
-        subject for need in saved.cause.needs if need.feature in ("layout", "option") for subject in need.subjects
+        feature.subject
+        for each in saved.cause.conditions
+        for feature in each.any_of
+        if feature.kind in ("layout", "choice")
     }
-    for name, value in case.options.items():
-        if value in space.options.get(name, ()):
-            options[name] = value
-        elif (
-            name in needed
-            or (value and name not in ("scalars", "axis"))
-            or op.reduction_of(case.options) != op.reduction
-        ):
-            lacks.append(f"{name} = {value}")
-    layouts = {}
+    lacks = [f"{dim} = {size}" for dim, size in dims.items() if size not in space.dims[dim]]
+    lacks += [name for name in case.operands if name not in space.slots and name not in signature.outputs]
+    operands, layouts = {}, {}
     for name, slot in space.slots.items():
-        layout = saved.case.layouts.get(name, Layout())
+        shape, values = (
+            signature.shape(name, {x: sizes[x] for x in sizes if x in dims or x not in case.dims}),
+            case.operands.get(name),
+        )
+        if values is None:
+            fmt = slot.fmt if slot.tensor.role == "scale" else STORAGE[signature.dtype(name, case.formats)]
+            operands[name] = np.ones(shape, fmt.dtype) if slot.tensor.role == "scale" else poisoned(fmt, shape)
+        elif values.size in (math.prod(shape), 1):
+            operands[name] = (
+                values.reshape(shape)
+                if values.size == math.prod(shape)
+                else np.broadcast_to(values.ravel(), shape).copy()
+            )
+        else:
+            lacks.append(f"that shape of {name}")
+        layout = case.layouts.get(name, Layout())
         layouts[name] = slot.freedom.nearest(layout)
         if name in needed and layouts[name] != layout:
             lacks.append(f"that layout of {name}")
-    if lacks:
-        raise Unavailable(f"{target.name} does not take {', '.join(lacks)}")
-    kept = {name: values for name, values in operands.items() if name in target.parameters}
-    return replace(case, operands=kept, layouts=layouts, options=options)
+    params, lost = _params(case, dims, space, needed)
+    if lacks or lost:
+        raise Unavailable(f"{target.name} does not take {', '.join([*lacks, *lost])}")
+    adapted = Case(runner.op, dims, operands, case.out, layouts, params)
+    if flaw := runner.op.flaw(adapted):
+        raise UsageError(f"the case is damaged: {flaw}")
+    return adapted
+
+
+def _params(case: Case, dims: dict[str, int], space: Space, needed: set[str]) -> tuple[dict[str, object], list[str]]:
+    """The case's parameters that the target takes, with the rest plain, and those that it cannot do without."""
+    params, lost = {name: param.plain for name, param in space.params.items()}, []
+    for name, value in case.params.items():
+        own, theirs = case.signature.params.get(name), space.params.get(name)
+        if own and own.kind == "axis" and (dims.keys() != case.dims.keys() or not theirs):
+            value = value % len(case.axes(own.tensors[0])) - len(case.axes(own.tensors[0]))  # counted from the end
+        if theirs and (theirs.kind == "scalar" or value in theirs.choices):
+            params[name] = value
+        elif (
+            (value != own.plain)
+            if own
+            else (value and (name in (INVALID, ALONGSIDE) or (name == SCALARS and name in needed)))
+        ):
+            lost.append(name if own and own.kind == "scalar" else f"{name} = {value}")
+    return params, lost

@@ -13,9 +13,9 @@ from auditor.gpu_gemm.product import Product
 from auditor.gpu_gemm.resident import Resident, from_interface
 from auditor.gpu_gemm.survey import Survey, Surveyor, bytes_needed, fetch
 from auditor.kernels.device import cuda
-from auditor.model.case import Case
 from auditor.model.profile import greatest
-from auditor.ops.gemm import Gemm
+from auditor.ops.case import Case
+from auditor.ops.library.gemm import GEMM
 from oracles.arithmetic.products import EPSILON
 from oracles.arrays import Array, Ints
 from oracles.contract import Contract
@@ -26,6 +26,7 @@ from strategies.buffers import bits_dtype
 
 _SPOT_CHECKS = 2
 _SAMPLE_SIDE = 64
+_ONE_MATRIX = GEMM.variant(["c", "alpha", "beta"])
 
 
 @dataclass(frozen=True)
@@ -82,11 +83,12 @@ def judge(product: Product, contract: Contract) -> Judgement | None:
 
 def uploaded(case: Case, got: Array) -> Product | None:
     """A case from the host, copied to the device. None if Numba cannot use the GPU, or it has no room."""
-    arrays = [case.operands["a"], case.operands["b"], got, *([case.operands["c"]] if case.beta else [])]
+    alpha, beta = case.params.get("alpha", 1.0), case.params.get("beta", 0.0)
+    arrays = [case.operands["a"], case.operands["b"], got, *([case.operands["c"]] if beta else [])]
     if not cuda.is_available() or sum(array.nbytes for array in arrays) > _free_memory() // 2:
         return None
     a, b, result, *c = map(_upload, arrays)
-    return Product(a, b, result, c[0] if c else None, case.alpha.real, case.beta.real)
+    return Product(a, b, result, c[0] if c else None, alpha.real, beta.real)
 
 
 def _upload(array: Array) -> Resident:
@@ -158,5 +160,5 @@ def _excerpt(product: Product, batch: int, rows: Ints, columns: Ints, contract: 
     if one.c:
         operands["c"] = fetch(one.c, rows, columns)
     dims = {"m": len(rows), "n": len(columns), "k": one.a.shape[1]}
-    case = Case(Gemm.name, dims, operands, one.got.fmt.name, alpha=one.alpha, beta=one.beta)
-    return Excerpt(measure(case, fetch(one.got, rows, columns), contract), batch, rows, columns)
+    case = Case(_ONE_MATRIX, dims, operands, one.got.fmt.name, params={"alpha": one.alpha, "beta": one.beta})
+    return Excerpt(measure(case, {"c": fetch(one.got, rows, columns)}, contract), batch, rows, columns)

@@ -7,7 +7,7 @@ from typing import Any
 
 from auditor import hostcuda
 from auditor.gpu_gemm.resident import Resident, resident
-from auditor.ops.gemm import Gemm
+from auditor.ops.library.gemm import Gemm
 from auditor.ops.op import Op
 from oracles.contract import Contract
 from oracles.formats import FORMATS, Format

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-ChangeKind = Literal["loosened", "lost", "gained", "gone", "uncompared"]
+ChangeKind = Literal["failing", "loosened", "lost", "gained", "gone", "uncompared"]
 """In the order in which a reviewer should read them."""
 
 

@@ -4,6 +4,7 @@ import json
 import math
 import os
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from auditor.errors import UsageError
 
 T = TypeVar("T")
 
-FORMAT = 1
+FORMAT = 2
 """The version of summaries and cases. Adding a field with a default needs no new version."""
 
 
@@ -46,7 +47,7 @@ def _text(value: Any, indent: str) -> str:
     return json.dumps(str(value) if isinstance(value, float) and not math.isfinite(value) else value)
 
 
-def read_json(path: Path, kind: type[T], what: str) -> T:
+def read_json(path: Path, kind: type[T], what: str, from_format_1: Callable[[Any], Any] = lambda content: content) -> T:
     """Read a versioned file, or say in one line why it cannot be read."""
     try:
         content = json.loads(path.read_bytes())
@@ -54,9 +55,13 @@ def read_json(path: Path, kind: type[T], what: str) -> T:
         if not isinstance(version, int) or version < 1:
             raise ValueError('its "format" is missing, or is not a positive integer')
         if version <= FORMAT:
-            return msgspec.convert(content, kind, strict=False)
+            return msgspec.convert(from_format_1(content) if version == 1 else content, kind, strict=False)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except KeyError as error:
+        raise UsageError(
+            f"{path} is damaged, or is not a {what}: it is missing required field `{error.args[0]}`"
+        ) from None
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError, msgspec.ValidationError) as error:
         raise UsageError(f"{path} is damaged, or is not a {what}: {error}") from None
     raise UsageError(f"{path} has format {version}, and this release reads up to {FORMAT}: upgrade ulp-auditor")

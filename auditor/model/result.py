@@ -1,17 +1,20 @@
 """The result of a run: what summary.json holds."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from auditor.model.cause import Severity
 from auditor.model.comparison import Comparison
 from auditor.model.files import FORMAT
-from auditor.model.finding import Finding
+from auditor.model.finding import Finding, State
 from auditor.model.profile import Profile, Ulps
 
 Status = Literal["pass", "fail", "error", "skipped"]
+FailOn = Literal["wrong", "edge", "precision", "incomplete"]
+USUAL_FAIL_ON: tuple[FailOn, ...] = get_args(Severity)
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -19,6 +22,14 @@ class Environment(Struct, frozen=True, kw_only=True):
     versions: dict[str, str] = {}
     blas: list[str] = []
     """The BLAS libraries that were loaded."""
+    threads: int | None = None
+    """The most threads that one of them, or OpenMP, would use."""
+    switches: dict[str, bool | str | None] = {}
+    """The libraries' global switches that were not at their defaults, or that came from the caller."""
+    carried: list[str] = []
+    """Those of the switches that came from the caller. A replay sets them again."""
+    code: str = ""
+    """A digest of the project's own modules that the target had loaded."""
 
 
 class Audit(Struct, frozen=True, kw_only=True):
@@ -33,6 +44,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     cases: int = 0
     declined: int = 0
+    swept: float | None = None
+    """The share of its sweep that ran and was judged. Format 1 did not record it."""
     constrained: float | None = None
     """The share of elements for which a wrong answer would have been a finding."""
     max_ulp: float | None = None
@@ -52,6 +65,14 @@ class Audit(Struct, frozen=True, kw_only=True):
     profile: Profile = Profile()
     sweep: Profile | None = None
     """The fixed sweep's share of the profile, which is the same for every seed. A short run may cut it short."""
+    passed: list[str] = []
+    failed: list[str] = []
+    """The digests of the sweep's cases, by their outcome."""
+
+    @property
+    def partial(self) -> bool:
+        """Whether it ran, but left out some of its sweep."""
+        return self.status in ("pass", "fail") and self.swept is not None and self.swept < 1
 
     def concluded(self, profile: Profile, findings: Sequence[Finding], stop: tuple[Status, str] | None) -> "Audit":
         """This audit with its status and figures, given what was seen and what, if anything, stopped it."""
@@ -79,10 +100,15 @@ class Audit(Struct, frozen=True, kw_only=True):
             max_ulp=ulps and ulps.max,
             max_ratio=profile.max_ratio,
             frobenius=profile.frobenius,
-            findings=sorted(findings, key=lambda finding: (("new", "known", "fixed").index(finding.state), finding.id)),
+            findings=sorted(findings, key=urgency),
             ulps=ulps,
             profile=profile,
         )
+
+
+def urgency(finding: Finding) -> tuple[int, int, str]:
+    """Sorts new findings first, and among those the worst."""
+    return get_args(State).index(finding.state), get_args(Severity).index(finding.severity), finding.id
 
 
 class Result(Struct, frozen=True, kw_only=True):
@@ -96,6 +122,8 @@ class Result(Struct, frozen=True, kw_only=True):
     complete: bool = True
     """False if the run was stopped, or is still going."""
     command: str | None = None
+    fail_on: tuple[FailOn, ...] = USUAL_FAIL_ON
+    """The severities of new findings that fail the run, and "incomplete" if a partial run does."""
     comparison: Comparison | None = None
     audits: list[Audit]
 
@@ -104,12 +132,20 @@ class Result(Struct, frozen=True, kw_only=True):
         return [finding for audit in self.audits for finding in audit.findings]
 
     @property
+    def incomplete(self) -> bool:
+        """Whether the run was stopped, or an audit was skipped or left out some of its sweep."""
+        return not self.complete or any(audit.partial or audit.status == "skipped" for audit in self.audits)
+
+    def fails_on(self, finding: Finding) -> bool:
+        return any(each.state == "new" and each.severity in self.fail_on for each in (finding, *finding.also))
+
+    @property
     def exit_status(self) -> int:
-        """0 clean, 1 findings that are not known, 2 could not audit."""
+        """0 clean, 1 something that `fail_on` names, 2 could not audit."""
         statuses = {audit.status for audit in self.audits}
         if "error" in statuses or statuses <= {"skipped"}:
             return 2
-        return int(any(finding.state == "new" for finding in self.findings))
+        return int(any(map(self.fails_on, self.findings)) or ("incomplete" in self.fail_on and self.incomplete))
 
     @property
     def ok(self) -> bool:

@@ -1,18 +1,20 @@
-"""What every op provides. Nothing outside this package branches on an op's name."""
+"""What an op is: a signature, a cost and an oracle. Whatever follows from the signature is done here, for every op."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from auditor.model.case import Case
+from auditor.ops.case import Case
 from oracles.arrays import Array, Ints
 from oracles.contract import default_accumulator
 from oracles.formats import FORMATS, Format
 from oracles.judging.expectation import Oracle
-from strategies.buffers import poison
-from strategies.space import Recipe, Role, Space
+from strategies import axes
+from strategies.domains import outside_domain, within_range
+from strategies.signature import LEADING, Signature
+from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
 from strategies.specials import scalar
 from strategies.values import operands
@@ -20,26 +22,17 @@ from strategies.values import operands
 BLOCK_ELEMENTS = 1 << 16
 """Outputs are judged in blocks of about this many, which keeps the temporaries small and in cache."""
 
-Arranged = tuple[dict[str, Array], Array, dict[str, Any]]
-
-
-@dataclass(frozen=True)
-class Operand:
-    axes: tuple[str, ...]
-    """Its dimensions, besides the batch."""
-    role: Role | None
-    """None for an array of indices."""
-    strided: bool = True
-    """False for an operand that is always packed and has no batch axis."""
-
 
 @dataclass(frozen=True)
 class Block:
+    """Some elements of one output, and their oracle."""
+
+    output: str
     oracle: Oracle
     of: Callable[[Array], Array]
-    """Picks this block from an array shaped like the output, batch axis included."""
-    batches: Ints | int
-    """The batch to which each entry of the block's first axis belongs."""
+    """Picks this block from any array of the output's shape."""
+    groups: Ints
+    """For each entry of the block's first axis: the matrix that it counts towards in the Frobenius error."""
 
 
 @dataclass(frozen=True)
@@ -48,45 +41,54 @@ class Trait:
 
     text: str
     present: Callable[[Case], bool]
-    remove: Callable[[Case], Case]
+    remove: Callable[[Case, Space], Case]
 
 
+@dataclass(frozen=True)
 class Op:
-    name: ClassVar[str]
-    formula: ClassVar[str]
-    dims: ClassVar[tuple[str, ...]]
-    reduction: ClassVar[str]
-    operands: ClassVar[Mapping[str, Operand]]
-    inputs: ClassVar[tuple[str, ...]]
-    """The operands whose formats a target chooses."""
-    output: ClassVar[str]
-    required: ClassVar[tuple[str, ...]]
-    optional: ClassVar[tuple[str, ...]]
-    blas: ClassVar[tuple[str, ...]] = ()
-    """The further parameters of the BLAS form."""
-    batchable: ClassVar[bool] = True
-    options: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
-    """Parameters that are a choice among a few values, the plain one first."""
+    """A subclass must give `blocks`. The rest has defaults that suit any signature."""
+
+    signature: Signature
+
+    formula: ClassVar[str] = ""
+    steps: ClassVar[frozenset[str]] = frozenset()
+    """The kinds of step that it takes, of "sum", "product" and "exp". They decide which relaxations could matter."""
+    leading: ClassVar[tuple[int, int]] = (0, 5)
+    """How many axes `...` stands for, unless a target says."""
+    least_rank: ClassVar[int | None] = None
+    """Of the first input, if that may lack some of its named axes too."""
+    traits: ClassVar[Mapping[str, Trait]] = {}
+    """The features of a case that only this op has."""
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
 
     def blocks(self, case: Case) -> Iterator[Block]:
-        """The oracles of a case's output."""
+        """The oracles of a case's outputs, which together cover each element once."""
         raise NotImplementedError
+
+    def cost(self, dims: Mapping[str, int]) -> int:
+        """How much work a case of these sizes is, which budgets the search and orders cases by size."""
+        return max(product_of(dims), self.signature.largest_tensor(dims))
 
     def flops(self, case: Case) -> int:
-        raise NotImplementedError
+        return case.cost
 
-    def traits(self, space: Space) -> Mapping[str, Trait]:
-        """The features of a case that only this op has."""
-        return {}
+    def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
+        """How much each place along a reduced dimension matters to the output at this index."""
+        return np.zeros(case.sizes[dim])
 
-    def importance(self, case: Case, index: Mapping[str, int]) -> Array:
-        """How much each place along the reduction matters to the output at this index."""
-        raise NotImplementedError
+    def excused(self, case: Case, got: Mapping[str, Array]) -> bool:
+        """Whether convention allows this result, whatever the formula says."""
+        return False
 
-    def bytes_moved(self, case: Case) -> int:
-        """The least that must be read and written."""
-        read = sum(values.nbytes for name, values in case.operands.items() if name != self.output or case.beta != 0)
-        return read + int(np.prod(self.shape(self.output, case))) * FORMATS[case.out].dtype.itemsize
+    def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None, **options: Any) -> Self:
+        """This op for a kernel that takes these arguments, with so many leading axes."""
+        signature = self.signature.taking(takes)
+        if any(LEADING in tensor.axes for tensor in signature.tensors.values()):
+            signature = signature.with_leading(*(leading or self.leading))
+        return replace(self, signature=signature)
 
     def refusal(self, formats: Mapping[str, Format]) -> str | None:
         """Why these formats mean nothing for this op, if they do not."""
@@ -99,91 +101,100 @@ class Op:
             return f"{formats['out']} has no zero and no sign, so it cannot be an output: declare out_dtype"
         return None
 
-    def axes(self, name: str, dims: Mapping[str, int], options: Mapping[str, Any]) -> tuple[str, ...]:
-        operand = self.operands[name]
-        return ("batch", *operand.axes) if operand.strided and "batch" in dims else operand.axes
-
-    def sizes(self, case: Case) -> dict[str, int]:
-        """The dimensions, and any other length that shrinking may cut."""
-        return dict(case.dims)
-
-    def shape(self, name: str, case: Case) -> tuple[int, ...]:
-        sizes = self.sizes(case)
-        return tuple(sizes.get(axis, 1) for axis in self.axes(name, case.dims, case.options))
-
-    def reduction_of(self, options: Mapping[str, Any]) -> str:
-        return self.reduction
-
-    def arguments(self, case: Case) -> dict[str, Any]:
-        """The sizes and options that a kernel may ask for."""
-        return {**self.sizes(case), "batch_count": case.dims.get("batch", 1)}
-
-    def blas_arguments(self, given: dict[str, Any]) -> dict[str, Any]:
-        """Any of the BLAS form's arguments that mean something else for this op."""
-        return given
-
-    def excused(self, case: Case, got: Array) -> bool:
-        """Whether convention allows this result, whatever the formula says."""
-        return False
-
-    def renormalised(self, case: Case, got: Array) -> Array | None:
-        """The result with any wrong denominator mended, if this op has one."""
-        return None
-
-    def arrange(self, given: dict[str, Array], got: Array, options: dict[str, Any]) -> Arranged:
-        """Bring a caller's operands, result and options into the shapes of a case, where this op allows others."""
-        return given, got, options
-
     def flaw(self, case: Case) -> str | None:
         """What is inconsistent in a case that came from outside."""
-        if set(case.dims) - {"batch"} != set(self.dims):
-            return f"{self.name} has the dimensions {', '.join(self.dims)}"
-        if missing := [name for name in self.required if name not in case.operands]:
+        signature = self.signature
+        drawn = [name for name, dim in signature.dims.items() if not dim.derived]
+        absent = signature.optional_dims[len(case.dims.keys() & signature.optional_dims) :]
+        if case.dims.keys() != set(drawn) - set(absent):
+            return f"{self.name} has the dimensions {', '.join(drawn)}"
+        if unknown := case.operands.keys() - signature.tensors.keys():
+            return f"{self.name} has no operand {min(unknown)}"
+        if missing := [name for name, x in signature.tensors.items() if name not in case.operands and x.use != "out"]:
             return f"{self.name} needs {', '.join(missing)}"
         for name, values in case.operands.items():
-            if name not in self.operands:
-                return f"{self.name} has no operand {name}"
-            if values.shape != (shape := self.shape(name, case)):
+            if values.shape != (shape := case.shape(name)):
                 return f"{name} has shape {values.shape}, where the others call for {shape}"
-        for name, choices in self.options.items():
-            if case.options.get(name, choices[0]) not in choices:
-                return f"{name} must be one of {', '.join(map(str, sorted(set(choices))))}"
-        if case.beta != 0 and self.output not in case.operands:
-            return f"beta is not zero, so {self.output} is needed: its value before the call"
-        return self.refusal({name: case.format_of(name) for name in self.inputs} | {"out": FORMATS[case.out]})
+            if domain := outside_domain(values, signature.tensors[name], case.sizes):
+                return f"{name} must be {domain}"
+        for name, param in signature.params.items():
+            value, rank = case.params.get(name, param.plain), len(case.axes(param.tensors[0])) if param.tensors else 0
+            if param.kind == "axis" and not (isinstance(value, int | np.integer) and -rank <= value < rank):
+                return f"{name} must be from {-rank} to {rank - 1}"
+            if param.kind == "scalar" and not isinstance(value, int | float | complex):
+                return f"{name} must be a number"
+        return self.refusal({name: case.format_of(name) for name in signature.inputs} | {"out": FORMATS[case.out]})
+
+    def scalar_format(self, case: Case) -> Format:
+        return default_accumulator(*map(case.format_of, self.signature.inputs))
 
     def build(self, recipe: Recipe, space: Space, sparse: Sparse | None = None) -> Case:
-        options = {name: values[0] for name, values in space.options.items()} | dict(recipe.options)
-        scalars = {}
-        if space.scalars:
-            rng = np.random.default_rng([recipe.seed, 1])
-            scalars = {name: scalar(getattr(recipe, name), space.accumulator, rng) for name in space.scalars}
-        values = operands(recipe, space, self.reduction_of(options), scalars, sparse)
-        for name, slot in space.slots.items():
-            if slot.role == "output":
-                values[name] = np.broadcast_to(poison(slot.fmt), values[name].shape).copy()
+        """The case that a recipe stands for. An axis that its rank lacks wraps around."""
+        params = {name: recipe.choices.get(name, param.plain) for name, param in space.params.items()}
+        rng = np.random.default_rng([recipe.seed, 1]) if space.scalars else None
+        for name, param in space.scalars.items():
+            kind = recipe.scalars.get(name, "one" if param.plain else "zero")
+            params[name] = scalar(kind, space.accumulator, rng)  # type: ignore[arg-type]
+        if axis := self.signature.axis_param:
+            rank = len(self.signature.axes(space.params[axis].tensors[0], recipe.dims))
+            params[axis] = params[axis] % rank - rank * (params[axis] < 0)
+        values = operands(recipe, space, params, sparse) | self.derived(recipe, sparse)
         layouts = {name: recipe.layouts.get(name, slot.freedom.plain) for name, slot in space.slots.items()}
-        return Case(self.name, dict(recipe.dims), values, space.out.name, layouts, options=options, **scalars)
+        return Case(self, dict(recipe.dims), {name: values[name] for name in layouts}, space.out.name, layouts, params)
+
+    def derived(self, recipe: Recipe, sparse: Sparse | None) -> dict[str, Array]:
+        """The tensors that only the op can build."""
+        return {}
 
     def take(self, case: Case, dim: str, places: Ints) -> Case:
         """The case with only these places along a dimension. They may repeat; an empty dimension grows ones."""
-        taken = {}
-        for name, values in case.operands.items():
-            axes = self.axes(name, case.dims, case.options)
-            if dim in axes and values.shape[axis := axes.index(dim)]:
-                taken[name] = values.take(places, axis)
-            elif dim in axes:
-                taken[name] = np.ones((*values.shape[:axis], len(places), *values.shape[axis + 1 :]), values.dtype)
+        taken, sizes = dict(case.operands), case.sizes
+        for name, tensor in ((name, self.signature.tensors[name]) for name in case.operands):
+            if tensor.role == "derived":
+                continue
+            for at, axis in enumerate(case.axes(name)):
+                if dim in axes.names(axis):
+                    values, kept = taken[name], axes.kept_places(axis, sizes, dim, places)
+                    if values.shape[at]:
+                        taken[name] = values.take(kept, at)
+                    else:
+                        one = within_range(np.array(float(not tensor.below)), tensor, case.format_of(name))
+                        taken[name] = np.full(
+                            (*values.shape[:at], len(kept), *values.shape[at + 1 :]), one, values.dtype
+                        )
+            if tensor.below and tensor.use != "out" and dim in axes.names(tensor.below):
+                moved = _renumbered(taken[name], axes.kept_places(tensor.below, sizes, dim, places))
+                taken[name] = np.where(np.isin(taken[name], tensor.also), taken[name], moved)
         dims = {name: len(places) if name == dim else size for name, size in case.dims.items()}
-        return replace(case, dims=dims, operands={**case.operands, **taken})
+        return replace(case, dims=dims, operands=taken)
+
+    def resized(self, case: Case, dim: str, size: int) -> Case:
+        """Cut a dimension from its end, or lengthen it with copies of its first place, so the tail stays the tail."""
+        return self.take(case, dim, np.maximum(np.arange(size) - max(size - case.sizes[dim], 0), 0))
 
     def folds(self, case: Case, dim: str, size: int) -> Iterator[Case]:
         """Cases with this dimension cut to `size` in some way that `take` cannot express."""
         return iter(())
 
-    def scalar_format(self, case: Case) -> Format:
-        return default_accumulator(*(case.format_of(name) for name in self.inputs))
+    def without_axis(self, case: Case, dim: str) -> Case:
+        """The case of one rank less, which keeps the first place of an optional dimension. Those outside it move in."""
+        case, params = self.take(case, dim, np.zeros(1, np.intp)), dict(case.params)
+        present = [name for name in self.signature.optional_dims if name in case.dims]
+        moved = dict(zip(present, (case.dims[name] for name in present if name != dim), strict=False))
+        dims = {name: moved.get(name, size) for name, size in case.dims.items() if name != present[-1]}
+        if name := self.signature.axis_param:
+            names = case.axes(self.signature.params[name].tensors[0])
+            at, gone = params[name] % len(names), names.index(dim)
+            params[name] = min(at - (gone < at), len(names) - 2) - (len(names) - 1) * (params[name] < 0)
+        squeezed = {
+            name: values.squeeze(case.axes(name).index(dim)) if dim in case.axes(name) else values
+            for name, values in case.operands.items()
+        }
+        return replace(case, dims=dims, operands=squeezed, params=params)
 
 
-def with_batch(values: Array, case: Case) -> Array:
-    return values if case.batched else values[None]
+def _renumbered(indices: Array, kept: Ints) -> Array:
+    """Where each index points once only these places are kept. One whose place is gone points at the last."""
+    moved = np.full(max(indices.max(initial=0), kept.max(initial=0)) + 1, max(len(kept) - 1, 0), indices.dtype)
+    moved[kept] = np.arange(len(kept))
+    return moved[np.maximum(indices, 0)]

@@ -7,8 +7,10 @@ from itertools import zip_longest
 
 import numpy as np
 
-from auditor.engine.judge.trial import VALUES, CaseRunner, Trial
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
 from auditor.errors import UsageError
+from auditor.model.cause import VALUES
 from oracles.arrays import Array, Floats
 from oracles.contract import Contract
 from oracles.formats.rounding import decode, encode, nearest_held
@@ -26,15 +28,16 @@ class Rig:
 
     def __init__(self, runner: CaseRunner, dims: Mapping[str, int]) -> None:
         space, self._runner = runner.space, runner
-        roles = {slot.role: name for name, slot in space.slots.items()}
+        (summed,) = space.long_dims()
+        roles = {slot.tensor.role: name for name, slot in space.slots.items()}
         self.names = roles["left"], roles["right"]
         self.formats = tuple(space.slots[name].fmt for name in self.names)
-        self.out, self.length = space.out, dims[space.reduction]
+        self.out, self.length = space.out, dims[summed]
         blank = runner.op.build(Recipe(dims, "zero"), space)
-        scales = [name for name, slot in space.slots.items() if slot.role == "scale"]
+        scales = [name for name, slot in space.slots.items() if slot.tensor.role == "scale"]
         self._blank = blank.with_operands(**{name: np.ones_like(blank.operands[name]) for name in scales})
         self.rows, self.columns = (
-            math.prod(dims[axis] for axis in space.slots[name].axes if axis not in ("batch", space.reduction))
+            math.prod(dims[axis] for axis in space.signature.axes(name, dims) if axis not in ("batch", summed))
             for name in self.names
         )
         self._beyond_ieee: list[Trial] = []
@@ -83,7 +86,7 @@ class Rig:
             raise UsageError(f"{self._runner.target.name} cannot be probed with --shape {shape}: {reason}")
         if VALUES in trial.faults and len(self._beyond_ieee) < _MOST_KEPT:
             self._beyond_ieee.append(trial)
-        return decode(trial.measurement.got).reshape(-1, self.rows, self.columns)[0]
+        return decode(*trial.measurement.got.values()).reshape(-1, self.rows, self.columns)[0]
 
     def explained_by(self, contract: Contract) -> bool:
         """Whether the oracle passes, under this contract, the calls that broke "ieee"."""
@@ -91,5 +94,5 @@ class Rig:
 
     def _stored(self, name: str, values: Floats) -> Array:
         blank = self._blank.operands[name]
-        one = encode(values, self._blank.format_of(name)).reshape(blank.shape[self._blank.batched :])
+        one = encode(values, self._blank.format_of(name)).reshape(blank.shape["batch" in self._blank.dims :])
         return np.broadcast_to(one, blank.shape).copy()

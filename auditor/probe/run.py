@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import KernelClient
 from auditor.engine.processes.kernel_clients import KernelProcesses
 from auditor.engine.run.plan import DEFAULT_TIMEOUT, Request, plan
@@ -16,7 +16,7 @@ from auditor.probe.reading import Input, Reading
 from auditor.probe.rig import Rig
 from auditor.probe.subnormals import flushing
 from auditor.targets.machine import uses_gpu
-from strategies.space import MOST_ELEMENTS, Space, work
+from strategies.space import MOST_ELEMENTS, Space
 
 SIDE = 128
 """Libraries give a product of this size to their tensor cores, and do not yet split its sums."""
@@ -45,14 +45,14 @@ def probe(
     """Probe each gemm and gemv that `source` names, in a child process."""
     with closing(KernelProcesses(uses_gpu(device))) as processes:
         jobs = plan(processes.describe([source]), Request(tuple(dtypes), timeout=timeout))
-        if not (jobs := [job for job in jobs if _is_real_product(job.accepted)]):
+        if not (jobs := [job for job in jobs if _is_real_product(job.accepted())]):
             raise UsageError(f"probe measures a gemm or a gemv in real floating-point formats, and {source} has none")
         for job, dims in [(job, _shape(job, shape or {})) for job in jobs]:
             yield probe_job(processes.of(job.target.source), job, dims)
 
 
 def probe_job(kernel: KernelClient, job: Job, dims: Mapping[str, int]) -> Probe:
-    rig = Rig(CaseRunner(kernel, job.target, job.accepted, job.timeout), dims)
+    rig = Rig(CaseRunner(kernel, job.target, job.accepted(), job.timeout), dims)
     try:
         if not (span := precision.window(rig)):
             raise UsageError("it gets 1·1 or 1 − 1 wrong, so it has a bug that `auditor run` will shrink")
@@ -64,19 +64,19 @@ def probe_job(kernel: KernelClient, job: Job, dims: Mapping[str, int]) -> Probe:
 
 
 def _is_real_product(space: Space) -> bool:
-    factors = [slot.fmt for slot in space.slots.values() if slot.role in ("left", "right")]
+    factors = [slot.fmt for slot in space.slots.values() if slot.tensor.role in ("left", "right")]
     real = all(fmt.signed and not (fmt.part or fmt.integer) for fmt in factors)
-    return len(factors) == 2 and real and not space.sparse
+    return len(factors) == 2 and real and not space.signature.sparse and len(space.long_dims()) == 1
 
 
 def _shape(job: Job, asked: Mapping[str, int]) -> dict[str, int]:
-    space, name = job.accepted, job.target.name
+    space, name = job.accepted(), job.target.name
     for dim, size in asked.items():
         job.target.require_size(dim, size)
-    dims = space.fit(dict.fromkeys(job.target.op.dims, SIDE) | dict(asked))
-    if dims[space.reduction] < 3 or not all(dims.values()):
+    dims = space.fit({dim: SIDE for dim in space.dims if dim not in space.signature.batch_dims} | dict(asked))
+    if dims[space.long_dims()[0]] < 3 or not all(dims.values()):
         raise UsageError(f"{name}: a probe needs sums of at least 3 terms, and no empty dimension")
-    if any(work({axis: dims.get(axis, 1) for axis in slot.axes}) > MOST_ELEMENTS for slot in space.slots.values()):
+    if space.signature.largest_tensor(dims) > MOST_ELEMENTS:
         raise UsageError(f"{name}: that shape is past the limit of {MOST_ELEMENTS:,} elements an operand")
     return dims
 

@@ -57,7 +57,7 @@ def _table(rows: list[Row]) -> str:
 def _fields(row: Row) -> dict[str, Any]:
     fields: dict[str, Any] = {"source": row.origin, "verdict": row.status, "device": row.device}
     if problem := row.problem:
-        scalars = {"alpha": problem.alpha, "beta": problem.beta} if "alpha" in problem.op.optional else {}
+        scalars = {"alpha": problem.alpha, "beta": problem.beta} if "alpha" in problem.op.signature.params else {}
         fields |= {"function": problem.function, "trans": problem.transposes, **problem.dims, **scalars}
     if job := row.job:
         fields |= {"target": job.target.name, "format": job.label, "contract": str(job.contract)}

@@ -4,9 +4,10 @@ import inspect
 import textwrap
 from collections.abc import Iterable
 
-from auditor.ops import OPS
+from auditor.ops.library import OPS
 from auditor.reporting.words import table
 from auditor.targets import builtin
+from auditor.targets.declare import offered
 from auditor.targets.machine import gpus
 from oracles.contract import PRESETS
 from oracles.formats import FORMATS, Format
@@ -22,10 +23,7 @@ def show_catalogue() -> None:
     )
     _section(
         "Ops",
-        (
-            [op.name, op.formula, f"takes {', '.join(op.required)}; may take {', '.join(op.optional)}"]
-            for op in OPS.values()
-        ),
+        ([op.name, op.formula, "takes {}; may take {}".format(*map(", ".join, offered(op)))] for op in OPS.values()),
     )
     _section("Formats", ([fmt.name, _describe(fmt), ", ".join(fmt.aliases)] for fmt in FORMATS.values()))
     _section("Fills", ([name, textwrap.shorten(inspect.getdoc(fill) or "", 120)] for name, fill in FILLS.items()))

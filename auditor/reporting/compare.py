@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
+from pathlib import Path
 from typing import Any, get_args
 
 from msgspec.structs import replace
 
 from auditor.model.comparison import Change, ChangeKind, Comparison
+from auditor.model.finding import Finding
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Result
-from auditor.reporting.words import figure
-from oracles.contract import Contract, default_accumulator
+from auditor.reporting.recorded import Recorded, recorded
+from auditor.reporting.words import counted, figure, share
+from oracles.contract import Contract, allows_more, default_accumulator
 from oracles.formats import FORMATS
 from strategies.layouts import FAMILIES
 from strategies.space import Sizes
@@ -24,8 +27,11 @@ _LEAST_ULPS = 0.01
 _Note = tuple[ChangeKind, str]
 
 
-def compare(result: Result, baseline: Result, name: str) -> Result:
-    """The result with its changes listed, and with the findings that the baseline has too marked as known."""
+def compare(result: Result, home: Path, baseline: Result, baseline_home: Path) -> Result:
+    """The result with its changes listed, and with the findings that the baseline has too marked as known.
+
+    The homes are the folders that hold their cases.
+    """
     audits, changes, compared = [], [], 0
     for audit in result.audits:
         olds = [old for old in baseline.audits if (old.target, old.dtype) == (audit.target, audit.dtype)]
@@ -33,10 +39,10 @@ def compare(result: Result, baseline: Result, name: str) -> Result:
         notes: list[_Note] = [("uncompared", "the baseline does not have it")]
         if old:
             compared += _same_cases(audit.sweep, old.sweep)
-            notes = [*_loosened(audit, old), *_accuracy(audit, old), *_gone(audit, old)]
-            known = {name for finding in old.findings if finding.state != "fixed" for name in finding.ids}
-            marked = [replace(f, state="known") if f.state == "new" and f.ids <= known else f for f in audit.findings]
-            audit = replace(audit, findings=marked)
+            earlier = [each for each in recorded(old.findings, baseline_home) if each.finding.state != "fixed"]
+            audit = replace(audit, findings=[_marked(each, home, audit, old, earlier) for each in audit.findings])
+            gone = _gone(earlier, recorded(audit.findings, home)) if audit.status in ("pass", "fail") else ()
+            notes = [*_failing(audit, old), *_loosened(audit, old), *_accuracy(audit, old), *gone]
         audits.append(audit)
         changes += [Change(audit.target, audit.dtype, *note) for note in notes]
     checked = {(audit.target, audit.dtype) for audit in audits if audit.status != "skipped"}
@@ -46,7 +52,7 @@ def compare(result: Result, baseline: Result, name: str) -> Result:
         if old.status != "skipped" and (old.target, old.dtype) not in checked
     ]
     changes.sort(key=lambda change: get_args(ChangeKind).index(change.kind))
-    return replace(result, audits=audits, comparison=Comparison(name, compared, changes))
+    return replace(result, audits=audits, comparison=Comparison(str(baseline_home), compared, changes))
 
 
 def _likeness(new: Audit, old: Audit) -> tuple[bool, bool]:
@@ -76,12 +82,33 @@ def _accuracy(new: Audit, old: Audit) -> Iterator[_Note]:
         yield "gained", text
 
 
-def _gone(new: Audit, old: Audit) -> Iterator[_Note]:
+def _marked(finding: Finding, home: Path, new: Audit, old: Audit, earlier: list[Recorded]) -> Finding:
+    """A new finding is known if it is one of the baseline's, and has no part in failing a case that passed there."""
+    if finding.state != "new":
+        return finding
+    matches = [next((x for x in earlier if x.same_bug(each)), None) for each in recorded([finding], home)]
+    regressed, explained = set(new.failed) & set(old.passed), {x for each in new.findings for x in each.failed}
+    steady = not any(match and not match.steady for match in matches)
+    implicated = (steady and regressed & set(finding.failed)) or (steady and regressed - explained)
+    if not all(matches) or implicated:
+        return finding
+    return replace(finding, state="known", also=[replace(each, state="known") for each in finding.also])
+
+
+def _failing(new: Audit, old: Audit) -> Iterator[_Note]:
+    for finding in (each for each in new.findings if each.state == "new"):
+        regressed = len(set(finding.failed) & set(old.passed))
+        cases = f", on {counted(regressed, 'case')} of the sweep that passed before" * bool(regressed)
+        yield "failing", f"{finding.kind}: {finding.cause}{cases}"
+    if new.status == "error" != old.status:
+        yield "failing", f"it could not be carried out: {new.reason}"
+
+
+def _gone(earlier: list[Recorded], present: list[Recorded]) -> Iterator[_Note]:
     """Only a replay can show that a finding is fixed."""
-    present = {name for finding in new.findings for name in finding.ids}
-    for finding in old.findings:
-        if finding.state != "fixed" and not finding.ids & present and new.status in ("pass", "fail"):
-            yield "gone", f"{finding.kind}: {finding.cause}"
+    for old in earlier:
+        if not any(old.same_bug(each) for each in present):
+            yield "gone", f"{old.finding.kind}: {old.finding.cause}"
 
 
 def _loosened(new: Audit, old: Audit) -> Iterator[_Note]:
@@ -92,24 +119,15 @@ def _loosened(new: Audit, old: Audit) -> Iterator[_Note]:
         defaults["accumulate"] = default_accumulator(*inputs).real.name
         allowed.setdefault("accumulate", defaults["accumulate"])
     for name, value in allowed.items():
-        if _allows_more(name, value, before := old.contract.get(name, defaults.get(name))):
+        if allows_more(name, value, before := old.contract.get(name, defaults.get(name))):
             yield "loosened", f"the contract now allows {name} = {value}" + f", not {before}" * (name in old.contract)
     if new.declared and old.declared:
         yield from (("loosened", text) for text in _narrowed(new.declared, old.declared))
+    if old.swept and new.swept is not None and new.swept < old.swept and new.status != "skipped":
+        yield "loosened", f"{share(new.swept)} of the sweep ran, down from {share(old.swept)}"
     was, now = (audit.declined / (audit.cases + audit.declined or 1) for audit in (old, new))
     if now > was + 0.1 and new.status != "skipped":
         yield "loosened", f"{now:.0%} of cases are declined, up from {was:.0%}"
-
-
-def _allows_more(name: str, value: Any, before: Any) -> bool:
-    if value == before or before is None:
-        return value != before
-    if isinstance(value, str) and value in FORMATS and before in FORMATS:
-        new, old = FORMATS[value], FORMATS[before]
-        return new.precision < old.precision or new.emax < old.emax
-    if isinstance(value, int | float) and isinstance(before, int | float):
-        return value < before if name == "accumulate_bits" else value > before
-    return True
 
 
 def _narrowed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[str]:
@@ -131,6 +149,8 @@ def _narrowed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[str]:
         yield f"only {new.get('scalars')} scalars are now tried"
     if dropped := [name for name in old.get("parameters", ()) if name not in new.get("parameters", ())]:
         yield f"it no longer takes {', '.join(dropped)}"
-    for flag, text in (("batched", "batches"), ("validates", "invalid calls")):
+    if (was := old.get("ranks")) and not ((now := new.get("ranks")) and now[0] <= was[0] and was[1] <= now[1]):
+        yield f"ranks from {was[0]} to {was[1]} are no longer all tried"
+    for flag, text in (("batched", "batches"), ("validates", "invalid calls"), ("concurrent", "concurrent calls")):
         if old.get(flag) and not new.get(flag):
             yield f"{text} are no longer tried"

@@ -36,6 +36,7 @@ def terms(audit: Audit) -> list[tuple[str, str]]:
     limits = [f"{least:,} ≤ {dim} ≤ {most:,}" for dim, (least, most) in declared.get("limits", {}).items()]
     limits += [f"{dim} a multiple of {step}" for dim, step in declared.get("multiple_of", {}).items()]
     limits += [f"aligned to {declared['align']} bytes"] if declared.get("align") else []
+    limits += ["ranks from {} to {}".format(*declared["ranks"])] if declared.get("ranks") else []
     relaxed = ", ".join(f"{name} = {value}" for name, value in audit.contract.items())
     rows = {
         "contract": f"ieee, relaxed by {relaxed}" if relaxed else "ieee",
@@ -47,6 +48,8 @@ def terms(audit: Audit) -> list[tuple[str, str]]:
         "device": place.device,
         "versions": _pairs(place.versions),
         "BLAS": "; ".join(place.blas),
+        "threads": str(place.threads or ""),
+        "switches": ", ".join(f"{name} = {value}" for name, value in place.switches.items()),
     }
     return [(name, text) for name, text in rows.items() if text]
 

@@ -12,7 +12,7 @@ from typing import Self
 
 from auditor.engine.events import Event, Finished, Found
 from auditor.errors import UsageError
-from auditor.model import saved as case_files
+from auditor.model import case_files
 from auditor.model.files import to_json, write_atomically
 from auditor.model.result import Result
 from auditor.model.saved import Saved
@@ -77,10 +77,10 @@ class Folder:
                 (self.path / SUMMARY).replace(self.path / f"{SUMMARY}.previous")
 
     def keep(self, saved: Saved, source: str) -> str | None:
-        """Save a run's case, in place of the one that the same run had for this finding."""
+        """Save a run's case, in place of the one that the same run wrote for it before."""
         if "::" in source:
             saved = replace(saved, source=os.path.relpath(source.rpartition("::")[0], self.path.resolve() / "cases"))
-        key = saved.target, saved.dtype, saved.finding.id
+        key = saved.target, saved.dtype, saved.case.digest + saved.finding.id
         if not (path := self._ours.get(key) or self._place_for(saved)).exists():
             self._ours[key] = path
         return self._save(saved, path)
@@ -131,4 +131,4 @@ def _free_or_same(path: Path, saved: Saved) -> bool:
         there = case_files.load(path)
     except UsageError:
         return False
-    return (there.target, there.contract, there.case.digest()) == (saved.target, saved.contract, saved.case.digest())
+    return (there.target, there.contract, there.case.digest) == (saved.target, saved.contract, saved.case.digest)

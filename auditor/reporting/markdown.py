@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from auditor.model.result import Result
-from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, by_urgency, findings, mark, tally, verdict
+from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, by_urgency, findings, mark, shortfall, tally, verdict
 from auditor.reporting.words import FIGURES, clipped, figures, finding_text, printable, title
 
 _ROOM = 60_000
@@ -17,7 +17,8 @@ _SIGNS = {"fail": "❌", "caution": "⚠️", "pass": "✅"}
 _LEGEND = (
     "A ULP is the gap between neighbouring numbers of the output's format, so 0.5 is perfect; max ULP leaves out the "
     "outputs whose terms cancel. An audit fails when error/bound passes 1, where the bound is the most error that its "
-    "contract can explain. Constrained is the share of outputs for which a wrong answer would have been caught."
+    "contract can explain. Constrained is the share of outputs for which a wrong answer would have been caught, "
+    "and swept is the share of the fixed list of boundary cases that ran."
 )
 
 
@@ -52,19 +53,27 @@ def _changes(result: Result, folder: Path, room: int) -> str:
 
 def _reasons(result: Result, folder: Path, room: int) -> str:
     rows = (
-        _row([MARKS[mark(audit)], _code(title(audit)), _code(audit.dtype), _code(audit.reason)])
+        _row([MARKS[mark(audit)], _code(title(audit)), _code(audit.dtype), _code(reason)])
         for audit in by_urgency(result.audits)
-        if audit.reason
+        if (reason := audit.reason or shortfall(audit))
     )
-    return _section("Not audited", _head(["", "target", "format", "reason"]), rows, room)
+    return _section("What was left out", _head(["", "target", "format", "reason"]), rows, room)
 
 
 def _old(result: Result, folder: Path, room: int) -> str:
     rows = (
-        _row([finding.state, _code(title(audit)), _code(audit.dtype), _code(f"{finding.kind}: {finding.cause}")])
+        _row(
+            [
+                finding.state,
+                _code(title(audit)),
+                _code(audit.dtype),
+                finding.severity,
+                _code(f"{finding.kind}: {finding.cause}"),
+            ]
+        )
         for audit, finding in findings(result, "fixed", "known")
     )
-    return _section("Earlier findings", _head(["", "target", "format", "cause"]), rows, room)
+    return _section("Earlier findings", _head(["", "target", "format", "severity", "cause"]), rows, room)
 
 
 def _audits(result: Result, folder: Path, room: int) -> str:

@@ -1,20 +1,22 @@
 """Several runs as one."""
 
-import math
 import os
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace as replace_fields
 from pathlib import Path
+from typing import get_args
 
 from msgspec.structs import replace
 
 from auditor.errors import UsageError
-from auditor.model import saved as case_files
+from auditor.model import case_files
 from auditor.model.finding import Finding
 from auditor.model.profile import Profile
-from auditor.model.result import Audit, Result
+from auditor.model.result import Audit, FailOn, Result, urgency
 from auditor.reporting.folder import Folder
+from auditor.reporting.recorded import Recorded, recorded
+from strategies.space import product_of
 
 
 def merge(runs: Sequence[tuple[Path, Result]], folder: Folder) -> Result:
@@ -41,6 +43,7 @@ def merge(runs: Sequence[tuple[Path, Result]], folder: Folder) -> Result:
         seconds=round(sum(result.seconds for result in results), 1),
         complete=all(result.complete for result in results),
         command="; ".join(dict.fromkeys(result.command for result in results if result.command)) or None,
+        fail_on=tuple(name for name in get_args(FailOn) if any(name in result.fail_on for result in results)),
         audits=[],
     ).with_audits(audits)
 
@@ -57,36 +60,43 @@ def _labelled(audit: Audit, home: Path | None) -> Audit:
 
 def _sum(parts: list[tuple[Path, Audit]], folder: Folder) -> Audit:
     findings: list[Finding] = []
+    kept: list[tuple[Path, Recorded]] = []
     for home, finding in sorted(
         ((home, f) for home, audit in parts for f in audit.findings), key=lambda p: _rank(p[1])
     ):
-        seen = {name for each in findings for name in each.ids}
-        fresh = [
-            _copied(each, home, folder) for each in (replace(finding, also=[]), *finding.also) if each.id not in seen
-        ]
-        place = next((i for i, each in enumerate(findings) if each.ids & finding.ids), None)
-        if place is None:
-            findings.append(replace(fresh[0], also=fresh[1:]))
-        else:
-            findings[place] = replace(findings[place], also=[*findings[place].also, *fresh])
+        ways = recorded([finding], home)  # one run has told its own findings apart already
+        places = [next((i for i, (at, x) in enumerate(kept) if at != home and x.same_bug(way)), None) for way in ways]
+        if places[0] is not None and (
+            None not in places or all(way.finding.id in findings[places[0]].ids for way in ways)
+        ):
+            findings[places[0]] = replace(
+                findings[places[0]], failed=sorted({*findings[places[0]].failed, *finding.failed})
+            )
+            continue
+        kept.append((home, ways[0]))
+        findings.append(replace(_copied(finding, home, folder), also=[_copied(x, home, folder) for x in finding.also]))
     audits = [audit for _, audit in parts]
     if len(audits) == 1:
-        return replace(audits[0], findings=sorted(findings, key=lambda f: (_rank(f)[0], f.id)))
+        return replace(audits[0], findings=sorted(findings, key=urgency))
     fullest = max(audits, key=lambda audit: audit.sweep.cases if audit.sweep else 0)
     ran = [audit for audit in audits if audit.status != "skipped"]
     stop = next(
         ((each.status, each.reason or "") for each in ran or audits if each.status in ("error", "skipped")), None
     )
-    return replace(fullest, seconds=round(sum(audit.seconds for audit in audits), 2)).concluded(
+    failed = sorted({digest for audit in audits for digest in audit.failed})
+    passed = sorted({digest for audit in audits for digest in audit.passed} - set(failed))
+    return replace(
+        fullest, seconds=round(sum(audit.seconds for audit in audits), 2), passed=passed, failed=failed
+    ).concluded(
         sum((audit.profile for audit in audits), Profile()),
         findings,
         stop,
     )
 
 
-def _rank(finding: Finding) -> tuple[int, int]:
-    """A finding that is new in any run is new, and its smallest case stands for it."""
-    return ("new", "known", "fixed").index(finding.state), math.prod(max(size, 1) for size in finding.dims.values())
+def _rank(finding: Finding) -> tuple[int, ...]:
+    """A finding that is new in any run is new. Its worst severity stands for it, and then its smallest case."""
+    return *urgency(finding)[:2], product_of(finding.dims)
 
 
 def _copied(finding: Finding, home: Path, folder: Folder) -> Finding:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import msgspec
 
 from auditor.errors import UsageError
+from auditor.model import format1
 from auditor.model.files import read_json
 from auditor.model.result import Result
 from auditor.reporting.folder import SUMMARY
@@ -19,6 +20,7 @@ class _Declared(msgspec.Struct):
     parameters: list[str] = []
     layouts: dict[str, str] = {}
     align: int | None = None
+    ranks: tuple[int, int] | None = None
     limits: dict[str, tuple[int, int]] = {}
     multiple_of: dict[str, _Positive] = {}
 
@@ -27,7 +29,7 @@ def read_summary(place: Path) -> Result:
     """The result in a run's folder, or in its summary.json."""
     if place.is_dir() and not (place / SUMMARY).exists():
         raise UsageError(f"{place} has no {SUMMARY}: it is not a run's folder, or its run never began to search")
-    result = read_json(path := place / SUMMARY if place.is_dir() else place, Result, "run's summary")
+    result = read_json(path := place / SUMMARY if place.is_dir() else place, Result, "run's summary", format1.summary)
     try:  # the parts that the reports rely on, and that the model's types leave open
         for audit in result.audits:
             msgspec.convert(audit.declared, _Declared)

@@ -18,13 +18,13 @@ from auditor.engine.replay import Replay
 from auditor.model.comparison import Comparison
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Audit, Result
-from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, findings, mark, tally
+from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, findings, mark, shortfall, tally, verdict
 from auditor.reporting.words import FIGURES, case_lines, counted, figures, finding_text, printable, table, title
 
 _STYLES = {
-    r"(?m)^ *(FAIL|ERROR|STILL FAILING|CANNOT RUN|loosened)\b": "bold red",
+    r"(?m)^ *(FAIL|ERROR|STILL FAILING|CANNOT RUN|now fails|loosened)\b": "bold red",
     r"(?m)^ *(pass|FIXED|accuracy gained|not seen again)\b": "green",
-    r"(?m)^ *(KNOWN|known|skipped|accuracy lost)\b": "yellow",
+    r"(?m)^ *(KNOWN|known|partial|skipped|accuracy lost)\b": "yellow",
     rf"(?<=  )({'|'.join(get_args(Kind))}): .*": "bold",
     r"(?m)^(  (replay|accept)  |\* .*)": "dim",
 }
@@ -82,7 +82,7 @@ class RunDisplay:
 
 
 def show_findings(result: Result, folder: Path) -> None:
-    for audit, finding in findings(result, "fixed", "known", "new"):
+    for audit, finding in findings(result, "new", "known", "fixed"):
         _show_finding(audit, finding, folder)
 
 
@@ -93,15 +93,16 @@ def show_result(result: Result) -> None:
         say(f"* over {covers}; the gate is error/bound ≤ 1")
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for audit in result.audits:
-        declines = [f"declined: {reason}" for reason in audit.profile.declines if audit.status != "skipped"]
-        twins = [f"{each.id} also shows as {twin.kind}: {twin.cause}" for each in audit.findings for twin in each.also]
-        for reason in filter(None, [audit.reason, *declines, *twins]):
+        switches = ", ".join(f"{name} = {value}" for name, value in audit.environment.switches.items())
+        for reason in filter(
+            None, [audit.reason, shortfall(audit) * (audit.status != "skipped"), switches and f"with {switches}"]
+        ):
             reasons[title(audit), reason].append(audit.dtype)
     if reasons:
         say("".join(f"\n{target} ({', '.join(dtypes)}): {reason}" for (target, reason), dtypes in reasons.items()))
     if result.comparison:
         _show_comparison(result.comparison)
-    say(f"\n{tally(result)}")
+    say(f"\n{verdict(result).headline}\n{tally(result)}")
     if not result.complete:
         say(UNFINISHED)
     say(f"seed {result.seed}, {result.seconds:.0f} s" + f" on {result.device}" * bool(result.versions))
@@ -117,9 +118,13 @@ def show_replays(outcomes: Iterable[Replay]) -> Counter[str]:
         statuses[outcome.status] += 1
         finding = outcome.finding
         say(f"{outcome.status.upper()}  {outcome.target}  {outcome.dtype}  {outcome.path}")
-        lines = [f"saved as {finding.kind}: {finding.cause}", *case_lines(finding)] * (outcome.status != "cannot run")
+        lines = [f"saved as [{finding.severity}]  {finding.kind}: {finding.cause}", *case_lines(finding)] * (
+            outcome.status != "cannot run"
+        )
         rate = f"failed {outcome.failures} of {counted(outcome.calls, 'call')}" * (outcome.calls > 1)
-        for line in filter(None, [*lines, outcome.message, rate, outcome.device and f"on {outcome.device}"]):
+        for line in filter(
+            None, [*lines, outcome.message, rate, outcome.note, outcome.device and f"on {outcome.device}"]
+        ):
             say(f"  {line}")
         say("")
     say(", ".join(f"{count} {status}" for status, count in statuses.items()))
@@ -129,7 +134,7 @@ def show_replays(outcomes: Iterable[Replay]) -> Counter[str]:
 def _show_finding(audit: Audit, finding: Finding, folder: Path) -> None:
     text = finding_text(audit, finding, folder)
     if not _fits(text.partition("\n")[0]):
-        text = text.replace(f"  {finding.kind}: ", f"\n  {finding.kind}: ", 1)
+        text = text.replace(f"  [{finding.severity}]  ", f"\n  [{finding.severity}]  ", 1)
     say(text + "\n")
 
 

@@ -6,15 +6,23 @@ from typing import Literal
 
 from auditor.model.comparison import ChangeKind
 from auditor.model.finding import Finding, State
-from auditor.model.result import Audit, Result
-from auditor.reporting.words import counted
+from auditor.model.result import Audit, Result, urgency
+from auditor.reporting.words import counted, share, title
 
-Mark = Literal["fail", "error", "known", "skipped", "pass"]
+Mark = Literal["fail", "error", "known", "partial", "skipped", "pass"]
 
-MARKS: dict[Mark, str] = {"fail": "FAIL", "error": "ERROR", "known": "known", "skipped": "skipped", "pass": "pass"}
+MARKS: dict[Mark, str] = {
+    "fail": "FAIL",
+    "error": "ERROR",
+    "known": "known",
+    "partial": "partial",
+    "skipped": "skipped",
+    "pass": "pass",
+}
 """How each is written, most urgent first."""
 
 CHANGES: dict[ChangeKind, str] = {
+    "failing": "now fails",
     "loosened": "loosened",
     "lost": "accuracy lost",
     "gained": "accuracy gained",
@@ -34,14 +42,22 @@ class Verdict:
 def verdict(result: Result) -> Verdict:
     marks = Counter(map(mark, result.audits))
     changes = {change.kind for change in result.comparison.changes} if result.comparison else set()
-    if new := findings(result, "new"):
-        return Verdict("fail", f"Do not merge: {counted(len(new), 'new finding')}")
+    new, partial = [finding for _, finding in findings(result, "new")], _partial(result)
+    found = f"{counted(len(new), 'new finding')} ({_severities(new)})"
+    if any(map(result.fails_on, new)):
+        return Verdict("fail", f"Do not merge: {found}" + f", in a partial run: {partial}" * bool(partial))
     if marks["error"]:
         return Verdict("fail", f"No verdict: {counted(marks['error'], 'audit')} could not be carried out")
     if marks["skipped"] == len(result.audits):
         return Verdict("fail", "No verdict: nothing was checked")
+    tone: Literal["fail", "caution"] = "fail" if result.exit_status else "caution"
+    so_far = f"{found}, below what fails this run" if new else "no new findings"
     if not result.complete:
-        return Verdict("caution", "No new findings so far, in a run that did not finish")
+        return Verdict(tone, f"Partial run: {so_far} so far, in a run that did not finish")
+    if partial or result.exit_status:
+        return Verdict(tone, f"Partial run: {so_far}, but {partial or counted(marks['skipped'], 'audit') + ' skipped'}")
+    if new:
+        return Verdict("caution", f"Review first: {so_far}")
     if "loosened" in changes:
         return Verdict("caution", "Review first: no new findings, but the checks were loosened")
     if "lost" in changes:
@@ -54,21 +70,63 @@ def tally(result: Result) -> str:
     """The whole run in one line."""
     states = Counter(finding.state for finding in result.findings)
     marks: Counter[str] = Counter(map(mark, result.audits))
-    words = {"pass": "passed", "fail": "failed", "known": "known to fail", "error": "in error", "skipped": "skipped"}
+    words = {
+        "pass": "passed",
+        "fail": "failed",
+        "known": "known to fail",
+        "partial": "partial",
+        "error": "in error",
+        "skipped": "skipped",
+    }
     parts = [f"{marks[name]} {word}" for name, word in words.items() if marks[name]]
     found = [counted(states[state], f"{state} finding") for state in ("new", "known", "fixed") if states[state]]
+    if new := [finding for _, finding in findings(result, "new")]:
+        found[0] += f" ({_severities(new)})"
     cases = counted(sum(audit.cases for audit in result.audits), "case")
     return f"{', '.join(parts) or 'no audits'}; {', '.join(found) or 'no findings'} in {cases}"
 
 
 def mark(audit: Audit) -> Mark:
-    """The status, except that an audit whose findings are all known does not fail the run."""
+    """The status, except that a pass may be partial, and that a failure may be wholly known."""
+    if audit.status == "pass" and audit.partial:
+        return "partial"
     all_known = audit.status == "fail" and all(finding.state != "new" for finding in audit.findings)
     return "known" if all_known else audit.status
 
 
 def by_urgency(audits: list[Audit]) -> list[Audit]:
-    return sorted(audits, key=lambda audit: list(MARKS).index(mark(audit)))
+    return sorted(
+        audits,
+        key=lambda audit: (list(MARKS).index(mark(audit)), min(map(urgency, audit.findings), default=(0, 0))[:2]),
+    )
+
+
+def shortfalls(result: Result) -> list[str]:
+    """A line for each audit that left out some of its sweep or declined cases, with the reasons."""
+    audits = [audit for audit in result.audits if audit.status != "skipped"]
+    return [f"{title(audit)} ({audit.dtype}): {shortfall(audit)}" for audit in audits if shortfall(audit)]
+
+
+def shortfall(audit: Audit) -> str:
+    declines = [f"{counted(count, 'case')} declined: {reason}" for reason, count in audit.profile.declines.items()]
+    return "; ".join([f"only {share(audit.swept)} of its sweep ran"] * audit.partial + declines)
+
+
+def _partial(result: Result) -> str:
+    shares = [audit.swept or 0.0 for audit in result.audits if audit.partial]
+    if len(result.audits) == 1 or not shares:
+        return f"only {share(shares[0])} of the sweep ran" if shares else ""
+    return f"{len(shares)} of {len(result.audits)} sweeps fell short, the least at {share(min(shares))}"
+
+
+def _severities(found: list[Finding]) -> str:
+    counts = Counter(finding.severity for finding in found)
+    return ", ".join(f"{count} {name}" if len(found) > 1 else name for name, count in counts.items())
+
+
+def reasons(audits: list[Audit]) -> list[str]:
+    """Why these audits did not run, or not in full."""
+    return list(dict.fromkeys(filter(None, (audit.reason or shortfall(audit) for audit in audits))))
 
 
 def causes(audits: list[Audit]) -> dict[str, tuple[Audit, Finding]]:
@@ -82,6 +140,7 @@ def causes(audits: list[Audit]) -> dict[str, tuple[Audit, Finding]]:
 
 
 def findings(result: Result, *states: State) -> list[tuple[Audit, Finding]]:
-    """The findings in these states, in this order, each with its audit."""
+    """The findings in these states, in this order and the worst first, each with its audit."""
     pairs = [(audit, finding) for audit in result.audits for finding in audit.findings]
+    pairs.sort(key=lambda pair: urgency(pair[1])[:2])
     return [pair for state in states for pair in pairs if pair[1].state == state]

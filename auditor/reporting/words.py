@@ -9,7 +9,13 @@ from auditor.model.result import Audit
 
 _WIDTH = 100
 
-FIGURES = ("cases", "declined", "constrained", "max ULP", "error/bound", "Frobenius")
+SEVERITIES = {
+    "wrong": "it fails on ordinary values, touches memory that it should not, crashes or hangs",
+    "edge": "it failed only with NaN, Inf, subnormals, extreme values or an empty size",
+    "precision": "a choice of arithmetic explains it",
+}
+
+FIGURES = ("cases", "swept", "declined", "constrained", "max ULP", "error/bound", "Frobenius")
 
 
 def printable(text: str) -> str:
@@ -32,14 +38,16 @@ def figure(value: float | None) -> str:
 
 
 def share(value: float | None) -> str:
-    """A percentage that reads 100% only if it is."""
-    return "–" if value is None else f"{min(value, 0.999):.1%}" if 0.995 <= value < 1 else f"{value:.0%}"
+    """A percentage that reads 0% or 100% only if it is."""
+    if value is None:
+        return "–"
+    return f"{min(max(value, 0.001), 0.999):.1%}" if 0.995 <= value < 1 or 0 < value < 0.005 else f"{value:.0%}"
 
 
 def figures(audit: Audit) -> list[str]:
     """One for each of FIGURES."""
     errors = map(figure, (audit.max_ulp, audit.max_ratio, audit.frobenius))
-    return [f"{audit.cases:,}", f"{audit.declined:,}", share(audit.constrained), *errors]
+    return [f"{audit.cases:,}", share(audit.swept), f"{audit.declined:,}", share(audit.constrained), *errors]
 
 
 def counted(count: int, noun: str) -> str:
@@ -66,7 +74,8 @@ def case_lines(finding: Finding) -> list[str]:
     pieces = [*(f"{matrix.name} = {matrix.line}" for matrix in finding.exhibit.operands), *finding.exhibit.settings]
     if any(char in piece for piece in pieces for char in "×…"):
         pieces.insert(0, ", ".join(f"{dim} = {size}" for dim, size in finding.dims.items()))
-    lines = pieces[:1]
+    earlier = [f"after a call with {line}" for line in finding.exhibit.earlier_calls]
+    lines = [*earlier, *pieces[:1]]
     for piece in pieces[1:]:
         lines[-1:] = [f"{lines[-1]}   {piece}"] if len(lines[-1]) + len(piece) < _WIDTH else [lines[-1], piece]
     return lines
@@ -75,11 +84,11 @@ def case_lines(finding: Finding) -> list[str]:
 def finding_text(audit: Audit, finding: Finding, folder: Path) -> str:
     """A finding answers "bug or rounding?" at a glance, and ends with what to do."""
     mark = {"new": "FAIL", "known": "KNOWN", "fixed": "FIXED"}[finding.state]
-    head = f"{mark}  {title(audit)}  {audit.dtype}  {finding.kind}: {finding.cause}"
+    head = f"{mark}  {title(audit)}  {audit.dtype}  [{finding.severity}]  {finding.kind}: {finding.cause}"
     if finding.state != "new":
         return printable(head)
-    body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing]
-    body += [f"also shows as {twin.kind}: {twin.cause} ({twin.id})" for twin in finding.also]
+    body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing, *finding.tried]
+    body += [f"also shows as {other.kind}: {other.cause} ({other.id})" for other in finding.also]
     actions = {"replay": replay_command(finding, folder), "accept": finding.accept}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]
     return printable("\n\n".join([head, *("\n".join(f"  {line}" for line in block) for block in blocks if block)]))

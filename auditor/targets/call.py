@@ -1,15 +1,18 @@
-"""A case as one call of one target: its arena and its arguments, as views or in the BLAS form."""
+"""A case as one call of one target: its arena and its arguments."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from auditor.model.case import Case
-from auditor.targets.target import INVALID, Target
+from auditor.ops.case import Case
+from auditor.targets import blas_form
+from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
 from oracles.arrays import Array
-from strategies.buffers import Arena, View, lay_out
+from oracles.formats.rounding import decode
+from strategies.buffers import Arena, lay_out
 from strategies.layouts import Layout
+from strategies.space import Space
 
 
 @dataclass(frozen=True)
@@ -17,72 +20,79 @@ class Call:
     image: Array
     size: int
     windows: tuple[tuple[int, int, int], ...]
+    fences: tuple[int, ...]
     arguments: dict[str, Any]
     """A View stands for an array."""
-    returns: tuple[tuple[int, ...], str] | None
-    """The shape and format of the result, if the kernel returns it."""
+    returns: dict[str, tuple[tuple[int, ...], str]]
+    """The shape and format of each output that the kernel returns."""
     formats: frozenset[str]
+    alongside: "Call | None" = None
+    """A call that another thread keeps making meanwhile."""
 
 
 @dataclass(frozen=True)
 class Reply:
-    status: Literal["returned", "declined", "refused", "exception", "crash", "hang"]
+    status: Literal["returned", "declined", "refused", "malformed", "unavailable", "exception", "crash", "hang"]
+    """A "malformed" result has the wrong shape or format. An "unavailable" call needed something that is not here."""
     message: str = ""
     image: Array | None = None
     """The arena afterwards."""
-    result: Array | None = None
+    results: dict[str, Array] = field(default_factory=dict)
     seconds: float = 0.0
     compiling: float = 0.0
     """Seconds spent compiling or starting a process, which `seconds` leaves out."""
+    missing: str = ""
+    """The module whose absence is the exception."""
 
 
 def invalid_argument(case: Case) -> str:
-    """The argument that this case spoils, if any. With an empty size or a zero alpha, BLAS need not look at it."""
-    spoiled = case.options.get("invalid", "")
-    matters = case.alpha != 0 and all(case.dims.values()) and all(values.size for values in case.operands.values())
-    return spoiled if spoiled and matters else ""
+    """The argument that this case spoils, if any. With an empty size or a zero factor, BLAS need not look at it."""
+    if not (spoiled := case.params.get(INVALID, "")):
+        return ""
+    factors = (case.params[name] for name, param in case.signature.params.items() if param.plain == 1)
+    return spoiled if all(factors) and all(case.sizes.values()) else ""
 
 
 def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
-    op, wanted = target.op, target.parameters
-    arguments: dict[str, Any] = op.arguments(case)
-    held: dict[str, tuple[Array, Layout, bool]] = {}
-    fmt = op.scalar_format(case)
-    for name in ("alpha", "beta"):
-        value = complex(getattr(case, name))
+    signature, wanted = case.signature, target.parameters
+    arguments: dict[str, Any] = {**case.sizes, **case.params, "batch_count": case.dims.get("batch", 1)}
+    held: dict[str, tuple[Array, Layout]] = {}
+    fmt = case.op.scalar_format(case)
+    for name in (name for name, param in signature.params.items() if param.kind == "scalar"):
+        value = complex(case.params[name])
         number = value if fmt.part else int(value.real) if fmt.integer else value.real
-        if name in wanted and case.options.get("scalars") == "device":
-            held[name] = np.array([number], fmt.dtype), Layout(), False
+        if case.params.get(SCALARS) == "device":
+            held[name] = np.array([number], fmt.dtype), Layout()
         else:
             arguments[name] = fmt.dtype.type(number) if target.arrays == "numba" else number
-    # The output comes last, so that running off its end cannot reach an input.
-    for name, operand in op.operands.items():
-        if name in wanted:
-            held[name] = case.operands[name], case.layouts.get(name, Layout()), case.batched and operand.strided
+    # The outputs come last, so that running off their ends cannot reach an input.
+    for name in sorted(case.operands, key=lambda name: name in signature.outputs):
+        held[name] = case.operands[name], case.layouts.get(name, Layout())
     arena = lay_out(held)
-    arguments |= arena.views
-    if "formats" in wanted:
-        arguments["formats"] = {name: case.operands[name].dtype.name for name in op.inputs} | {"out": case.out}
-    invalid: dict[str, Any] = dict(INVALID)
+    arguments |= {**arena.views, "formats": case.formats}
+    invalid: dict[str, Any] = dict(blas_form.INVALID)
     if target.blas:
-        for name, operand in op.operands.items():
-            if name in wanted and operand.strided:
-                arguments |= _blas_arguments(name, arena.views[name], case, target, invalid)
-        arguments = op.blas_arguments(arguments)
+        flat, short = blas_form.arguments(case, arena, target.order)
+        arguments, invalid = arguments | flat, invalid | short
     if spoiled := invalid_argument(case):
         arguments[spoiled] = invalid.get(spoiled)
-    returns = None if op.output in wanted else (op.shape(op.output, case), case.out)
-    formats = frozenset([case.out, *(arena.views[name].dtype for name in op.inputs)])
+    returns = {name: (case.shape(name), case.format_of(name).name) for name in signature.outputs if name not in wanted}
     passed = {name: arguments[name] for name in wanted}
-    return Call(arena.image, arena.size, arena.windows, passed, returns, formats), arena
+    formats = frozenset(case.formats.values())
+    return Call(arena.image, arena.size, arena.windows, arena.fences, passed, returns, formats), arena
 
 
-def _blas_arguments(name: str, view: View, case: Case, target: Target, invalid: dict[str, Any]) -> dict[str, Any]:
-    layout, flat = case.layouts[name], view.flat()
-    arguments: dict[str, Any] = {name: flat, f"stride_{name}": view.strides[0] if case.batched else flat.shape[0]}
-    if len(view.shape) - case.batched == 1:
-        return arguments | {f"inc{name}": view.strides[-1]}
-    inner, outer = layout.nesting(2, batched=False)
-    invalid[f"ld{name}"] = view.shape[inner] - 1
-    trans = "N" if layout.order == target.order else "C" if layout.conjugated else "T"
-    return arguments | {f"ld{name}": view.strides[outer], f"trans{name}": trans}
+def with_other_caller(call: Call, case: Case, target: Target, space: Space) -> Call:
+    """The call with that of a second thread, if the case asks for one. It follows from the case, so that it replays."""
+    if not (kind := case.params.get(ALONGSIDE)) or invalid_argument(case):
+        return call
+    other = case
+    for name in case.numeric:
+        other = other.with_values(name, 1 - 2 * decode(case.operands[name]))
+    if kind == "another layout":
+        turned = {name: next(slot.freedom.variants(), slot.freedom.plain) for name, slot in space.slots.items()}
+        plain = {name: slot.freedom.plain for name, slot in space.slots.items()}
+        other = other.with_layouts(**{x: plain[x] if case.layouts[x] == turned[x] else turned[x] for x in turned})
+    for dim, size in case.dims.items() if kind == "another size" else ():
+        other = case.op.resized(other, dim, space.dims[dim].fit(size // 2 + 2))
+    return replace(call, alongside=call_of(other, target)[0])

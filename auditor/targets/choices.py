@@ -1,10 +1,11 @@
-"""Reading a choice of formats or of a contract, as a decorator or a command line gives it."""
+"""Reading a choice of formats, fills, severities or a contract, as a decorator or a command line gives it."""
 
 import ast
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from auditor.errors import UsageError
+from auditor.model.result import FailOn
 from auditor.ops.op import Op
 from oracles.contract import PRESETS, Contract
 from oracles.formats import FORMATS, Format, format_named
@@ -23,6 +24,14 @@ def known_fills(names: Iterable[str] | str) -> tuple[str, ...]:
     if unknown := [name for name in fills if name not in FILLS]:
         raise UsageError(f"unknown fill {unknown[0]!r}; the fills are {', '.join(FILLS)}")
     return fills
+
+
+def failing_outcomes(names: Iterable[str] | str) -> tuple[FailOn, ...]:
+    """What fails a run, from names or from text such as "wrong,incomplete"."""
+    asked = [word for name in listed(names) for word in str(name).lower().replace(",", " ").split()]
+    if not asked or not set(asked) <= set(get_args(FailOn)):
+        raise UsageError(f"--fail-on takes one or more of {', '.join(get_args(FailOn))}, not {','.join(asked)!r}")
+    return tuple(name for name in get_args(FailOn) if name in asked)
 
 
 def known_format(name: object) -> Format:
@@ -45,18 +54,15 @@ def format_entry(entry: object) -> Format | dict[str, Format]:
 
 def resolve_formats(op: Op, entry: object, outputs: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The label of an audit, and the formats of its inputs and of "out". `outputs` is by the first input's format."""
-    given = format_entry(entry)
-    named = dict(given) if isinstance(given, dict) else dict.fromkeys(op.inputs, given)
-    if op.output in named:
-        named["out"] = named.pop(op.output)
-    if set(named) - {"out"} != set(op.inputs):
-        raise UsageError(
-            f"{op.name} takes formats for {', '.join(op.inputs)} and optionally out, not {', '.join(named)}"
-        )
-    first = named[op.inputs[0]]
+    given, inputs = format_entry(entry), op.signature.inputs
+    named = dict(given) if isinstance(given, dict) else dict.fromkeys(inputs, given)
+    named = {"out" if name in op.signature.outputs and name not in inputs else name: x for name, x in named.items()}
+    if set(named) - {"out"} != set(inputs):
+        raise UsageError(f"{op.name} takes formats for {', '.join(inputs)} and optionally out, not {', '.join(named)}")
+    first = named[inputs[0]]
     usual = FORMATS[outputs.get(first.name, "int32" if first.integer else first.name)]
-    formats = {name: named[name] for name in op.inputs} | {"out": named.get("out", usual)}
-    plain = formats == dict.fromkeys(op.inputs, first) | {"out": usual}
+    formats = {name: named[name] for name in inputs} | {"out": named.get("out", usual)}
+    plain = formats == dict.fromkeys(inputs, first) | {"out": usual}
     label = first.name if plain else ",".join(f"{name}={fmt}" for name, fmt in formats.items())
     if refusal := op.refusal(formats):
         raise UsageError(f"{op.name} in {label}: {refusal}")

@@ -12,12 +12,17 @@ from auditor.errors import InvalidArgument, Unavailable, Unsupported, UsageError
 from auditor.targets.arrays import library_named
 from auditor.targets.call import Call, Reply
 from auditor.targets.declare import Declaration
+from auditor.targets.dynamo import always_compiled
 from oracles.arrays import Array
-from oracles.formats import FORMATS
+from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
 
 _OURS = str(Path(__file__).parents[1])
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
+
+
+class _Malformed(Exception):
+    """What is wrong with the form of a result, then a colon and what to do if that is meant."""
 
 
 class Invoker:
@@ -42,31 +47,35 @@ class Invoker:
         return self.function(*leading, **named)
 
     def call(self, call: Call) -> Reply:
-        """Raises UsageError or Unavailable if the audit cannot go on. What the kernel does wrong is in the reply."""
+        """Raises UsageError if the audit cannot go on. What the kernel does wrong is in the reply."""
         started = time.perf_counter()
         try:
             arguments = self.place(call)
             started = time.perf_counter()
-            try:
-                with np.errstate(all="ignore"):
-                    returned = self.launch(arguments)
-            finally:
-                self.arrays.synchronize()
-            result = self._result(returned, *call.returns) if call.returns else None
-            return Reply("returned", "", self._read(call), result, time.perf_counter() - started)
-        except (UsageError, Unavailable):
+            with self.arrays.fenced(call.fences):
+                try:
+                    with np.errstate(all="ignore"):
+                        returned = always_compiled(lambda: self.launch(arguments), lambda: self.place(call))
+                finally:
+                    self.arrays.synchronize()
+            results = self._results(returned, call)
+            return Reply("returned", "", self._read(call), results, time.perf_counter() - started)
+        except UsageError:
             raise
-        except ModuleNotFoundError as error:
-            raise Unavailable(f"{error.name} is not installed") from None
+        except _Malformed as error:
+            return Reply("malformed", str(error))
+        except Unavailable as error:
+            return Reply("unavailable", str(error))
         except Unsupported as error:
             return Reply("declined", str(error) or "unsupported")
         except InvalidArgument as error:
             return Reply("refused", str(error), self._read(call))
         except (Exception, SystemExit) as error:
-            message = describe(error)
+            message, seconds = describe(error), time.perf_counter() - started
             if any(sign in message for sign in _OUT_OF_MEMORY):
                 return Reply("declined", "out of memory")
-            return Reply("exception" if self._healthy() else "crash", message, seconds=time.perf_counter() - started)
+            missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
+            return Reply("exception" if self._healthy() else "crash", message, seconds=seconds, missing=missing)
 
     def _healthy(self) -> bool:
         """False after a sticky CUDA error, which fails every later call in this process."""
@@ -80,24 +89,37 @@ class Invoker:
         pieces = [self.arrays.read(address, length) for _, address, length in call.windows]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def _result(self, returned: Any, shape: tuple[int, ...], out: str) -> Array:
-        name, output = self.target.name, self.target.op.output
+    def _results(self, returned: Any, call: Call) -> dict[str, Array]:
+        """The outputs that the kernel does not write into: one array, or a tuple of them in the signature's order."""
+        names = list(call.returns)
+        if len(names) > 1 and not (isinstance(returned, tuple | list) and len(returned) == len(names)):
+            raise _Malformed(f"returned {_kind(returned)}: return a tuple of {', '.join(names)}")
+        values = returned if len(names) > 1 else [returned]
+        return {
+            name: self._result(name, value, *call.returns[name]) for name, value in zip(names, values, strict=False)
+        }
+
+    def _result(self, name: str, returned: Any, shape: tuple[int, ...], dtype: str) -> Array:
         try:
-            result = self.arrays.to_host(returned, FORMATS[out])
+            result = self.arrays.to_host(returned, STORAGE[dtype])
         except TypeError:
-            kind = "None" if returned is None else f"a {type(returned).__name__}"
-            raise UsageError(
-                f"{name} returned {kind}: return the result, or take `{output}` and write into it"
+            raise _Malformed(
+                f"returned {_kind(returned)}: return the result, or take `{name}` and write into it"
             ) from None
-        if result.dtype.name != out:
-            fix = f'declare out_dtype="{result.dtype.name}", or cast it' if result.dtype.name in FORMATS else "cast it"
-            raise UsageError(f"{name} returned {result.dtype.name} where {out} was expected: {fix}")
+        which = f" for {name}" if len(self.target.op.signature.outputs) > 1 else ""
+        if (got := result.dtype.name) != dtype:
+            fix = f'declare out_dtype="{got}", or cast it' if got in FORMATS else "cast it"
+            raise _Malformed(f"returned {got}{which} where {dtype} was expected: {fix}")
         if result.shape != shape:
-            raise UsageError(
-                f"{name} returned shape {result.shape} where {shape} was expected: return that shape, "
+            raise _Malformed(
+                f"returned shape {result.shape}{which} where {shape} was expected: return that shape, "
                 "or declare `limits` or `batched` to match what it takes"
             )
         return result
+
+
+def _kind(value: Any) -> str:
+    return "None" if value is None else f"a {type(value).__name__}"
 
 
 def describe(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """The machine that kernels run on: its GPUs, and the libraries that a process has loaded."""
 
 import ctypes
+import hashlib
 import platform
 import sys
 from dataclasses import dataclass
@@ -56,16 +57,28 @@ def note_library(description: str) -> None:
     _noted.add(description)
 
 
+def code_digest() -> str:
+    """A digest of the loaded modules that are neither installed libraries nor the auditor's."""
+    ours = Path(auditor.__file__).parents[1]
+    skipped = (sys.prefix, sys.base_prefix, *(f"{ours / name}/" for name in ("auditor", "oracles", "strategies")))
+    files = {vars(module).get("__file__") for module in list(sys.modules.values()) if hasattr(module, "__dict__")}
+    own = [Path(x) for x in files if isinstance(x, str) and not x.startswith(skipped) and "site-packages" not in x]
+    digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
+    return hashlib.sha256(b"".join(digests)).hexdigest()[:12]
+
+
 def environment(device: str) -> Environment:
     versions = {"ulp-auditor": auditor.__version__, "python": platform.python_version()}
     versions |= {
         name: str(sys.modules[name].__version__) for name in _NOTABLE if hasattr(sys.modules.get(name), "__version__")
     }
+    pools = threadpool_info()
     blas = [
         " ".join(
             filter(None, [Path(info["filepath"]).name, info["internal_api"], info["version"], info.get("architecture")])
         )
-        for info in threadpool_info()
+        for info in pools
         if info["user_api"] == "blas"
     ]
-    return Environment(device=device, versions=versions, blas=sorted({*blas, *_noted}))
+    threads = max((info["num_threads"] for info in pools), default=None)
+    return Environment(device=device, versions=versions, blas=sorted({*blas, *_noted}), threads=threads)

@@ -5,18 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditor.errors import UsageError
-from auditor.ops import OPS
 from auditor.ops.op import Op
+from auditor.targets import blas_form
 from auditor.targets.choices import format_entry, resolve_formats
 from oracles.contract import Contract, default_accumulator
-from oracles.formats import FORMATS, Format
+from oracles.formats import FORMATS, STORAGE, Format
 from strategies.buffers import BOUNDARY
-from strategies.layouts import FAMILIES, Freedom, Layout, Order, freedom
+from strategies.layouts import COLUMN_MAJOR, FAMILIES, ROW_MAJOR, Freedom, Order, freedom
+from strategies.signature import Param
 from strategies.space import Sizes, Slot, Space
 
+SCALARS, INVALID, ALONGSIDE = "scalars", "invalid", "second caller"
+"""The parameters of a case that say how the kernel is called: where its scalars are, which argument is spoiled, and
+what another thread is doing."""
+
 _NO_NEGATIVE_STRIDES = ("torch",)
-INVALID = dict.fromkeys(("m", "n", "k", "nnz", "batch_count"), -1) | {"incx": 0, "incy": 0}
-"""Values that no call may have. A leading dimension may also be one too short, and a buffer None."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +30,8 @@ class Target:
     """How the command line names it, with any path relative to the project."""
     source: str
     """How a process on this machine loads it."""
-    op_name: str
+    op: Op
+    """With the signature that this kernel has."""
     parameters: tuple[str, ...]
     dtypes: Mapping[str, Mapping[str, str]]
     """The audits of a plain run: formats by label."""
@@ -39,28 +43,28 @@ class Target:
     layouts: Mapping[str, str]
     order: Order
     align: int | None
-    batched: bool
+    ranks: tuple[int, int] | None
     dims: Mapping[str, Sizes]
-    scales: str
     scalars: str
     validates: bool
+    concurrent: bool
     contracts: Mapping[str, Contract]
     """By input format."""
-
-    @property
-    def op(self) -> Op:
-        return OPS[self.op_name]
 
     @property
     def blas(self) -> bool:
         return "lda" in self.parameters
 
+    @property
+    def batched(self) -> bool:
+        return "batch" in self.dims
+
     def formats_for(self, entry: object) -> tuple[str, Mapping[str, str]]:
         """The label and formats of the audit that `--dtype` asks for."""
-        asked = format_entry(entry)
-        inputs = {asked.name} if isinstance(asked, Format) else {asked[x].name for x in self.op.inputs if x in asked}
+        asked, names = format_entry(entry), self.op.signature.inputs
+        inputs = {asked.name} if isinstance(asked, Format) else {asked[x].name for x in names if x in asked}
         for label, formats in self.dtypes.items():
-            if isinstance(asked, Format) and inputs == {formats[name] for name in self.op.inputs}:
+            if isinstance(asked, Format) and inputs == {formats[name] for name in names}:
                 return label, formats
         label, formats = resolve_formats(self.op, entry, self.outputs)
         if label not in self.dtypes and not inputs <= set(self.other_dtypes):
@@ -75,31 +79,22 @@ class Target:
             raise UsageError(f"{self.name} does not take {dim} = {size}; the nearest is {self.dims[dim].fit(size)}")
 
     def contract_for(self, formats: Mapping[str, str]) -> Contract:
-        return self.contracts.get(formats[self.op.inputs[0]], Contract())
+        return self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
 
-    def space(self, formats: Mapping[str, str], contract: Contract, huge_offsets: bool = False) -> Space:
-        op, options = self.op, self._options()
-        plain = {name: values[0] for name, values in options.items()}
-        slots = {}
-        for name, operand in op.operands.items():
-            if operand.role and name in self.parameters:
-                fmt = FORMATS["float32" if operand.role == "scale" else formats["out" if name == op.output else name]]
-                role = "output" if name == op.output and "beta" not in self.parameters else operand.role
-                free = self._freedom(name, fmt, huge_offsets) if operand.strided else Freedom(Layout())
-                slots[name] = Slot(op.axes(name, self.dims, plain), fmt, role, free)  # type: ignore[arg-type]
-        accumulator = default_accumulator(*(FORMATS[formats[name]] for name in op.inputs))
+    def space(
+        self, formats: Mapping[str, str], contract: Contract, huge_offsets: bool = False, fences: bool = False
+    ) -> Space:
+        """Every case that this target accepts in these formats. With `fences`, also against unreadable pages."""
+        signature, slots = self.op.signature, {}
+        for name, tensor in signature.tensors.items():
+            if name in self.parameters:
+                fmt = STORAGE[signature.dtype(name, formats)]
+                slots[name] = Slot(tensor, fmt, self._freedom(name, fmt, huge_offsets, fences))
+        accumulator = default_accumulator(*(FORMATS[formats[name]] for name in signature.inputs))
         if contract.accumulate and not (accumulator.part or accumulator.integer):
             accumulator = min(accumulator, FORMATS[contract.accumulate], key=lambda fmt: fmt.precision)
-        return Space(
-            dims=self.dims,
-            reduction=op.reduction,
-            slots=slots,
-            out=FORMATS[formats["out"]],
-            accumulator=accumulator,
-            scalars=tuple(name for name in ("alpha", "beta") if name in self.parameters),
-            options=options,
-            sparse=any(operand.role is None for operand in op.operands.values()),
-        )
+        params = signature.params | self._ways_to_call()
+        return Space(signature, self.dims, slots, params, FORMATS[formats["out"]], accumulator, self.op.cost)
 
     def declared(self) -> dict[str, Any]:
         """What limits the search, for reports."""
@@ -114,41 +109,45 @@ class Target:
             "layouts": dict(self.layouts),
             "align": self.align,
             "batched": self.batched,
+            "ranks": self.ranks and list(self.ranks),
             "limits": limits,
             "multiple_of": {name: sizes.multiple for name, sizes in self.dims.items() if sizes.multiple > 1},
             "scalars": self.scalars,
             "validates": self.validates,
+            "concurrent": self.concurrent,
         }
 
-    def _options(self) -> dict[str, tuple[Any, ...]]:
-        options = {name: values for name, values in self.op.options.items() if name in self.parameters}
-        options |= {name: (self.scales,) for name in ("scale_a", "scale_b") if name in self.parameters}
-        if {"alpha", "beta"} & set(self.parameters):
-            options["scalars"] = ("host", "device") if self.scalars == "both" else (self.scalars,)
+    def _ways_to_call(self) -> dict[str, Param]:
+        signature, ways = self.op.signature, {}
+        if any(param.kind == "scalar" for param in signature.params.values()):
+            ways[SCALARS] = Param(
+                ("host", "device") if self.scalars == "both" else (self.scalars,), at_every_size=False
+            )
         if self.validates:
-            breakable = (*INVALID, "lda", "ldb", "ldc", *self.op.required, self.op.output)
-            invalid = [name for name in self.parameters if name in breakable]
-            options["invalid"] = ("",) * (99 - len(invalid)) + tuple(invalid)
-        return options
+            buffers = [name for name, tensor in signature.tensors.items() if tensor.role != "scale"]
+            invalid = [x for x in self.parameters if x in (*blas_form.INVALID, *blas_form.LEADING_DIMENSIONS, *buffers)]
+            ways[INVALID] = Param(("",) * (99 - len(invalid)) + tuple(invalid), at_every_size=False)
+        if self.concurrent:
+            ways[ALONGSIDE] = Param(("",) * 17 + ("another layout", "other values", "another size"))
+        return ways
 
-    def _freedom(self, name: str, fmt: Format, huge_offsets: bool) -> Freedom:
-        family, size = self.layouts[name], fmt.dtype.itemsize
-        allowed = set(FAMILIES[family]) | ({"far"} if huge_offsets else set())
-        order: Order = "column" if family == "column-major" else "row"
-        if self.blas:
-            order = self.order
-            needs = {"order": "trans", "pad": "ld", "increment": "inc", "gap": "stride_"}
-            allowed &= {
-                "offset",
-                "far",
-                *(aspect for aspect, prefix in needs.items() if prefix + name in self.parameters),
-            }
-            allowed |= {more for more, given in (("conjugated", "order"), ("shared", "gap")) if given in allowed}
-        elif self.arrays in _NO_NEGATIVE_STRIDES or (self.align or 1) > size:
+    def _freedom(self, name: str, fmt: Format, huge_offsets: bool, fences: bool) -> Freedom:
+        signature, size = self.op.signature, fmt.dtype.itemsize
+        tensor, family = signature.tensors[name], self.layouts.get(name, "contiguous")
+        order = self.order if self.blas else COLUMN_MAJOR if family == "column-major" else ROW_MAJOR
+        allowed = blas_form.allowed_layouts(family, name, self.parameters) if self.blas else set(FAMILIES[family])
+        if not self.blas and (self.arrays in _NO_NEGATIVE_STRIDES or (self.align or 1) > size):
             allowed.add("forward")  # the first element of a reversed view would not be aligned
-        if name == self.op.output:
+        if tensor.use != "in":
             allowed -= {"broadcast", "shared"}
-        if family == "contiguous" and (self.align or BOUNDARY) < BOUNDARY:
+        if family == "contiguous" and tensor.strided and (self.align or BOUNDARY) < BOUNDARY:
             allowed.add("offset")
-        rank, align = len(self.op.operands[name].axes), max((self.align or 1) // size, 1)
-        return freedom(frozenset(allowed), order=order, rank=rank, batched=self.batched, align=align)
+        base = max(self.align or 1, size) if "offset" in allowed else BOUNDARY
+        return freedom(
+            frozenset(allowed | ({"far"} if huge_offsets else set())),
+            order=order,
+            rank=len(tensor.axes),
+            batch_axes=len(set(tensor.axes) & set(signature.batch_dims)),
+            align=max((self.align or 1) // size, 1),
+            fence=base if fences and self.arrays != "jax" else 0,  # JAX is given copies
+        )

@@ -69,7 +69,7 @@ class Format:
     @cached_property
     def lowest(self) -> float:
         if not self.signed:
-            return self.least
+            return 0.0 if self.has_zero else self.least
         return -self.largest - 1 if self.integer else -self.largest
 
     @cached_property
@@ -119,12 +119,22 @@ FORMATS: dict[str, Format] = {
         Format("tf32", 19, 11, -126, (2 - 2.0**-10) * 2.0**127, ("xf32_r", "xf32", "tfloat32"), stored=False),
     )
 }
+STORAGE: dict[str, Format] = FORMATS | {
+    fmt.name: fmt
+    for fmt in (
+        _integer("int16", 16),
+        _integer("int64", 64),
+        replace(_integer("uint8", 9), bits=8, signed=False),
+        replace(_integer("bool", 2), bits=8, signed=False),
+    )
+}
+"""Also what indices, flags and packed bits are stored in. No audit runs in those."""
 _BY_ANY_NAME = {name: fmt for fmt in FORMATS.values() for name in (fmt.name, *fmt.aliases)}
 
 
 @cache
 def format_of(dtype: np.dtype[Any]) -> Format:
-    return FORMATS[dtype.name]
+    return STORAGE[dtype.name]
 
 
 def format_named(name: object) -> Format:

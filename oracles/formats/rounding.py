@@ -83,3 +83,19 @@ def narrowing_error(values: Floats, fmt: Format) -> Floats:
     """How far each finite value can move when rounded to the format in either direction; Inf if it can overflow."""
     size = np.abs(values)
     return np.maximum(size - np.minimum(round_to(size, fmt, np.floor), size), round_to(size, fmt, np.ceil) - size)
+
+
+def mantissa(values: Floats) -> Floats:
+    """Each value scaled by a power of two to a size from 1 to 2."""
+    return 2 * np.frexp(values)[0]
+
+
+def significant_bits(values: Floats) -> Ints:
+    finite = np.where(np.isfinite(values), values, 0.0)
+    return np.maximum(np.frexp(finite)[1] - grain(finite), 0)
+
+
+def with_bits(values: Floats, bits: int) -> Floats:
+    """Each value chopped to this many significant bits."""
+    fraction, exponent = np.frexp(values)
+    return np.ldexp(np.trunc(fraction * 2**bits), exponent - bits)

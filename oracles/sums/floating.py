@@ -22,7 +22,7 @@ from oracles.sums.sizes import Parts, SumSizes, plus, total
 from oracles.sums.specials import absorbed, odd_scalars, predict
 
 
-class Linear:
+class FloatingSums:
     def __init__(self, given: Contraction) -> None:
         self.given, self.out = given, given.out
         self.sums = given.without_product() if given.alpha == 0 or given.k == 0 else given
@@ -32,7 +32,7 @@ class Linear:
         return self._expect(contract, termwise=False)
 
     def refine(self, contract: Contract, index: Index) -> Expectation:
-        return Linear(self.given.dots(index))._expect(contract, termwise=True).map(lambda array: array[..., 0, 0])
+        return FloatingSums(self.given.dots(index))._expect(contract, termwise=True).map(lambda array: array[..., 0, 0])
 
     def exact(self, contract: Contract, index: tuple[int, ...]) -> exact.Exact:
         one = self.sums.dots(tuple(np.array([i]) for i in index))

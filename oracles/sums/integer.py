@@ -18,7 +18,7 @@ from oracles.sums.contraction import Contraction
 
 
 @dataclass(frozen=True)
-class Integer:
+class IntegerSums:
     sums: Contraction
 
     @property
@@ -54,7 +54,7 @@ class Integer:
         return Expectation(value, 0.0, np.where(settled, 0.0, np.inf))
 
     def refine(self, contract: Contract, index: Index) -> Expectation:
-        return Integer(self.sums.dots(index)).expect(contract).map(lambda array: array[..., 0, 0])
+        return IntegerSums(self.sums.dots(index)).expect(contract).map(lambda array: array[..., 0, 0])
 
     def exact(self, contract: Contract, index: tuple[int, ...]) -> exact.Exact:
         one, out = self.sums.dots(tuple(np.array([i]) for i in index)), self.out

@@ -9,12 +9,15 @@ from numpy.random import Generator
 
 from oracles.arrays import Floats, Ints
 from oracles.formats import Format
-from strategies.space import Role
+from strategies.signature import Role
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The logical indices of an operand's entries, each broadcastable to `shape`. It knows nothing of the layout."""
+    """The logical indices of an operand's entries, each broadcastable to `shape`. It knows nothing of the layout.
+
+    Any tensor is seen as a stack of matrices, of which one axis is the one that is summed along.
+    """
 
     shape: tuple[int, ...]
     role: Role
@@ -52,8 +55,8 @@ Fill: TypeAlias = Callable[[Grid, Format, Generator], Any]
 """Returns anything that broadcasts to the grid. The values are then moved to the nearest that the format holds."""
 
 FILLS: dict[str, Fill] = {}
-WEIGHTS: dict[bool, dict[str, int]] = {False: {}, True: {}}
-"""How often the search draws each fill, for sums of products (False) and for logits (True)."""
+WEIGHTS: dict[str, dict[Role, int]] = {}
+"""How often the search draws each fill, for an op that has a tensor in each of these roles."""
 
 
 def fill(*, sums: int = 0, logits: int = 0) -> Callable[[Fill], Fill]:
@@ -61,7 +64,7 @@ def fill(*, sums: int = 0, logits: int = 0) -> Callable[[Fill], Fill]:
 
     def register(function: Fill) -> Fill:
         FILLS[function.__name__] = function
-        WEIGHTS[False][function.__name__], WEIGHTS[True][function.__name__] = sums, logits
+        WEIGHTS[function.__name__] = {"left": sums, "right": sums, "logits": logits, "values": max(sums, logits)}
         return function
 
     return register

@@ -13,7 +13,7 @@ _COMMON_PRECISIONS = (3, 4, 8, 11, 24)
 
 def _carrier(grid: Grid) -> bool:
     """Whether this is the operand that carries a pattern. Its partner stays simple, so that the products are exact."""
-    return grid.role == "logits" or grid.role == ("left", "right")[grid.seed % 3 // 2]
+    return grid.role in ("logits", "values") or grid.role == ("left", "right")[grid.seed % 3 // 2]
 
 
 def _spots(grid: Grid, count: int, rng: Generator) -> list[Any]:

@@ -39,8 +39,8 @@ def test_a_transposed_gemv_swaps_its_dimensions_and_keeps_its_strides():
         "--incx -3 --stride_x 0 --stride_y 7 --batch 4 --alpha -2 --alphai 0.5 2>&1 | tee log; reboot"
     )
     assert (problem.dims, problem.alpha) == ({"m": 7, "n": 10, "batch": 4}, -2 + 0.5j)
-    assert problem.layouts["a"] == Layout(order="row", pad=2, gap=6, conjugated=True)
-    assert problem.layouts["x"].strides((4, 10), batched=True) == (0, -3)
+    assert problem.layouts["a"] == Layout(pad=2, gap=6, conjugated=True)
+    assert problem.layouts["x"].strides((4, 10)) == (0, -3)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import auditor
-from auditor.engine.replay import read_case
+from auditor.model.case_files import load, save
 from auditor.model.files import read_json
-from auditor.model.saved import load, save
+from auditor.ops.case import Case
+from auditor.ops.library import OPS
 from oracles.formats import FORMATS
 
 FORMAT_1 = Path(__file__).parents[1] / "format1"
@@ -36,16 +37,19 @@ def test_every_bit_survives_saving(tmp_path, fmt, k):
     bits = (
         np.random.default_rng(0).integers(0, min(256, 1 << fmt.bits), k * fmt.dtype.itemsize, np.uint8).view(fmt.dtype)
     )
-    case = replace(saved.case, operands={"a": bits[None], "b": bits[:, None]}, alpha=0.1 + 2j, beta=5e-324)
-    save(replace(saved, case=case), tmp_path / "case.json")
-    assert load(tmp_path / "case.json").case.digest() == case.digest()
+    operands, scalars = {"a": bits[None], "b": bits[:, None]}, {"alpha": 0.1 + 2j}
+    out = "float32" if fmt.name == "float8_e8m0fnu" else fmt.name
+    case = Case(OPS["gemm"].variant(["alpha"]), {"m": 1, "n": 1, "k": k}, operands, out, params=scalars)
+    save(replace(saved, case=case, earlier_calls=(case.with_params(alpha=5e-324),)), tmp_path / "case.json")
+    assert load(tmp_path / "case.json").case.digest == case.digest
+    assert load(tmp_path / "case.json").earlier_calls[0].params == {"alpha": 5e-324}
     assert len(list(tmp_path.glob("case.*.npz"))) == (k == 600)
 
 
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda file: file.update(format=2), "has format 2, and this release reads up to 1: upgrade"),
+        (lambda file: file.update(format=3), "has format 3, and this release reads up to 2: upgrade"),
         (lambda file: file.pop("operands"), "missing required field `operands`"),
         (lambda file: file.update(op="conv"), "unknown op 'conv'"),
         (lambda file: file["dims"].update(k=5), "a has shape"),
@@ -62,13 +66,13 @@ def test_a_damaged_case_is_refused_by_its_cause(tmp_path, damage, message):
     damage(file)
     (tmp_path / "case.json").write_text(json.dumps(file))
     with pytest.raises(auditor.UsageError, match=message):
-        read_case(tmp_path / "case.json")
+        load(tmp_path / "case.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_case_saved_again_by_a_windows_editor_is_the_same_case(tmp_path, encoding):
     (tmp_path / "case.json").write_text(SMALL.read_text(), encoding, newline="\r\n")
-    assert load(tmp_path / "case.json").case.digest() == load(SMALL).case.digest()
+    assert load(tmp_path / "case.json").case.digest == load(SMALL).case.digest
 
 
 def test_a_missing_or_pickled_npz_is_refused(tmp_path):

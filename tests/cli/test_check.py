@@ -18,7 +18,7 @@ def test_leading_axes_are_batches_and_an_operand_without_them_is_shared():
 def test_one_wrong_element_is_found_and_shown():
     result = A @ B
     result[1, 2, 3, 4] += 1
-    with pytest.raises(AssertionError, match=r"c\[5,3,4\]   got .*\n.*a bug rather than rounding"):
+    with pytest.raises(AssertionError, match=r"c\[1,2,3,4\]   got .*\n.*a bug rather than rounding"):
         auditor.assert_accurate("gemm", result, a=A, b=B)
 
 
@@ -53,7 +53,7 @@ def test_asserting_on_operands_that_allow_anything_is_no_pass():
     [
         ({"a": A}, "gemm needs b="),
         ({"a": A, "b": B, "w": B}, "no operand 'w'"),
-        ({"a": A, "b": B.T}, "b has shape (6, 7, 20), where"),
+        ({"a": A, "b": B.T}, "b has shape (2, 3, 7, 20), where"),
         ({"a": A, "b": B.tolist()}, "b must be an array"),
         ({"a": A, "b": B.astype(np.int64)}, "b is int64"),
         ({"a": A, "b": B, "beta": 1}, "beta is not zero, so c is needed"),

@@ -38,6 +38,7 @@ FILES = {
         ("run numba.gemv --dtype fp4", "numba.gemv does not take float4_e2m1fn"),
         ("run --time soon", "--time takes a time above zero"),
         ("run --cases 0", "cases must be a positive integer"),
+        ("run --fail-on worng", "--fail-on takes one or more of wrong, edge, precision, incomplete, not 'worng'"),
         ("run --fill gauss", "unknown fill 'gauss'"),
         ("run --device tpu", "must be one of auto, cpu, cuda"),
         ("run single.py --out single.py", "cannot use single.py as the output folder"),
@@ -94,11 +95,12 @@ def test_a_run_prints_its_finding_writes_its_files_and_replays(cli, tmp_path):
     (finding,) = summary["audits"][0]["findings"]
     assert done.returncode == 1
     assert done.stdout.startswith(f"""\
-FAIL  kernels.py::my_gemm  float32  inaccurate: wrong with k ≥ 9
+FAIL  kernels.py::my_gemm  float32  [wrong]  inaccurate: wrong with k ≥ 9
 
   m = 1, n = 1, k = 9   a = [[0 ×8, 1]]   b = [[0] ×8, [1]]
   c[0,0]   got 0   true 1   the contract allows only 1
   passes with k = 8
+  k: fails at 9, 10, 11 and 17 more up to 65,537
 
   replay   auditor replay out/cases/{finding["id"]}.json
 """)

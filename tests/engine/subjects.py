@@ -54,3 +54,47 @@ def sets_flush_to_zero(a, x):
     state[7] |= 0x8040
     libm.fesetenv(state)
     return (a * x).sum(axis=1, dtype=np.float32)
+
+
+STATE = {}
+
+
+@auditor.target("gemm", limits=SMALL, layouts="contiguous")
+def caches_k(a, b):
+    k = STATE.setdefault((len(a), b.shape[1]), len(b))
+    return a[:, :k] @ b[:k]
+
+
+@auditor.target("gemm", limits=SMALL, layouts="contiguous")
+def zeroes_when_allocated(a, b):
+    total = STATE.setdefault((len(a), b.shape[1]), np.zeros((len(a), b.shape[1]), np.float32))
+    total += a @ b
+    return total.copy()
+
+
+@auditor.target("gemm", limits=SMALL, layouts="contiguous")
+def stale_padding(a, b):
+    (m, k), n = a.shape, b.shape[1]
+    left, right = (STATE.setdefault(name, np.zeros((64, 64), np.float32)) for name in "ab")
+    left[:m, :k], right[:k, :n] = a, b
+    return left[:m, : k + -k % 8] @ right[: k + -k % 8, :n]
+
+
+@auditor.target("gemm", limits=SMALL, layouts="blas")
+def reads_past_b_and_drops_it(a, b):
+    if b.shape == (3, 2) and b.flags.c_contiguous:
+        ctypes.string_at(b.ctypes.data + b.nbytes, 4)
+    return a @ b
+
+
+def shares_a_buffer(a, b):
+    """Packs a transposed a into one buffer for all callers."""
+    if not a.flags.c_contiguous:
+        STATE["packed"] = a.copy()
+        time.sleep(1e-4)
+        a = STATE["packed"] if STATE["packed"].shape == a.shape else a
+    return a @ b
+
+
+one_caller = auditor.target("gemm", limits=SMALL, layouts="blas")(shares_a_buffer)
+two_callers = auditor.target("gemm", limits=SMALL, layouts="blas", concurrent=True)(shares_a_buffer)

@@ -61,7 +61,7 @@ def test_the_line_that_a_finding_offers_makes_the_kernel_pass():
 
 def test_reading_c_under_a_zero_beta_is_named_with_its_nan():
     (finding,) = audited(reads_c_when_beta_is_zero).findings
-    assert (finding.kind, finding.needs) == ("nonfinite", ["beta = 0 with old values in c", "NaN in c"])
+    assert (finding.kind, finding.needs) == ("nonfinite", ["beta = 0", "NaN or Inf in c"])
 
 
 def test_an_id_is_the_same_for_another_seed_and_budget():
@@ -82,7 +82,10 @@ def test_ignoring_every_stride_is_one_finding():
         return a @ b
 
     (finding,) = audited(kernel, declared={"layouts": "blas"}).findings
-    assert finding.cause == "wrong with a in column-major order or b in column-major order"
+    assert finding.cause == "wrong with a in column-major order or a padded by 1 or any of 2 other layouts"
+    assert finding.tried == [
+        "layouts that fail: a in column-major order; a padded by 1; b in column-major order; b padded by 1"
+    ]
 
 
 def test_a_bug_of_size_one_is_named_and_hides_nothing():
@@ -198,7 +201,7 @@ def test_a_32_bit_offset_is_found_only_when_huge_offsets_are_asked_for():
 
     declared = {"layouts": "row-major"}
     assert audited(kernel, 150, declared=declared).status == "pass"
-    (finding,) = audited(kernel, 150, declared=declared, huge_offsets=True).findings
+    (finding,) = audited(kernel, 500, declared=declared, huge_offsets=True).findings
     assert finding.cause == "wrong with a reaching past 2^31"
 
 
@@ -231,7 +234,7 @@ def test_a_wrong_denominator_is_not_blamed_on_the_exponential():
         return weights / (weights.sum(axis=1, keepdims=True) + np.float32(127) - np.float32(127))
 
     (finding,) = softmax_findings(kernel, "float32")
-    assert (finding.cause, finding.accept) == ("slightly wrong with n ≥ 2", None)
+    assert (finding.cause, finding.accept) == ("slightly wrong with n at some sizes from 2 up", None)
 
 
 def test_a_second_bug_does_not_loosen_the_first_ones_relaxation():
@@ -285,3 +288,24 @@ def test_a_needless_rounding_that_involves_alpha_is_not_blamed_on_narrowed_scala
 
     findings = audited(kernel, 300).findings
     assert findings and not any("scalars" in finding.cause for finding in findings)
+
+
+@pytest.mark.parametrize(
+    ("fails", "cause"),
+    [
+        (lambda k: k == 3, "wrong with k = 3"),
+        (lambda k: 17 <= k <= 24, "wrong with k from 17 to 24"),
+        (lambda k: k <= 4 and k, "wrong with k from 1 to 4"),
+        (lambda k: k >= 8 and k % 8 == 0, "wrong with k at some sizes from 8 up"),
+    ],
+)
+def test_a_condition_is_stated_only_as_far_as_it_holds(fails, cause):
+    (finding,) = audited(lambda a, b: a @ b + np.float32(bool(fails(len(b)))), 250).findings
+    assert finding.cause == cause
+
+
+def test_a_wrong_integer_is_never_called_slight():
+    def kernel(a, b):
+        return a.astype(np.int32) @ b + (len(b) > 2)
+
+    assert [each.cause for each in audited(kernel, 100, declared={"dtypes": ["int8"]}).findings] == ["wrong with k ≥ 3"]

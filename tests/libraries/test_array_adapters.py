@@ -10,7 +10,7 @@ import auditor
 from auditor.targets.arrays import library_named, to_host
 from oracles.formats import FORMATS
 from strategies.buffers import lay_out
-from strategies.layouts import Layout
+from strategies.layouts import COLUMN_MAJOR, Layout
 
 gpu = pytest.mark.gpu
 PLACES = [
@@ -21,7 +21,7 @@ PLACES = [
     pytest.param(("jax", True), id="jax-gpu", marks=gpu),
 ]
 STORED = ["float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "complex64", "int8"]
-SCATTERED = Layout(order="column", pad=3, step=2, offset=1)
+SCATTERED = Layout(order=COLUMN_MAJOR, pad=3, step=2, offset=1)
 
 
 @pytest.fixture(params=PLACES)
@@ -32,7 +32,7 @@ def place(request, monkeypatch):
 
 
 def placed(arrays, values, layout):
-    arena = lay_out({"a": (values, layout, False)})
+    arena = lay_out({"a": (values, layout)})
     arrays.reserve(arena.size)
     arrays.write(0, arena.image)
     view = arrays.view(arena.views["a"])

@@ -94,3 +94,11 @@ def test_what_cannot_run_here_is_skipped_and_a_mistake_fails(pytester, run):
     result = run("-rs", "--audit-time=0.2s", "--audit-seed=random")
     result.assert_outcomes(skipped=1, failed=2)
     result.stdout.fnmatch_lines(["auditor: *damaged.json*", "auditor: unknown target*", "SKIPPED*needs a TPU"])
+
+
+def test_a_partial_run_warns_and_fails_only_if_asked_to(pytester, run):
+    pytester.makepyfile(test_gemv=KERNELS.replace("STOP", "None"))
+    partial = run("--audit-cases=20")
+    partial.assert_outcomes(passed=1, warnings=1)
+    partial.stdout.fnmatch_lines(["*auditor: Partial run: no new findings, but only *% of the sweep ran*"])
+    run("--audit-cases=20", "--audit-fail-on=wrong,incomplete").assert_outcomes(failed=1)

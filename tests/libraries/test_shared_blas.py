@@ -123,3 +123,21 @@ def test_a_wrong_path_or_symbol_is_one_line(source, message, tmp_path):
     with pytest.raises(auditor.UsageError, match=message) as error:
         auditor.audit(source, cases=1, isolate=False)
     assert "\n" not in str(error.value)
+
+
+def test_a_routine_that_a_library_only_links_to_is_skipped_and_the_other_file_named(tmp_path):
+    compiled(tmp_path)
+    command = [
+        "cc",
+        "-shared",
+        "-o",
+        tmp_path / "libmine.so",
+        "-Wl,--no-as-needed",
+        tmp_path / "libacme.so",
+        "-xc",
+        "-",
+    ]
+    subprocess.run(command, input="int mine;", text=True, check=True)
+    result = auditor.audit(f"blas:{tmp_path}/libmine.so:acme_sgemv_v2", cases=10)
+    assert (result.exit_status, result.audits[0].status) == (2, "skipped")
+    assert result.audits[0].reason.endswith(f"only links to the one in {tmp_path}/libacme.so")

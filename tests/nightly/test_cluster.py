@@ -57,7 +57,7 @@ def test_an_unreachable_scheduler_is_a_quick_clear_error(project):
     assert output.startswith(f"auditor: cannot reach a Dask scheduler at {address}") and output.count("\n") == 1
 
 
-def test_a_shipment_holds_what_the_target_imports_and_nothing_else(tmp_path, monkeypatch):
+def test_the_files_sent_hold_what_the_target_imports_and_nothing_else(tmp_path, monkeypatch):
     files = {
         "pyproject.toml": "[project]",
         "lib/__init__.py": "",
@@ -79,3 +79,19 @@ def test_a_shipment_holds_what_the_target_imports_and_nothing_else(tmp_path, mon
     assert shipped("lib/gpu/kernel.py::f") == set(files) - {"lib/unused.py"}
     assert shipped("lib.gpu.kernel:f") == set(files) - {"lib/unused.py", "pyproject.toml"}
     assert shipped("numpy.gemm") == set()
+
+
+def test_a_kernel_gets_the_same_threads_on_dask_as_here_and_they_are_recorded(project, tmp_path):
+    contact = tmp_path / "scheduler.json"
+    local = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--scheduler-file={contact}")
+    project.start("scheduler", "--port=0", *local, module="dask", cwd=tmp_path)
+    nanny = project.start("worker", "--nthreads=1", *local, module="dask", cwd=tmp_path)
+    run = ("run", "kernels.py::correct", "--cases=5")
+    project.finish(project.start(*run, "--out=here"))
+    address = json.loads(project.wait_for(lambda: contact.exists() and contact.read_text()))["address"]
+    project.finish(project.start(*run, f"--scheduler={address}", "--out=dask"))
+    here, there = (project.summary(folder)["audits"][0]["environment"]["threads"] for folder in ("here", "dask"))
+    family = nanny.children(recursive=True)
+    nanny.terminate()
+    project.wait_until_gone(family)
+    assert here == there >= 1

@@ -24,7 +24,7 @@ def schedule_of(budget, workers):
 
 
 def outcome_of(shard, **more):
-    cases = min(shard.cases, 200)
+    cases = min(shard.cases, 200 if shard.index != SWEEP else 120)
     errors = Errors([cases], 0.5, random.Random(shard.index).random())
     profile = Profile(cases=cases, elements=cases, constrained=cases, by_condition=[errors])
     return ShardResult(**{"profile": profile, "seconds": min(shard.seconds, 2.0), "attempted": cases} | more)
@@ -67,7 +67,7 @@ def test_time_goes_to_the_audit_that_is_still_learning_and_none_to_one_that_stop
 def test_a_number_of_cases_gives_the_same_result_whatever_order_the_shards_end_in():
     def audits(workers):
         schedule = schedule_of(Budget(None, 60_000), workers)
-        simulate(schedule, lambda shard: outcome_of(shard, hopeless=shard.index == 2), lambda: 9 * random.random())
+        simulate(schedule, lambda shard: outcome_of(shard, never_returns=shard.index == 2), lambda: 9 * random.random())
         return [account.totals.audit for account in schedule.accounts]
 
     assert audits(1) == audits(7) == audits(64)

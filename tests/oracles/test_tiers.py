@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 import auditor
 from auditor.checking import case_of
 from auditor.engine.judge.values import measure
-from auditor.ops import OPS
-from oracles import linear, sum_sizes
+from auditor.ops.library import OPS
 from oracles.arithmetic.exact import mp
 from oracles.arithmetic.exponential import EXP_ERROR, double_double_exp
 from oracles.contract import Contract
@@ -19,6 +18,8 @@ from oracles.formats.rounding import decode, round_to
 from oracles.judging.confirm import confirm
 from oracles.judging.expectation import OracleError
 from oracles.judging.tiers import assess
+from oracles.sums import floating as linear
+from oracles.sums import sizes as sum_sizes
 from tests.oracles import legal
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -27,7 +28,7 @@ seeds = st.integers(0, 2**32)
 
 def oracle_of(op, operands, shape, out):
     case, _ = case_of(OPS[op], np.zeros(shape, out), operands)
-    (block,) = OPS[op].blocks(case)
+    (block,) = case.op.blocks(case)
     return block.oracle
 
 
@@ -129,10 +130,10 @@ def test_every_element_of_a_product_in_blocks_is_judged_at_its_own_place(shape):
     got = (a @ b * scale_a[:, None] * scale_b + 2 * c).astype(np.float32)
     case, got = case_of(OPS["gemm"], got, {"a": a, "b": b, "c": c, "beta": 2, "scale_a": scale_a, "scale_b": scale_b})
     wrong = (batch - 1, m - 2, n - 1)
-    got[wrong] += 1
+    got["c"][wrong] += 1
     measured = measure(case, got, Contract(), 0)
-    assert measured.index == wrong
-    assert measured.tally.elements == measured.tally.counts[:, 0].sum() + 1 == got.size
+    assert measured.worst == ("c", wrong)
+    assert measured.tally.elements == measured.tally.counts[:, 0].sum() + 1 == got["c"].size
 
 
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
@@ -145,9 +146,9 @@ def test_every_element_of_a_sparse_product_is_judged_at_its_own_place(dtype):
     operands = {"a": a, "values": b.data, "col_ptr": b.indptr, "row_ind": b.indices, "c": c, "beta": 1}
     case, got = case_of(OPS["gemmi"], a @ b + c, operands)
     assert measure(case, got, Contract(), 0).kind is None
-    got[77, 31] += 0.01
+    got["c"][77, 31] += 0.01
     measured = measure(case, got, Contract(), 0)
-    assert (measured.index, measured.confirm().passes, measured.tally.elements % got.size) == ((77, 31), False, 0)
+    assert (measured.worst[1], measured.confirm().passes, measured.tally.elements % c.size) == ((77, 31), False, 0)
 
 
 @pytest.mark.parametrize("lie", [lambda x: x * 1.001, lambda x: x * np.nan, lambda x: x * 0])

@@ -21,9 +21,9 @@ from zoo.faulty import accumulators, precision
 def probed(kernel, dtype=None, terms=48):
     runner = InProcess(True, declaration_of(kernel))  # claiming a GPU keeps the CPU runner out of this process
     (job,) = plan(runner.describe(""), Request((dtype,) if dtype else ()))
-    space = job.accepted
+    space = job.accepted()
     try:
-        return probe_job(runner, job, space.fit({"m": 32, "n": 32, space.reduction: terms}))
+        return probe_job(runner, job, space.fit({"m": 32, "n": 32, space.long_dims()[0]: terms}))
     finally:
         runner.close()
 

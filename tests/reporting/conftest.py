@@ -19,7 +19,7 @@ def run_gemv(tmp_path_factory):
             return (a[:, :terms].astype(wide) @ x[:terms].astype(wide)).astype(x.dtype)
 
         out = tmp_path_factory.mktemp("run")
-        auditor.audit(kernel, cases=120, seed=seed, isolate=False, out=out)
+        auditor.audit(kernel, cases=450, seed=seed, isolate=False, out=out)
         return out
 
     return run
@@ -44,8 +44,10 @@ def result(failing):
 def hostile(result):
     """A result in which every text that comes from a target is an attempt at markup."""
     (audit,) = result.audits
-    exhibit = Exhibit([Matrix("a", HOSTILE, [["1"]])], [HOSTILE], HOSTILE)
-    finding = replace(audit.findings[0], cause=HOSTILE, needs=[HOSTILE], passing=HOSTILE, exhibit=exhibit)
+    exhibit = Exhibit([Matrix("a", HOSTILE, [["1"]])], [HOSTILE], HOSTILE, [HOSTILE])
+    finding = replace(
+        audit.findings[0], cause=HOSTILE, needs=[HOSTILE], tried=[HOSTILE], passing=HOSTILE, exhibit=exhibit
+    )
     profile = replace(audit.profile, declines={HOSTILE: 1})
     audits = [
         replace(audit, target=HOSTILE, findings=[finding, replace(finding, id="old", state="known")], profile=profile),

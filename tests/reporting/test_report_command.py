@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from auditor import UsageError
-from auditor.engine.replay import read_case
+from auditor.model.case_files import load
 from auditor.reporting.compare import compare
 from auditor.reporting.rebuild import rebuild
 from auditor.reporting.summary import read_summary
@@ -22,7 +22,7 @@ def test_a_merge_adds_up_and_keeps_its_cases_when_the_runs_are_gone(failing, run
         shutil.rmtree(run)
     (audit,) = read_summary(tmp_path / "merged").audits
     (finding,) = audit.findings
-    assert audit.cases == 240 and read_case(tmp_path / "merged" / finding.case).finding.id == finding.id
+    assert audit.cases == 900 and load(tmp_path / "merged" / finding.case).finding.id == finding.id
 
 
 def test_audits_under_different_contracts_stay_apart(passing, run_gemv, tmp_path):
@@ -61,10 +61,10 @@ def test_a_loosened_contract_or_limit_is_flagged_and_a_tightened_one_is_not(pass
         ("declared", {"scalars": "both"}, {"scalars": "host"}, "only host scalars are now tried"),
     ],
 )
-def test_dropping_a_stricter_term_loosens_and_adding_it_does_not(result, field, strict, loose, text):
+def test_dropping_a_stricter_term_loosens_and_adding_it_does_not(result, failing, field, strict, loose, text):
     strict, loose = (replace(result, audits=[replace(result.audits[0], **{field: x})]) for x in (strict, loose))
-    assert [change.text for change in compare(loose, strict, "").comparison.changes] == [text]
-    assert compare(strict, loose, "").comparison.changes == []
+    assert [change.text for change in compare(loose, failing, strict, failing).comparison.changes] == [text]
+    assert compare(strict, failing, loose, failing).comparison.changes == []
 
 
 def test_only_findings_that_the_baseline_lacks_fail(cli, failing, passing, tmp_path):
@@ -87,7 +87,7 @@ def test_no_runs_own_summary_is_overwritten(failing, passing, tmp_path):
     ("spoil", "message"),
     [
         (lambda text: text[: len(text) // 2], "is damaged"),
-        (lambda text: json.dumps(json.loads(text) | {"format": 2}), "upgrade ulp-auditor"),
+        (lambda text: json.dumps(json.loads(text) | {"format": 3}), "upgrade ulp-auditor"),
         (lambda text: json.dumps(json.loads(text) | {"audits": [{}]}), "is damaged"),
         (lambda text: text.replace('"by_length": {', '"by_length": {"x": {},'), "is damaged"),
         (lambda text: text.replace('"m": [0, 12]', '"m": 3'), "is damaged"),

@@ -39,7 +39,7 @@ def test_the_page_fits_wide_and_narrow_screens(crowded, hostile, tmp_path):
         (tmp_path / f"{name}.html").write_text(html_report(result, Path("out")), encoding="utf-8")
         frames += [f'<iframe src="{name}.html" width="{width}" height="700"></iframe>' for width in (1280, 360)]
     (probe := tmp_path / "probe.html").write_text(PROBE + "".join(frames))
-    flags = ["--headless", "--no-process", "--allow-file-access-from-files", "--disable-background-networking"]
+    flags = ["--headless", "--no-sandbox", "--allow-file-access-from-files", "--disable-background-networking"]
     command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", probe.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, timeout=180, check=True).stdout
     measured = json.loads(html.unescape(re.search(r"<body>(.*)</body>", dom, re.S)[1]))

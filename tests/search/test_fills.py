@@ -9,7 +9,7 @@ from auditor.targets.declare import declaration_of
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode
 from strategies.fills import FILLS
-from strategies.layouts import Layout
+from strategies.layouts import COLUMN_MAJOR, Layout
 from strategies.space import Planted, Recipe
 from strategies.sparsity import PATTERNS, pattern_of
 
@@ -30,7 +30,7 @@ def values(fill, dtype="float32", **more):
 @pytest.mark.parametrize("dtype", STORED)
 @pytest.mark.filterwarnings("error")
 def test_every_fill_works_in_every_format_and_ignores_the_layout(dtype):
-    padded = {"a": Layout(order="column", pad=7), "b": Layout(step=3), "c": Layout(pad=1, offset=2)}
+    padded = {"a": Layout(order=COLUMN_MAJOR, pad=7), "b": Layout(step=3), "c": Layout(pad=1, offset=2)}
     for fill in FILLS:
         recipe = Recipe(DIMS, fill, seed=3)
         packed, other = built(recipe, dtype), built(replace(recipe, layouts=padded), dtype)

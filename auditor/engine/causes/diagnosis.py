@@ -1,163 +1,141 @@
 """Naming the cause of a minimal failure, by experiment."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
-from msgspec.structs import replace as replace_struct
 
-from auditor.engine.causes.conditions import needs_of
-from auditor.engine.causes.duplicates import Attribution
-from auditor.engine.causes.features import FEW, changed_where, numeric, previous_size, resized, trait_of
+from auditor.engine.causes.conditions import conditions_of
+from auditor.engine.causes.features import without
 from auditor.engine.causes.relaxations import Evidence, Relaxation, best_explanation, excusing
-from auditor.engine.causes.similar_cases import similar_cases
-from auditor.engine.judge.trial import VALUES, Trial
+from auditor.engine.causes.similar_cases import other_sums
+from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.case import Case
-from auditor.model.finding import Cause, Need
+from auditor.model.cause import VALUES, Cause, Condition
+from auditor.ops.case import Case
 from oracles.formats.rounding import decode
+from strategies.layouts import FENCES
 
 _WITNESSES = 3
-_PERVASIVE = 0.15
+_LEAST_ORDINARY = 0.15
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
 _SYMPTOMS = {
+    VALUES: "wrong",
     "memory:outside": "writes outside its output",
     "memory:input": "changes an input",
+    "arguments": "does not refuse a bad call cleanly",
     "arguments:refused": "refuses a valid call",
+    "malformed": "returns a result of the wrong shape or format",
     "crash": "crashes",
     "hang": "hangs",
 }
 
 
-@dataclass(frozen=True)
-class Explanation:
-    cause: Cause
-    passing: str | None
-    """The nearest case that passes."""
+def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
+    """The cause, and the nearest case that passes."""
+    case, symptom = minimal.case, experiment.symptom
+    slight = symptom == VALUES and not minimal.gross
+    conditions = conditions_of(experiment, case, slight)
+    passing = _passing(experiment, case, conditions)
+    experiment.allow(experiment.allowance)
+    major = [each for each in conditions if not each.minor]
+    if symptom == VALUES and rate is None and (relaxation := _relaxation(experiment, minimal, conditions)):
+        # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
+        lengths = (*case.reduced, *case.sizes.keys() - case.dims.keys()) if _SUMMING & relaxation.fields.keys() else ()
+        sizes = [x for x in major if x.any_of[0].kind in ("size", "cost") and x.any_of[0].subject not in lengths]
+        text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
+        return Cause(symptom, text, relaxation.fields, tuple(conditions), slight), passing
+
+    text = symptom_text(symptom, slight)
+    if unwritten := symptom == VALUES and _unwritten(experiment, minimal):
+        conditions = [each for each in conditions if each.any_of[0].detail != "old"]
+        major, text = [each for each in conditions if not each.minor], f"leaves an element of {unwritten} unwritten"
+    if any(feature.detail in FENCES for each in conditions for feature in each.any_of):
+        text = "reaches outside an operand: it crashes"
+    shown = f" with {_all_of(major or conditions)}" if conditions else ""
+    if rate is not None:
+        text += f" on {rate:.0%} of identical calls{',' * bool(shown)}"
+    elif unwritten and not shown:
+        text = (
+            f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
+        )
+    elif not shown:
+        text += " even on the plainest case" + "; no relaxation or feature explains it" * (symptom == VALUES)
+    return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate), passing
 
 
-def explain(experiment: Experiment, minimal: Trial, rate: float | None, known: Attribution) -> Explanation:
-    case, family = minimal.case, experiment.family
-    slight = family == VALUES and not minimal.gross
-    experiment.excused = lambda trial: known.left_over(trial, family, minimal)
-    needs = needs_of(experiment, case, slight)
-    relaxation = _relaxation(experiment, minimal, needs, known) if family == VALUES and rate is None else None
-    unwritten = experiment.runner.op.output if family == VALUES and _unwritten(experiment, minimal) else None
-    # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
-    summing = relaxation and _SUMMING & relaxation.fields.keys()
-    lengths = [(experiment.runner.op.reduction_of(case.options),), ("nnz",)] if summing else []
-    text = _text(family, relaxation, [need for need in needs if need.subjects not in lengths], rate, slight, unwritten)
-    cause = Cause(family, text, relaxation.fields if relaxation else {}, tuple(needs), slight, rate)
-    return Explanation(cause, _passing(experiment, case, needs))
+def symptom_text(symptom: str, slight: bool) -> str:
+    return "slightly wrong" if slight else _SYMPTOMS.get(symptom) or f"raises {symptom.partition(':')[2]}"
 
 
-def _relaxation(experiment: Experiment, minimal: Trial, needs: list[Need], known: Attribution) -> Relaxation | None:
-    """One minimal case fits under many relaxations, so they are held against a similar_cases of cases like it."""
+def _all_of(conditions: list[Condition]) -> str:
+    return " and ".join(f"({x.text})" if " or " in x.text and len(conditions) > 1 else x.text for x in conditions)
+
+
+def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Condition]) -> Relaxation | None:
+    """One minimal case fits under many relaxations, so they are held against more cases like it."""
     assert minimal.measurement
-    if not (excuses := excusing(minimal.measurement, experiment.contract)):
-        return None
+    excuses = excusing(minimal.measurement, experiment.contract)
     excuses = [each for each in excuses if "subnormals" not in each.fields or _flushed(experiment, minimal)]
-    extreme = any(need.feature == "range" for need in needs)
-    evidence = Evidence([minimal.measurement], witnesses=_WITNESSES)
-    fixed = [dim for need in needs if need.feature == "one" for dim in need.subjects]
-    tried, failed = Counter[str](), Counter[str]()
-    for case, sort in similar_cases(experiment, minimal.case, fixed) if excuses else ():
-        trial = experiment.run(case)
-        tried[sort] += 1
-        if VALUES in trial.faults and trial.measurement and not known.suspects(trial, VALUES):
-            failed[sort] += 1
-            near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
-            if not trial.gross and (near or sort == "long"):
-                evidence.certain.append(trial.measurement)
-            else:
-                (evidence.likely if near else evidence.possible).append(trial.measurement)
+    features = [each.any_of[0] for each in conditions]
+    extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
+    evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()
+    fixed = [feature.subject for feature in features if feature.kind == "size" and feature.most == 1]
+    for case, sort in other_sums(experiment, minimal.case, fixed) if excuses else ():
         if experiment.expired:
             break
-    fresh = failed.total() > failed["neighbour"]
-    ordinary = failed["near"] >= _PERVASIVE * tried["near"] and all(need.size <= FEW for need in needs)
-
-    def plausible(excuse: Relaxation) -> bool:
-        """Loose arithmetic shows on fresh values too. More of what is already allowed has done so before."""
-        more = excuse.fields.keys() <= experiment.contract.changes().keys()
-        return more or ((fresh or not excuse.loose) and (ordinary or not excuse.pervasive))
-
-    excuses = list(filter(plausible, excuses))
-    return best_explanation(excuses, evidence, experiment.contract)
+        tried[sort] += 1
+        if experiment.fails(case) and (failure := experiment.run(case).measurement):
+            failed[sort] += 1
+            near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
+            sure = not failure.gross and (near or sort == "long")
+            (evidence.certain if sure else evidence.likely if near else evidence.possible).append(failure)
+    # Loose arithmetic shows on fresh values too. The bound of an exponential covers many rarer faults, so there it
+    # must show on a good share of ordinary rows.
+    shows = failed.total() > failed["neighbour"]
+    small = all(x.minor or x.any_of[0].kind != "size" for x in conditions)
+    ordinary = "exp" not in minimal.case.op.steps or (small and failed["near"] >= _LEAST_ORDINARY * tried["near"])
+    allowed = experiment.contract.changes().keys()  # more of what is already allowed has shown before
+    plausible = [
+        x for x in excuses if not x.loose or x.fields.keys() <= allowed or (shows and (ordinary or x.excess > 1))
+    ]
+    return best_explanation(plausible, evidence, experiment.contract)
 
 
 def _flushed(experiment: Experiment, minimal: Trial) -> bool:
     """Flushing's bound also covers a subnormal that is merely misread, so look for one that really acts as zero."""
-    assert minimal.measurement
-    case, got = minimal.case, decode(minimal.measurement.got)
-    zeroed = {}
-    for name in numeric(case):
-        values, fmt = decode(case.operands[name]), case.format_of(name)
-        if (subnormal := (values != 0) & (np.abs(values) < fmt.least_normal)).any():
-            zeroed[name] = changed_where(case.operands[name], fmt, subnormal, np.zeros_like(values))
-    rerun = experiment.run(case.with_operands(**zeroed)).measurement
-    same = rerun is not None and np.array_equal(decode(rerun.got), got, equal_nan=True)
-    return same or not got.all()
+    case = minimal.case
+    for name in case.numeric:
+        values = decode(case.operands[name])
+        case = case.with_values(name, 0.0, (values != 0) & (np.abs(values) < case.format_of(name).least_normal))
+    pairs = [
+        (decode(x), decode((experiment.run(case).got or {}).get(name, np.array([]))))
+        for name, x in (minimal.got or {}).items()
+    ]
+    return any(not got.all() for got, _ in pairs) or all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
 
 
-def _unwritten(experiment: Experiment, minimal: Trial) -> bool:
-    """Whether the wrong output stays as it was, whatever that is. Ones tell that from having a zero added to it."""
-    case, op = minimal.case, experiment.runner.op
-    index = minimal.measurement and minimal.measurement.index
-    if op.output not in case.operands or case.beta == 1 or not index:
-        return False
-    for values in ({op.output: 3.0}, {op.output: -6.0} | dict.fromkeys(op.inputs, 1.0)):
-        filled = {
-            name: changed_where(case.operands[name], case.format_of(name), True, np.array(value))
-            for name, value in values.items()
-        }
-        rerun = experiment.run(case.with_operands(**filled)).measurement
-        if not rerun or rerun.got[index] != filled[op.output][index]:
-            return False
-    return True
-
-
-def _text(
-    family: str,
-    relaxation: Relaxation | None,
-    needs: list[Need],
-    rate: float | None,
-    slight: bool,
-    unwritten: str | None,
-) -> str:
-    shown = " and ".join(need.text for need in [need for need in needs if need.defining] or needs)
-    if relaxation:
-        sizes = [need.text for need in needs if need.defining and (need.feature == "one" or need.size > FEW)]
-        return f"{relaxation.text} when {' and '.join(sizes)}" if sizes else relaxation.text
-    if family == "arguments":
-        return f"does not refuse {shown or 'an invalid call'} cleanly"
-    symptom = _SYMPTOMS.get(family) or f"raises {family.partition(':')[2]}"
-    symptom = ("slightly wrong" if slight else "wrong") if family == VALUES else symptom
-    if unwritten and not shown and rate is None:
-        return (
-            f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
-        )
-    symptom = f"leaves an element of {unwritten} unwritten" if unwritten else symptom
-    if rate is not None:
-        return f"{symptom} on {rate:.0%} of identical calls" + (f", with {shown}" if shown else "")
-    if shown:
-        return f"{symptom} with {shown}"
-    return f"{symptom} even on the plainest case" + "; no relaxation or feature explains it" * (family == VALUES)
-
-
-def _passing(experiment: Experiment, case: Case, needs: list[Need]) -> str | None:
-    if not needs:
+def _unwritten(experiment: Experiment, minimal: Trial) -> str | None:
+    """The wrong output, if it stays as it was whatever that is. Ones tell that from having a zero added to it."""
+    assert minimal.measurement and minimal.measurement.worst
+    case, (output, index) = minimal.case, minimal.measurement.worst
+    kept = any(case.params[x] == 1 for x, param in experiment.space.scalars.items() if output in param.tensors)
+    if output not in case.numeric or output in case.signature.inputs or kept:
         return None
-    need = max(needs, key=lambda need: (need.defining, need.size, need.feature != "room"))
-    if need.feature == "work":
-        return _passing(experiment, case, [replace_struct(needs[1], feature="size")])
-    if need.feature in ("size", "ragged"):
-        dim = need.subjects[0]
-        size = previous_size(experiment.runner.space, dim, need.size) or need.tile
-        nearest, change = resized(case, dim, size), f"with {dim} = {size}"
-    else:
-        nearest = trait_of(need, experiment.runner.space).remove(case)
-        larger = f"with a larger {' and '.join(need.subjects)}"
-        change = larger if need.feature in ("empty", "one") else f"without {need.text}"
-    trial = experiment.run(nearest)
-    other = experiment.family in trial.faults and experiment.excused(trial)
-    return f"{'only another finding shows' if other else 'passes'} {change}"
+    for values in ({output: 3.0}, {output: -6.0} | dict.fromkeys(case.signature.inputs, 1.0)):
+        for name, value in values.items():
+            case = case.with_values(name, value)
+        if not (got := experiment.run(case).got) or got[output][index] != case.operands[output][index]:
+            return None
+    return output
+
+
+def _passing(experiment: Experiment, case: Case, conditions: list[Condition]) -> str | None:
+    if not conditions:
+        return None
+    chief = max(conditions, key=lambda each: (not each.minor, each.any_of[0].least))
+    trial = experiment.run(nearest := without(case, chief, experiment.space))
+    if trial.declined or experiment.fails(nearest):
+        return None
+    sizes = [f"{dim} = {size}" for dim, size in nearest.sizes.items() if size != case.sizes[dim]]
+    change = f"with {', '.join(sizes)}" if chief.any_of[0].kind in ("size", "cost") else f"without {chief.text}"
+    return f"{'only another finding shows' if trial.faults else 'passes'} {change}"

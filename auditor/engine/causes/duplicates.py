@@ -1,93 +1,155 @@
-"""Telling which failures belong to the findings so far, so that one bug is one finding and hides no other.
+"""Is this the same bug? The one test, which decides what is known, and so what fails a run.
 
-A failure belongs to a finding if it passes under that finding's relaxation, or if it has everything that the finding
-needs and passes once any of it is taken away.
+A finding explains a failure only if all of this holds, and a failure that none explains is new:
+
+- The symptom is the same, and the failure is not gross where the finding was slight.
+- The input is not one that the kernel passed when the finding was saved.
+- The failure goes away under the finding's relaxation. Or it meets every condition of the finding, and goes away when
+  any one of them is taken out.
+- If the finding comes and goes, or needs earlier calls, so does the failure.
+
+No text and no id plays a part.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from auditor.engine.causes.features import FEW, inf_as_nan, trait_of
-from auditor.engine.judge.trial import VALUES, CaseRunner, Trial
-from auditor.model.case import Case
-from auditor.model.finding import Cause, Need
+import numpy as np
+
+from auditor.engine.causes.features import meets, without
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
+from auditor.model.cause import FATAL, VALUES, Condition
 from auditor.model.saved import Saved
-from oracles.contract import Contract
+from auditor.ops.case import Case
+from oracles.contract import Contract, allows_more
 
-FATAL = ("crash", "hang")
-_MOST_REMOVALS = 16
-_JUMP = 16
-"""An error that falls this many times over, when one thing is taken from the case, came from that thing."""
+_REPEATS = (12, 60)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    stray: Trial | None
+    """What is left of the failure without the findings' triggers, if it still fails. That is a new bug."""
+    parts: list[Saved]
+    """The findings whose triggers it had."""
+    known: "Attribution"
+    """The findings that were not ruled out."""
 
 
 class Attribution:
-    def __init__(self, runner: CaseRunner, contract: Contract, findings: Mapping[str, Saved]) -> None:
-        self.runner, self.contract, self._findings = runner, contract, findings
+    """The test, for failures of a kernel that is at hand."""
 
-    @property
-    def relaxed(self) -> Contract:
+    def __init__(self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved]) -> None:
+        self.runner, self.contract, self.findings = runner, contract, list(findings)
+        fields = {name: value for saved in self.findings for name, value in saved.cause.relaxation.items()}
+        self.relaxed = replace(contract, **fields)  # type: ignore[arg-type]
         """The contract with every relaxation that was found, under which other bugs stand out."""
-        fields = {name: value for cause in self.causes() for name, value in cause.relaxation.items()}
-        return replace(self.contract, **fields)  # type: ignore[arg-type]
 
-    def causes(self) -> list[Cause]:
-        return [saved.cause for saved in self._findings.values()]
+    def among(self, findings: Iterable[Saved]) -> "Attribution":
+        return Attribution(self.runner, self.contract, findings)
+
+    def explain(self, trial: Trial, symptom: str) -> Explanation:
+        """Whether the findings account for a failure. Those whose kernel passed this very case cannot."""
+        stray, parts = self._remove_triggers(trial, symptom)
+        ruled_out = [saved for saved in self.findings if _passed(saved, trial.case)]
+        if stray or not any(saved in ruled_out for saved in parts):
+            return Explanation(stray, parts, self)
+        rest = self.among(saved for saved in self.findings if saved not in ruled_out)
+        return Explanation(*rest._remove_triggers(trial, symptom), rest)
+
+    def _remove_triggers(self, trial: Trial, symptom: str) -> tuple[Trial | None, list[Saved]]:
+        trial, parts = trial.under(self.relaxed), []
+        if symptom not in trial.faults:
+            return None, [saved for saved in self.findings if saved.cause.relaxation]
+        while suspect := self.suspect(trial, symptom):
+            parts.append(suspect)
+            changed = (without(trial.case, each, self.runner.space) for each in suspect.cause.conditions)
+            reruns = (self.runner.run(case, self.relaxed) for case in changed)
+            # Leaving one finding's sizes may lead back into those of another, and a failure there shows nothing.
+            remaining = (x for x in reruns if symptom in x.faults and not self.among(parts).suspect(x, symptom))
+            if not (left := next(remaining, None)):
+                return None, parts
+            trial = left
+        return trial, parts
+
+    def suspect(self, trial: Trial, symptom: str) -> Saved | None:
+        """A finding that passes every part of the test but the removal of its conditions."""
+        for saved in self.findings:
+            cause = saved.cause
+            if cause.relaxation or not _could_explain(saved, trial.case, symptom, cause.slight and trial.gross):
+                continue
+            if any(_stays(trial.case, each, self.runner) for each in cause.conditions):
+                continue
+            if saved.earlier_calls and not self._needs_history(trial.case, symptom):
+                continue
+            if cause.rate is None or self._comes_and_goes(trial, symptom, cause.rate):
+                return saved
+        return None
 
     def defused(self, case: Case) -> Case:
         """The case without what is known to crash or hang, since each of those costs a process."""
-        for cause in self.causes():
-            if cause.family in FATAL and (needs := self._needs_in(case, cause)):
-                case = trait_of(max(needs, key=lambda need: need.size), self.runner.space).remove(case)
+        for saved in self.findings:
+            fatal, conditions = saved.cause.symptom in FATAL, saved.cause.conditions
+            if fatal and conditions and not _passed(saved, case) and all(meets(case, each) for each in conditions):
+                case = without(
+                    case,
+                    max(conditions, key=lambda each: (not each.minor, each.any_of[0].kind != "size")),
+                    self.runner.space,
+                )
         return case
 
-    def suspects(self, trial: Trial, family: str) -> list[tuple[Cause, list[Need]]]:
-        """The findings that could be behind a fault, with the needs that would show it."""
-        found = []
-        for cause in self.causes():
-            # A wrong stride misplaces writes as well as values.
-            strided = any(need.feature == "layout" for need in cause.needs)
-            related = cause.family == family or (strided and {cause.family, family} <= {VALUES, "memory:outside"})
-            if related and not cause.relaxation and cause.rate is None:
-                needs = self._needs_in(trial.case, cause)
-                if needs is not None and not (_everywhere(cause) and trial.gross):
-                    found.append((cause, needs))
-        return found
+    def _needs_history(self, case: Case, symptom: str) -> bool:
+        """A pass in any other process shows it, so a fresh one is started only if the last one fails too."""
+        return any(symptom not in self.runner.run_elsewhere(case, self.relaxed, fresh=x).faults for x in (False, True))
 
-    def unexplained(self, trial: Trial, family: str) -> Trial | None:
-        """What is left of a failure once the known bugs' triggers are taken out of it, if it still fails."""
-        flaky = any(cause.family == family and cause.rate is not None for cause in self.causes())
-        if family not in trial.faults or (flaky and (family in FATAL or self.rate(trial.case, family, 6) < 1)):
-            return None
-        if any(need.feature == "nan" for cause in self.causes() for need in cause.needs):
-            # Shrinking turns an Inf into a NaN where either will do, so the finding speaks only of the NaN.
-            rerun = self.runner.run(case, self.relaxed) if (case := inf_as_nan(trial.case)) else trial
-            trial = rerun if family in rerun.faults else trial
-        for _ in range(_MOST_REMOVALS):
-            if not (suspects := self.suspects(trial, family)):
-                return trial
-            without = (trait_of(need, self.runner.space).remove(trial.case) for need in suspects[0][1])
-            reruns = (self.runner.run(case, self.relaxed) for case in without)
-            if not (remaining := next((rerun for rerun in reruns if family in rerun.faults), None)):
-                break
-            trial = remaining
-        return None
-
-    def left_over(self, trial: Trial, family: str, original: Trial) -> bool:
-        """Whether only the findings' faults remain in a changed case, and not what was new in the `original`."""
-        suspects = [cause for cause, _ in self.suspects(trial, family)]
-        if any(map(_everywhere, suspects)) and original.measurement and trial.measurement:
-            return trial.measurement.max_ratio * _JUMP < original.measurement.max_ratio
-        return bool(suspects) and not self.unexplained(trial, family)
-
-    def rate(self, case: Case, family: str, repeats: int) -> float:
-        return sum(family in self.runner.run(case, self.relaxed).faults for _ in range(repeats)) / repeats
-
-    def _needs_in(self, case: Case, cause: Cause) -> list[Need] | None:
-        """A cause's defining needs, if the case has them all."""
-        needs = [need for need in cause.needs if need.defining]
-        return needs if all(trait_of(need, self.runner.space).present(case) for need in needs) else None
+    def _comes_and_goes(self, trial: Trial, symptom: str, rate: float) -> bool:
+        """Whether some repeat passes or, among many outputs, none is wrong every time."""
+        always = None
+        for _ in range(int(np.clip(math.log(1e-4) / math.log(rate), *_REPEATS))):
+            if symptom not in (trial := self.runner.run(trial.case, self.relaxed)).faults:
+                return True
+            if symptom == VALUES and (measured := trial.measurement):
+                wrong = np.concatenate([measured.wrong(name).ravel() for name in measured.got])
+                always = wrong if always is None else always & wrong
+                if wrong.any() and not always.any():
+                    return True
+        return False
 
 
-def _everywhere(cause: Cause) -> bool:
-    """Whether it is a slight error that nearly every case shows. That must not take the blame for a gross one."""
-    return cause.slight and all(0 < need.size <= FEW for need in cause.needs if need.defining)
+def same_bug(one: Saved, other: Saved) -> bool:
+    """The test, where there is no kernel to run: each finding's recorded experiments must account for the other's case.
+
+    `one` is the earlier. Its relaxation must go at least as far.
+    """
+    ours, theirs = one.cause.relaxation, other.cause.relaxation
+    if ours and theirs:
+        return all(name in ours and not allows_more(name, value, ours[name]) for name, value in theirs.items())
+    if one.steady != other.steady or (ours and other.cause.severity == "wrong" and not other.cause.slight):
+        return False
+    # Several classes of values may bring on one bug, so a finding that needs some need not name the same ones.
+    by_values = any(map(_about_values, one.cause.conditions))
+    theirs_met = (
+        meets(one.case, x) for x in other.cause.conditions if not (x.minor or (by_values and _about_values(x)))
+    )
+    grosser = one.cause.slight and not other.cause.slight
+    return _could_explain(one, other.case, other.cause.symptom, grosser) and all(theirs_met)
+
+
+def _about_values(condition: Condition) -> bool:
+    return condition.any_of[0].kind in ("values", "trait")
+
+
+def _could_explain(saved: Saved, case: Case, symptom: str, grosser: bool) -> bool:
+    return saved.cause.symptom == symptom and not grosser and all(meets(case, each) for each in saved.cause.conditions)
+
+
+def _stays(case: Case, condition: Condition, runner: CaseRunner) -> bool:
+    """Whether a case lacks what format 1 called "any layout but the plain one": then taking it out changes nothing."""
+    vague = any(not x.detail for x in condition.any_of if x.kind in ("layout", "choice"))
+    return vague and without(case, condition, runner.space).digest == case.digest
+
+
+def _passed(saved: Saved, case: Case) -> bool:
+    return saved.steady and bool(saved.passed) and case.digest in saved.passed

@@ -8,33 +8,36 @@ from typing import Any
 import numpy as np
 
 from auditor.engine.judge.values import Measurement, measure
-from auditor.model.case import Case
-from auditor.ops import OPS
-from oracles.arrays import Array
+from auditor.ops.case import Case
 from oracles.contract import PRESETS, Contract, accumulation
-from oracles.formats import FORMATS, Format
+from oracles.formats import FORMATS
+from oracles.formats.rounding import decode, encode
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
 _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _PAST_ROUNDING = 3
-_EXP_BITS = (3, *range(4, 41, 2))
-_NARROWINGS = ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+_NARROWINGS = [FORMATS[name] for name in ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")]
+_PARTICULAR = 100
+"""The bits that a relaxation keeps if it only allows something for particular values."""
 
 
 @dataclass(frozen=True)
 class Relaxation:
     fields: dict[str, Any]
     text: str
-    loose: bool = True
-    """Whether it widens every error bound, rather than only allowing something for particular values."""
-    pervasive: bool = False
-    """Whether such a kernel fails on ordinary values at any size. A softmax's bounds cover many rarer faults too."""
+    bits: float = _PARTICULAR
+    """About how many significant bits such a kernel keeps. The relaxations that keep most are tried first."""
+    step: str = ""
+    """The kind of step that an op must take for it to matter."""
     excess: float = 1.0
     """How many times past the bound such a kernel goes, at the least, on some values."""
-    entrywise: bool = False
-    """Whether each entry gets an error of its own, so that one factor cannot mend a whole line."""
+
+    @property
+    def loose(self) -> bool:
+        """Whether it widens every error bound."""
+        return self.bits < _PARTICULAR
 
     def of(self, contract: Contract) -> Contract:
         return replace(contract, **self.fields)
@@ -46,91 +49,59 @@ class Relaxation:
         """
         if not self.loose:
             return failure.max_ratio >= _PAST_ROUNDING
-        case, got = _worst_line(failure)
-        if failure.kind != "inaccurate" or measure(case, got, self.of(contract)).max_ratio < _LEAST_USED:
+        line = worst_line(failure)
+        if failure.kind != "inaccurate" or _ratio(line, self.of(contract)) < _LEAST_USED:
             return False
-        mended = OPS[case.op].renormalised(case, got) if self.entrywise else None
-        return mended is None or measure(case, mended, contract).kind is not None
+        return not (self.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
 
 
-def candidates(case: Case, contract: Contract) -> Iterator[Relaxation]:
-    """The relaxations that could matter to this case, roughly from the smallest up."""
-    op, out = OPS[case.op], FORMATS[case.out].real
-    inputs = [case.format_of(name).real for name in op.inputs]
-    accumulator, linear = accumulation(contract, *inputs).fmt, "alpha" in op.optional
-    narrower = [FORMATS[name] for name in _NARROWINGS if FORMATS[name].precision < accumulator.precision]
-
-    yield Relaxation({"saturate": True}, "saturates instead of overflowing", loose=False)
+def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
+    out, given = FORMATS[case.out].real, [case.format_of(name).real for name in case.signature.inputs]
+    accumulator, inputs = accumulation(contract, *given).fmt, [FORMATS[contract.inputs]] if contract.inputs else given
+    yield Relaxation({"saturate": True}, "saturates instead of overflowing")
     if out.integer:
         return
-    if linear:
-        yield Relaxation(
-            {"zero_alpha": "multiply"}, "multiplies by alpha = 0, so a NaN or Inf survives it", loose=False
-        )
-        yield Relaxation({"skip_zeros": True}, "skips zeros, so 0·NaN and 0·Inf vanish", loose=False)
-    yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero", loose=False)
-    if contract.accumulate and not contract.inputs and any(accumulator.precision < x.precision for x in inputs):
-        yield _throughout(accumulator)
-    if linear:
-        # The output's format is by far the likeliest, and tf32 has the precision of float16, so it would fit too.
-        for fmt in sorted(narrower[:-2], key=lambda fmt: fmt != out):
+    yield Relaxation({"zero_alpha": "multiply"}, "multiplies by alpha = 0, so a NaN or Inf survives it", step="product")
+    yield Relaxation({"skip_zeros": True}, "skips zeros, so 0·NaN and 0·Inf vanish", step="product")
+    yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero")
+    if FORMATS[case.out].part:
+        yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", step="product")
+    yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", 60, "exp", _PAST_ROUNDING)
+    if out.precision < accumulator.precision or "exp" not in case.op.steps:  # it is lost among exponentials' errors
+        yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
+    for count, often in ((1, "once"), (2, "twice")) if out.precision < accumulator.precision else ():
+        text = f"rounds to {out} {often} more before the end"
+        yield Relaxation({"extra_roundings": count}, text, out.precision + 0.3 - count / 10)
+    if all(fmt.bits <= 8 for fmt in inputs):
+        text = "accumulates with 14 bits, as float8 tensor cores do"
+        yield Relaxation(PRESETS["hopper-fp8"].changes(), text, 14, "product")
+    if any(case.dims[dim] > 1 for dim in case.reduced):  # with one entry, any error looks like that of exp(0)
+        for power in (3, *range(4, min(accumulator.precision - 7, 41), 2)):
+            text = f"uses an exp that is off by up to about {1 << power:,} ULP"
+            yield Relaxation({"exp_ulps": 1 << power}, text, accumulator.precision - power - 1.5, "exp")
+    for fmt in _NARROWINGS:
+        narrower, coarser = fmt.precision < accumulator.precision, any(fmt.precision < x.precision for x in inputs)
+        narrows = coarser or any(fmt.emax < x.emax for x in inputs)
+        if narrower and fmt.bits > 8:
             # It also allows a mere rounding where a sum would otherwise be exact, which says nothing about scalars.
             excess = 2.0 ** ((out.precision - fmt.precision) / 2)
-            yield Relaxation({"scalars": fmt.name}, f"narrows its scalars to {fmt}", excess=excess)
-    else:
-        yield Relaxation({"prescale": True}, "scales before it subtracts the maximum", excess=_PAST_ROUNDING)
-    if FORMATS[case.out].part:
-        yield Relaxation({"complex_3m": True}, "multiplies complex numbers with three real products", loose=False)
-    # One more rounding to a narrow output would cover any finer loss too, so those are tried before it. So is narrowing
-    # the inputs just as far, which exact inputs refute at once.
-    steps = list(_narrow_steps(case, contract, narrower, accumulator))
-    finer = [step for bits, step in steps if linear and bits + (list(step.fields) == ["inputs"]) > out.precision]
-    yield from finer
-    if linear or out.precision < accumulator.precision:  # otherwise it is lost among the exponentials' errors
-        yield Relaxation({"rounding": "any"}, "does not round to nearest even", pervasive=not linear)
-    if out.precision < accumulator.precision:
-        yield Relaxation({"extra_roundings": 1}, f"rounds to {out} once more before the end", pervasive=not linear)
-        yield Relaxation({"extra_roundings": 2}, f"rounds to {out} twice more before the end", pervasive=not linear)
-    # An exponential no better than a narrow output is most often one step of many in that format.
-    coarse = [
-        step for bits, step in steps if "exp_ulps" in step.fields and bits <= out.precision + 1 < accumulator.precision
-    ]
-    rest = [step for _, step in steps if step not in finer]
-    yield from sorted(rest, key=lambda step: step in coarse)
-
-
-def _narrow_steps(
-    case: Case, contract: Contract, narrower: list[Format], accumulator: Format
-) -> Iterator[tuple[int, Relaxation]]:
-    """Narrowed inputs, a loose exponential and narrow accumulators, each with the bits that it keeps."""
-    op, out = OPS[case.op], FORMATS[case.out].real
-    linear = "alpha" in op.optional
-    inputs = [FORMATS[contract.inputs]] if contract.inputs else [case.format_of(name).real for name in op.inputs]
-    narrowings = [fmt for fmt in narrower if any(fmt.precision < x.precision or fmt.emax < x.emax for x in inputs)]
-    for fmt in narrowings:
-        coarser, text = any(fmt.precision < x.precision for x in inputs), f"narrows its inputs to {fmt}"
-        yield fmt.precision, Relaxation({"inputs": fmt.name}, text, coarser, coarser and not linear, entrywise=True)
-    if not linear and case.dims[op.reduction_of(case.options)] > 1:  # with one entry, any error looks like exp(0)'s
-        for power in (power for power in _EXP_BITS if power <= accumulator.precision - 8):
-            text = f"uses an exp that is off by up to about {1 << power:,} ULP"
-            loose_exp = Relaxation({"exp_ulps": 1 << power}, text, pervasive=True, entrywise=True)
-            yield accumulator.precision - power, loose_exp
-    if linear and all(fmt.bits <= 8 for fmt in inputs):
-        yield 14, Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
-    # A softmax's few terms cannot tell one 16-bit accumulator from the other, and its own format is the likely one.
-    for fmt in sorted((fmt for fmt in narrower[:-2] if fmt.stored), key=lambda fmt: linear or fmt != out):
-        yield fmt.precision, Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", pervasive=not linear)
-        if fmt in narrowings:
-            yield fmt.precision, replace(_throughout(fmt), pervasive=not linear)
-
-
-def _throughout(fmt: Format) -> Relaxation:
-    return Relaxation({"accumulate": fmt.name, "inputs": fmt.name}, f"computes in {fmt} throughout")
+            yield Relaxation(
+                {"scalars": fmt.name}, f"narrows its scalars to {fmt}", 60 + (fmt == out), "product", excess
+            )
+        if narrower and narrows:
+            bits = fmt.precision + 0.5 if coarser else _PARTICULAR
+            yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", bits)
+        if narrower and fmt.stored and fmt.bits > 8:
+            yield Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", fmt.precision, "sum")
+        if fmt.stored and fmt.bits > 8 and (narrower or fmt.name == contract.accumulate) and narrows:
+            both = {"accumulate": fmt.name, "inputs": fmt.name}
+            yield Relaxation(both, f"computes in {fmt} throughout", fmt.precision - 0.1 if narrower else 70, "sum")
 
 
 def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:
-    """The relaxations under which one failure passes."""
-    return [each for each in candidates(failure.case, contract) if _ratio(failure, each.of(contract)) <= 1]
+    """The relaxations under which one failure passes, from the smallest up."""
+    offered = (each for each in _table(failure.case, contract) if each.step in ("", *failure.case.op.steps))
+    return [each for each in sorted(offered, key=lambda each: -each.bits) if _ratio(failure, each.of(contract)) <= 1]
 
 
 @dataclass
@@ -176,15 +147,31 @@ def declaration(contract: Contract) -> str:
     return f'contract="{contract}"' if contract in PRESETS.values() else f"contract={contract!r}"
 
 
-def _worst_line(failure: Measurement) -> tuple[Case, Array]:
-    """The worst output alone, with any others that it is normalised with."""
-    case, got, op = failure.case, failure.got, OPS[failure.case.op]
-    for axis, (dim, place) in enumerate(
-        zip(op.axes(op.output, case.dims, case.options), failure.index or (), strict=True)
-    ):
-        if dim != op.reduction_of(case.options):
-            case, got = op.take(case, dim, np.array([place])), got.take([place], axis)
-    return case, got
+def part_of(whole: Measurement, places: dict[str, Any]) -> Measurement:
+    """The judgement of only these places along some separable dimensions."""
+    case, got = whole.case, dict(whole.got)
+    for dim, kept in places.items():
+        got = {x: y.take(kept, case.axes(x).index(dim)) if dim in case.axes(x) else y for x, y in got.items()}
+        case = case.op.take(case, dim, np.asarray(kept))
+    return measure(case, got, whole.contract)
+
+
+def worst_line(failure: Measurement) -> Measurement:
+    """The worst element alone, with any others that it cannot be parted from."""
+    assert failure.worst
+    case, (output, index) = failure.case, failure.worst
+    apart = [x for x in case.signature.separable(case.dims, case.params) if all(x in case.axes(y) for y in failure.got)]
+    return part_of(failure, {dim: [at] for dim, at in zip(case.axes(output), index, strict=True) if dim in apart})
+
+
+def _off_by_one_factor(line: Measurement) -> bool:
+    """Whether a common factor mends a whole line, as it does a wrong denominator, and not an error in each entry."""
+    if not line.worst or (got := line.got[output := line.worst[0]]).size == 1 or got.dtype.kind == "c":
+        return False
+    with np.errstate(all="ignore"):
+        (values,) = decode(got)
+        mended = encode(values * (line.truth(output).sum() / values.sum()), line.case.format_of(output))
+    return not measure(line.case, {**line.got, output: mended}, line.contract).kind
 
 
 def _ratio(failure: Measurement, contract: Contract) -> float:

@@ -6,30 +6,65 @@ from itertools import cycle, product
 
 import numpy as np
 
-from auditor.engine.causes.features import changed_where, numeric
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.case import Case
-from auditor.ops.op import Op
+from auditor.ops.case import Case
 from oracles.formats.rounding import decode
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
-from strategies.space import Planted, Recipe, work
+from strategies.space import Planted, Recipe
 
-_MOST_WORK = 1 << 22
+_MOST_COST = 1 << 22
+_ROOMY_COST = 1 << 16
 _NEIGHBOURS = 12
+_PLANTED = ("nan", "inf", "-inf", "largest", "least subnormal")
 
 
-def similar_cases(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterator[tuple[Case, str]]:
-    """Cases with the same call as this one and the same `fixed` dimensions, each with its sort.
+def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str, int]:
+    """The case's sizes, with all but the `fixed` ones and the batches made at least 5, if that costs little."""
+    kept = (*case.signature.batch_dims, *(dim for dim in case.dims if dim in fixed))
+    dims = experiment.space.fit({dim: size if dim in kept else max(size, 5) for dim, size in case.dims.items()})
+    return dims if case.op.cost(dims) <= _ROOMY_COST else dict(case.dims)
+
+
+def neighbours(case: Case, dims: dict[str, int]) -> Iterator[Case]:
+    """The case repeated out to these sizes, with its values nudged by less and less."""
+    for dim, size in dims.items():
+        case = case.op.take(case, dim, np.arange(size) % max(case.sizes[dim], 1))
+    rng = np.random.default_rng(0)
+    for step in range(_NEIGHBOURS if case.cost <= _ROOMY_COST else 3):
+        nudged = case
+        for name in case.numeric:
+            values = decode(case.operands[name])
+            if step % 3 == 2:  # shrinking made zeros of everything that it could, whether or not the bug is about zeros
+                values = np.where(values == 0, 1.0, values)
+            with np.errstate(over="ignore"):
+                moved = values * (1 + rng.uniform(-1, 1, values.shape) * 2.0 ** -(1 + step))
+            nudged = nudged.with_values(name, moved, np.isfinite(moved))
+        yield nudged
+
+
+def other_values(experiment: Experiment, case: Case, dims: dict[str, int]) -> Iterator[Case]:
+    """Cases of these sizes with every fill, scale and special value, as far as that is affordable."""
+    space = experiment.space
+    recipes = [Recipe(dims, fill) for fill in fill_weights(space)]
+    recipes += [Recipe(dims, fill, scale=scale) for fill, scale in product(("signed_int", "full_mantissa"), SCALES)]
+    plantings = product(space.filled, _PLANTED, ("first", "last"), (False, True))
+    recipes += [Recipe(dims, planted=(Planted(*each),)) for each in plantings]  # type: ignore[arg-type]
+    if space.signature.sparse:
+        recipes += [Recipe(dims, each.fill, planted=each.planted, pattern="random") for each in recipes[::2]]
+    for seed, recipe in enumerate(recipes[: max(_MOST_COST // 4 // case.op.cost(dims), 4)]):
+        yield experiment.like(case, replace(recipe, seed=seed))
+
+
+def other_sums(experiment: Experiment, case: Case, fixed: Container[str]) -> Iterator[tuple[Case, str]]:
+    """Cases for telling one loose arithmetic from another, each with its sort.
 
     The "neighbour", "near" and "scaled" ones are little larger, so they are unlikely to meet another bug. The "long"
     ones tell a rounding or two from one at every step.
     """
-    op, space = experiment.runner.op, experiment.runner.space
-    reduction = op.reduction_of(case.options)
-    size = case.dims[reduction]
-    dims = {name: old if name == "batch" or name in fixed else max(old, 5) for name, old in case.dims.items()}
-    dims = dims if work(dims) <= _MOST_WORK // 64 else dict(case.dims)
+    space, dims = experiment.space, roomy(experiment, case, fixed)
+    long = {dim: case.dims[dim] for dim in space.long_dims(case.dims, case.params)[:1]}
+    size = max(long.values(), default=1)
     lengths = cycle([size, size + 1, max(2 * size, 8), size + 2, max(4 * size, 16)])
     fills = [name for name, weight in fill_weights(space).items() if weight > 1]
     plan = [("long", length, "unit", fill) for length in (48, 256, 4096) for fill in ("uniform_01", "ones")]
@@ -38,44 +73,19 @@ def similar_cases(experiment: Experiment, case: Case, fixed: Container[str]) -> 
     plan += [("scaled", next(lengths), *pair) for pair in product(SCALES, ("signed_int", "full_mantissa", "norm_dist"))]
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 6]  # as far as time allows
 
-    yield from ((neighbour, "neighbour") for neighbour in neighbours(op, case, space.fit(dims | {reduction: size})))
-    finite = all(np.isfinite(decode(case.operands[name])).all() for name in numeric(case) if name != op.output)
-    specials = cycle(
-        Planted(name, value, "anywhere", zero)
-        for value, name, zero in product(("nan", "inf"), op.inputs, (False, True))
-    )
+    yield from ((neighbour, "neighbour") for neighbour in neighbours(case, dims | long))
+    finite = all(np.isfinite(decode(case.operands[name])).all() for name in case.signature.inputs)
+    plantings = product(("nan", "inf"), case.signature.inputs, (False, True))
+    specials = cycle(Planted(name, value, "anywhere", zero) for value, name, zero in plantings)
+    needed = {
+        name: "full mantissa" for name, param in space.scalars.items() if case.params[name] not in (0, param.plain)
+    }
     spent = 0
     for seed, (sort, length, scale, fill) in enumerate(plan):
-        planted = () if finite or sort == "long" else (next(specials),)
-        recipe = Recipe(
-            dims | {reduction: size if reduction in fixed else length},
-            fill,
-            seed=seed,
-            scale=scale,
-            planted=planted,
-            pattern="dense",
-        )
-        if spent > _MOST_WORK and sort != "long":
+        sizes = dims | {dim: old if dim in fixed else length for dim, old in long.items()}
+        if spent > _MOST_COST and sort != "long":
             return
-        spent += work(recipe.dims)
-        # Scalars that the bug needs take other values half of the time.
-        built = experiment.like(case, replace(recipe, alpha="full mantissa", beta="full mantissa"), keep_scalars=False)
-        alpha = case.alpha if seed % 2 or case.alpha in (0, 1) else built.alpha
-        yield replace(built, alpha=alpha, beta=case.beta if seed % 2 or not case.beta else built.beta), sort
-
-
-def neighbours(op: Op, case: Case, dims: dict[str, int]) -> Iterator[Case]:
-    """The case repeated out to these dimensions, with its values nudged by less and less."""
-    for dim, size in dims.items():
-        case = op.take(case, dim, np.arange(size) % case.dims[dim]) if case.dims[dim] else case
-    rng = np.random.default_rng(0)
-    for step in range(_NEIGHBOURS if work(dims) <= _MOST_WORK // 64 else 3):
-        nudged = {}
-        for name in numeric(case):
-            values = decode(case.operands[name])
-            if step % 3 == 2:  # shrinking made zeros of everything that it could, whether or not the bug is about zeros
-                values = np.where(values == 0, 1.0, values)
-            with np.errstate(over="ignore"):
-                moved = values * (1 + rng.uniform(-1, 1, values.shape) * 2.0 ** -(1 + step))
-            nudged[name] = changed_where(case.operands[name], case.format_of(name), np.isfinite(moved), moved)
-        yield case.with_operands(**nudged)
+        spent += case.op.cost(sizes)
+        planted = () if finite or sort == "long" else (next(specials),)
+        recipe = Recipe(sizes, fill, seed=seed, scale=scale, planted=planted, scalars={} if seed % 2 else needed)
+        yield experiment.like(case, recipe), sort

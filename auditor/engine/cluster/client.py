@@ -1,5 +1,6 @@
 """Workers on a Dask cluster. Dask only carries the requests, and a `RemoteWorker` serves each."""
 
+import os
 import pickle
 import signal
 import time
@@ -16,6 +17,7 @@ from auditor.engine.cluster.source_files import SourceFiles
 from auditor.engine.processes.rpc import Died
 from auditor.engine.processes.worker_client import Worker
 from auditor.errors import UsageError
+from auditor.targets.switches import THREAD_VARIABLES
 
 _CONNECT_SECONDS = 4.0
 _FIRST_WORKER_SECONDS = 20.0
@@ -29,7 +31,8 @@ class Cluster:
 
     def __init__(self, address: str, sources: Sequence[str], device: str) -> None:
         self._address, self._run = address, f"auditor-{uuid.uuid4().hex}"
-        self._order = task.Order(self._run, SourceFiles.of(sources), device)
+        threads = {name: os.environ.get(name) for name in THREAD_VARIABLES}
+        self._order = task.Order(self._run, SourceFiles.of(sources), device, threads)
         self._listeners: dict[str, Callable[[Any], None]] = {}
         self._failure: str | None = None
         self._manned = time.monotonic()

@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,6 +26,8 @@ class Order:
     run: str
     source_files: SourceFiles
     device: str
+    threads: Mapping[str, str | None]
+    """The variables that set a library's threads, as they are where the command runs."""
 
 
 class RemoteWorker:
@@ -33,7 +35,7 @@ class RemoteWorker:
         gpu = slot % len(gpus()) if uses_gpu(order.device) else None
         self._folder = tempfile.TemporaryDirectory(prefix="auditor-")
         self._root = str(Path(self._folder.name).resolve())
-        self._worker = LocalWorker(gpu, cwd=order.source_files.unpack(Path(self._root)))
+        self._worker = LocalWorker(gpu, cwd=order.source_files.unpack(Path(self._root)), env=order.threads)
         self.run, self.slot = order.run, slot
         self.lease: threading.Timer | None = None
         """Running while it is idle."""

@@ -1,18 +1,21 @@
 """Judging the values that a kernel gave for a case."""
 
 import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from auditor.model.case import Case
 from auditor.model.finding import Kind
-from auditor.ops import OPS
-from auditor.ops.op import Block, with_batch
+from auditor.ops.case import Case
+from auditor.ops.op import Block
 from oracles.arrays import Array, Floats, every
 from oracles.contract import Contract
-from oracles.formats import FORMATS
-from oracles.formats.rounding import decode
+from oracles.formats import Format
+from oracles.formats.rounding import decode, join
 from oracles.judging.comparison import Comparison
 from oracles.judging.confirm import Element, confirm
 from oracles.judging.expectation import Expectation
@@ -20,12 +23,15 @@ from oracles.judging.metrics import CONDITION_EDGES, Tally, log_squares, worst_f
 from oracles.judging.tiers import assess
 
 _MOST_RATIOS_KEPT = 1 << 16
+_LEAST_MAPPED = 8
+_SLIGHT = 2.0**-7
 
 
 @dataclass(frozen=True)
 class Witness:
-    """One output, judged in mpmath."""
+    """One element of one output, judged in mpmath."""
 
+    output: str
     index: tuple[int, ...]
     parts: list[Element]
 
@@ -37,81 +43,124 @@ class Witness:
 @dataclass
 class Measurement:
     case: Case
-    got: Array
+    got: Mapping[str, Array]
+    """Every output, by name."""
     contract: Contract
     kind: Kind | None = None
     max_ratio: float = 0.0
-    slight: bool = True
-    """Whether every error that fails is small beside its terms."""
     tally: Tally | None = None
     frobenius: float | None = None
     allowed_ulp: float = 0.0
     """The most that the contract allowed a well-conditioned element."""
     ratios: Floats | None = None
-    """Error over bound for each output, if there are not too many."""
+    """Error over bound for each element of the first output, if its last two axes are long enough to draw."""
+    _small_beside_terms: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
-    """The worst output's block, its flat place there, and what the fast tier expected of that block."""
+    """The worst element's block, its flat place there, and what the fast tier expected of that block."""
 
-    @property
-    def index(self) -> tuple[int, ...] | None:
-        """The output with the worst error over bound; None if there are no outputs."""
+    @cached_property
+    def worst(self) -> tuple[str, tuple[int, ...]] | None:
+        """The output and the index of the element with the worst error over bound. None if there are no elements."""
         if not self._worst:
             return None
         block, flat, expected = self._worst
-        place, shape = _place(flat, expected), with_batch(self.got, self.case).shape
+        place, shape = _place(flat, expected), self.got[block.output].shape
         axes: tuple[Array, ...] = np.indices(shape, sparse=True)
-        index = [int(block.of(np.broadcast_to(axis, shape))[place]) for axis in axes]
-        return tuple(index[not self.case.batched :])
+        return block.output, tuple(int(block.of(np.broadcast_to(axis, shape))[place]) for axis in axes)
+
+    @cached_property
+    def gross(self) -> bool:
+        """Whether its wrong values are far off, both beside their own terms and beside the whole result."""
+        if self.kind != "inaccurate" or not self.worst or self.case.format_of(self.worst[0]).integer:
+            return self.kind is not None
+        if self._small_beside_terms:
+            return False
+        frobenius = self.frobenius if self.tally else measure(self.case, self.got, self.contract, effort=0).frobenius
+        return frobenius is None or frobenius > _SLIGHT
 
     def confirm(self) -> Witness | None:
-        """Judge the worst output again in mpmath. Raises OracleError if that contradicts the fast tiers."""
-        if not self._worst or (index := self.index) is None:
+        """Judge the worst element again in mpmath. Raises OracleError if that contradicts the fast tiers."""
+        if not (self._worst and self.worst):
             return None
         block, flat, expected = self._worst
-        got = decode(block.of(with_batch(self.got, self.case)))
-        return Witness(index, confirm(block.oracle, got, self.contract, _place(flat, expected), expected))
+        got = decode(block.of(self.got[block.output]))
+        return Witness(*self.worst, confirm(block.oracle, got, self.contract, _place(flat, expected), expected))
+
+    def truth(self, output: str) -> Array:
+        """An output's true values, in float64."""
+
+        def true(block: Block) -> Floats:
+            expected = block.oracle.expect(self.contract)
+            return np.where(expected.special != 0, expected.special, np.ldexp(expected.value, expected.scale))
+
+        return np.asarray(join(self._gathered(output, true)))
+
+    def wrong(self, output: str) -> Array:
+        """Which of an output's elements break the contract."""
+
+        def ratios(block: Block) -> Floats:
+            return assess(block.oracle, decode(block.of(self.got[output])), self.contract, 0)[1].ratio
+
+        return np.asarray((self._gathered(output, ratios) > 1).any(axis=0))
+
+    @np.errstate(all="ignore")
+    def _gathered(self, output: str, of_block: Callable[[Block], Floats]) -> Floats:
+        got = self.got[output]
+        parts, places = np.zeros((1 + (got.dtype.kind == "c"), got.size)), np.arange(got.size).reshape(got.shape)
+        for block in self.case.op.blocks(self.case):
+            if block.output == output:
+                parts[:, block.of(places)] = of_block(block)
+        return parts.reshape(len(parts), *got.shape)
 
 
 @np.errstate(all="ignore")
-def measure(case: Case, got: Array, contract: Contract, effort: float | None = None) -> Measurement:
+def measure(case: Case, got: Mapping[str, Array], contract: Contract, effort: float | None = None) -> Measurement:
     """Judge every output. Statistics are gathered only given an `effort`: the terms to spend on sharpening them."""
-    op, result = OPS[case.op], Measurement(case, got, contract, tally=None if effort is None else Tally())
-    if op.excused(case, got):
+    result = Measurement(case, got, contract, tally=None if effort is None else Tally())
+    if case.op.excused(case, got):
         return result
-    stacked = with_batch(got, case)
-    squares = np.full((len(stacked), 2), -np.inf)
-    detailed = effort is not None and got.size <= _MOST_RATIOS_KEPT
-    result.ratios = np.zeros(stacked.shape) if detailed and min(stacked.shape[1:]) >= 8 else None
-    for block in op.blocks(case):
-        values = decode(block.of(stacked))
-        share = values.size / (len(values) * got.size)
+    elements, first = sum(values.size for values in got.values()), case.signature.outputs[0]
+    squares: dict[str, list[tuple[Any, Floats]]] = defaultdict(list)
+    detailed, shape = effort is not None and elements <= _MOST_RATIOS_KEPT, got[first].shape
+    sides = [size for axis, size in zip(case.axes(first), shape, strict=True) if axis not in case.signature.batch_dims]
+    result.ratios = np.zeros(shape) if detailed and min(sides[-2:], default=0) >= _LEAST_MAPPED else None
+    for block in case.op.blocks(case):
+        values = decode(block.of(got[block.output]))
+        share = values.size / (len(values) * elements)
         expected, comparison = assess(block.oracle, values, contract, (effort or 0) * share)
         worst = int(comparison.ratio.argmax())
         ratio = comparison.ratio.item(worst)
         if result._worst is None or ratio > result.max_ratio:
             result.max_ratio, result._worst = ratio, (block, worst, expected)
         if ratio > 1:
-            result.slight &= _slight(comparison, FORMATS[case.out].unit)
+            result._small_beside_terms &= _small_beside_terms(comparison, block.oracle.out)
         if result.tally:
             result.tally.add(comparison)
-            np.logaddexp2.at(squares, block.batches, log_squares(expected, comparison))
+            squares[block.output].append((block.groups, log_squares(expected, comparison)))
         if detailed:
             result.allowed_ulp = max(result.allowed_ulp, _allowed_ulp(comparison))
-        if result.ratios is not None:
-            result.ratios.put(block.of(np.arange(got.size).reshape(stacked.shape)), comparison.ratio.max(axis=0))
+        if result.ratios is not None and block.output == first:
+            result.ratios.put(block.of(np.arange(result.ratios.size).reshape(shape)), comparison.ratio.max(axis=0))
     if result.max_ratio > 1:
         result.kind = "nonfinite" if math.isinf(result.max_ratio) else "inaccurate"
-    result.frobenius = worst_frobenius(squares) if result.tally else None
+    result.frobenius = worst_frobenius(np.concatenate(list(map(_by_group, squares.values())))) if squares else None
     return result
+
+
+def _by_group(pieces: list[tuple[Any, Floats]]) -> Floats:
+    totals = np.full((max(int(groups.max()) for groups, _ in pieces) + 1, 2), -np.inf)
+    for groups, logs in pieces:
+        np.logaddexp2.at(totals, groups, logs)
+    return totals
 
 
 def _place(flat: int, expected: Expectation) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(flat, expected.value.shape)[1:]))
 
 
-def _slight(comparison: Comparison, unit: float) -> bool:
-    relative = np.abs(comparison.ulps) * unit / np.maximum(comparison.condition, 1.0)
-    return every((relative < max(2.0**-7, 4 * unit))[comparison.ratio > 1])
+def _small_beside_terms(comparison: Comparison, out: Format) -> bool:
+    relative = np.abs(comparison.ulps) * out.unit / np.maximum(comparison.condition, 1.0)
+    return every((relative < max(_SLIGHT, 4 * out.unit))[comparison.ratio > 1])
 
 
 def _allowed_ulp(comparison: Comparison) -> float:

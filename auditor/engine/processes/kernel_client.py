@@ -4,9 +4,11 @@ import os
 import re
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
+from auditor.engine.processes.history import History
 from auditor.engine.processes.kernel_server import KernelServer
 from auditor.engine.processes.rpc import Child, Died
 from auditor.errors import UsageError
@@ -27,6 +29,19 @@ _MOST_WARM_UP_BYTES = 1 << 20
 
 
 class KernelClient(Protocol):
+    history: History
+    isolated: bool
+    """Whether the kernel has a process of its own, which may crash and can be started afresh."""
+    gpu: int | None
+
+    def carry(self, switches: Mapping[str, Any]) -> None:
+        """Have the kernel's process set these global switches of its libraries."""
+
+    def second(self, fresh: bool) -> "KernelClient":
+        """Another process for the same kernel, if there can be one. With `fresh`, it has made no call yet."""
+
+    def close_second(self) -> None: ...
+
     def describe(self, source: str) -> list[Target]: ...
 
     def call(self, source: str, call: Call, timeout: float) -> Reply: ...
@@ -37,25 +52,49 @@ class KernelClient(Protocol):
 
 
 class KernelProcess:
+    isolated = True
+
     def __init__(self, gpu: int | None) -> None:
-        self._gpu = gpu
+        self.gpu, self.history = gpu, History()
+        self._switches: Mapping[str, Any] = {}
+        self._second: KernelProcess | None = None
         self._child: Child | None = None
         self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  (it lives as long as the process)
         # Each set of formats has a first call of its own, which may load another library or other device code.
         self._warm_ups: dict[frozenset[str], Call | None] = {}
         self._ready: set[frozenset[str]] = set()
 
+    def carry(self, switches: Mapping[str, Any]) -> None:
+        if switches != self._switches:
+            if self._ready:  # it has run under the others
+                self._stop()
+            self._switches = switches
+
+    def second(self, fresh: bool) -> "KernelProcess":
+        if fresh or not self._second:
+            self.close_second()
+            self._second = KernelProcess(self.gpu)
+            self._second.carry(self._switches)
+        return self._second
+
+    def close_second(self) -> None:
+        if self._second:
+            self._second.close()
+        self._second = None
+
     def describe(self, source: str) -> list[Target]:
         return self.loading("describe", source)
 
     def environment(self, source: str) -> Environment:
+        if not self._ready:
+            self.loading("prepare", source, self._switches)
         return self.loading("environment", source)
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
         started = time.perf_counter()
         formats = call.formats
         if formats not in self._ready:
-            self.loading("prepare", source)
+            self.loading("prepare", source, self._switches)
             self._ready.add(formats)
             if warm_up := self._warm_ups.get(formats):
                 self._call(source, warm_up, timeout + _FIRST_CALL_GRACE)
@@ -89,6 +128,7 @@ class KernelProcess:
             raise UsageError(f"{source} does not load: its process {reason}{self._last_words()}") from None
 
     def close(self) -> None:
+        self.close_second()
         self._stop()
         self._output.close()
 
@@ -117,14 +157,14 @@ class KernelProcess:
         if not self._child:
             self._output.truncate(0)
             visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-            ordinal = "" if self._gpu is None else visible.split(",")[self._gpu] if visible else str(self._gpu)
+            ordinal = "" if self.gpu is None else visible.split(",")[self.gpu] if visible else str(self.gpu)
             env = {
                 "CUDA_VISIBLE_DEVICES": ordinal,
                 "NUMBA_ENABLE_CUDASIM": "0",
                 "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX would take most of a GPU that workers share
             }
             factory = "auditor.engine.processes.kernel_server:isolated"
-            self._child = Child(factory, self._gpu is not None, env=env, output=self._output)
+            self._child = Child(factory, self.gpu is not None, env=env, output=self._output)
         return self._child
 
     def _stop(self) -> None:
@@ -146,18 +186,30 @@ class KernelProcess:
 class InProcess:
     """Runs a kernel in the caller's process, for closures, notebooks and debuggers. Nothing can time it out."""
 
+    isolated = False
+
     def __init__(self, gpu: bool, declaration: Declaration | None = None) -> None:
-        self._kernels = KernelServer(lambda seconds: None, gpu)
-        self._given = [self._kernels.add(declaration)] if declaration else []
+        self.gpu, self.history = 0 if gpu else None, History()
+        self._server = KernelServer(lambda seconds: None, gpu)
+        self._given = [self._server.add(declaration)] if declaration else []
+
+    def carry(self, switches: Mapping[str, Any]) -> None:
+        """The caller's switches are in force already."""
+
+    def second(self, fresh: bool) -> "InProcess":
+        return self
+
+    def close_second(self) -> None:
+        pass
 
     def describe(self, source: str) -> list[Target]:
-        return self._given or self._kernels.describe(source)
+        return self._given or self._server.describe(source)
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
-        return self._kernels.call(source, call)
+        return self._server.call(source, call)
 
     def environment(self, source: str) -> Environment:
-        return self._kernels.environment(source)
+        return self._server.environment(source)
 
     def close(self) -> None:
-        self._kernels.close()
+        self._server.close()

@@ -12,17 +12,21 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from msgspec.structs import replace as replace_struct
+
 from auditor import hostcuda
 from auditor.model.result import Environment
+from auditor.targets import switches
 from auditor.targets.call import Call, Reply
+from auditor.targets.concurrency import call_concurrently
 from auditor.targets.declare import Declaration
 from auditor.targets.invoke import Invoker
 from auditor.targets.loading import load
-from auditor.targets.machine import environment
+from auditor.targets.machine import code_digest, environment
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
 
@@ -42,6 +46,10 @@ class KernelServer:
         self._notify, self._gpu = notify, gpu
         self._declared: dict[str, Declaration] = {}
         self._invokers: dict[str, Invoker] = {}
+        self._second_invokers: dict[str, Invoker] = {}
+        self._code = ""
+        self._switches_to_set: dict[str, Any] = {}
+        self._carried: dict[str, Any] = {}
         self._caller: int | None = None
         self._compiling = 0.0
         self._closed = threading.Event()
@@ -54,10 +62,14 @@ class KernelServer:
         return declaration.target
 
     def describe(self, source: str) -> list[Target]:
-        return [self.add(declaration) for declaration in load(source)]
+        targets = [self.add(declaration) for declaration in load(source)]
+        self._code = self._code or code_digest()
+        return targets
 
-    def prepare(self, source: str) -> None:
+    def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)
+        self._switches_to_set = dict(callers_switches)
+        self._set_switches()
 
     def invoker(self, source: str) -> Invoker:
         if source not in self._invokers:
@@ -67,15 +79,18 @@ class KernelServer:
         return self._invokers[source]
 
     def environment(self, source: str) -> Environment:
-        return environment(self.invoker(source).arrays.device)
+        found, in_force = environment(self.invoker(source).arrays.device), switches.current() | self._carried
+        return replace_struct(found, switches=in_force, carried=list(self._carried), code=self._code)
 
     def call(self, source: str, call: Call) -> Reply:
         invoker = self.invoker(source)
         self._caller, self._compiling = threading.get_ident(), 0.0
         try:
-            reply = invoker.call(call)
+            reply = self._call_with_company(source, call, call.alongside) if call.alongside else invoker.call(call)
         finally:
             self._caller = None
+        if self._switches_to_set and self._set_switches():  # the call imported their library, and ran without them
+            return self.call(source, call)
         return replace(reply, seconds=max(reply.seconds - self._compiling, 0.0), compiling=self._compiling)
 
     def time(self, source: str, call: Call, warm_ups: int, iterations: int) -> Timing | str:
@@ -83,6 +98,21 @@ class KernelServer:
 
     def close(self) -> None:
         self._closed.set()
+
+    def _call_with_company(self, source: str, call: Call, other: Call) -> Reply:
+        invoker = self.invoker(source)
+        if invoker.target.arrays == "numba" and hostcuda.installed():
+            return Reply("declined", "the CPU runner takes one caller at a time")
+        if source not in self._second_invokers:
+            self._second_invokers[source] = Invoker(self._declared[source], self._gpu)
+        return call_concurrently(invoker.call, self._second_invokers[source].call, call, other)
+
+    def _set_switches(self) -> bool:
+        """Set the caller's switches of each library that is loaded by now. Returns whether that changed any."""
+        changed = switches.apply(self._switches_to_set)
+        self._carried |= {name: self._switches_to_set[name] for name in changed if changed[name]}
+        self._switches_to_set = {name: value for name, value in self._switches_to_set.items() if name not in changed}
+        return any(changed.values())
 
     def _watch(self) -> None:
         """Sample the caller's stack: that notices every JIT's compiling in the same way, and costs a call nothing."""

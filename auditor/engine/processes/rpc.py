@@ -37,10 +37,18 @@ class Died(Exception):
 
 
 class Child:
-    """Runs `factory(notify, *args)`, named as "module:name". It ends with this process, however this one ends."""
+    """Runs `factory(notify, *args)`, named as "module:name". It ends with this process, however this one ends.
+
+    `env` is added to this process's environment, and None there removes a variable.
+    """
 
     def __init__(
-        self, factory: str, *args: Any, env: Mapping[str, str], output: IO[bytes] | None = None, cwd: Path | None = None
+        self,
+        factory: str,
+        *args: Any,
+        env: Mapping[str, str | None],
+        output: IO[bytes] | None = None,
+        cwd: Path | None = None,
     ) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
@@ -53,7 +61,7 @@ class Child:
                 stdout=output,
                 stderr=output,
                 cwd=cwd,
-                env={**os.environ, **env},
+                env={name: value for name, value in {**os.environ, **env}.items() if value is not None},
                 process_group=0,  # Ctrl-C is for the run to handle, and a kernel's own children die with it
             )
         self._guard = subprocess.Popen(

@@ -4,7 +4,7 @@ import os
 import signal
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
@@ -35,8 +35,8 @@ class Worker(Protocol):
 
 
 class LocalWorker:
-    def __init__(self, gpu: int | None, cwd: Path | None = None) -> None:
-        self._gpu, self._cwd = gpu, cwd
+    def __init__(self, gpu: int | None, cwd: Path | None = None, env: Mapping[str, str | None] = {}) -> None:
+        self._gpu, self._cwd, self._env = gpu, cwd, env
         self._child: Child | None = None
         self._closed, self._born = False, time.monotonic()
         # A child dies with the thread that started it, so one thread does all the talking.
@@ -58,7 +58,7 @@ class LocalWorker:
     def _start(self) -> Child:
         if not (self._child or self._closed):
             self._born = time.monotonic()
-            env = {**_SLEEP_WHEN_IDLE, **os.environ, **_KEEP_FREED_MEMORY}
+            env = {**_SLEEP_WHEN_IDLE, **os.environ, **_KEEP_FREED_MEMORY, **self._env}
             env["HYPOTHESIS_STORAGE_DIRECTORY"] = self._scratch.name
             self._child = Child(
                 "auditor.engine.processes.worker_server:isolated_server", self._gpu, env=env, cwd=self._cwd

@@ -1,4 +1,4 @@
-"""A worker's place of work: it runs shards, keeping the last few targets' processes warm."""
+"""The worker's side: it runs shards, keeping the last few targets' processes warm."""
 
 import ctypes
 from collections import OrderedDict
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from hypothesis.strategies import SearchStrategy
 from threadpoolctl import threadpool_limits
 
-from auditor.engine.judge.trial import CaseRunner
+from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import KernelClient, KernelProcess
 from auditor.engine.search.search import Notify, run_shard
 from auditor.engine.search.shard import Shard, ShardResult
@@ -43,10 +43,14 @@ class WorkerServer:
         self._warm.move_to_end(job.target.source)
         kernel, runners = self._warm[job.target.source]
         if job.label not in runners:
-            runners[job.label] = CaseRunner(kernel, job.target, job.accepted, job.timeout)
+            kernel.carry(job.switches)
+            # Only host memory can be fenced, and only a kernel in a process of its own may be let run into a fence.
+            fences = kernel.isolated and (kernel.gpu is None or job.target.arrays == "numpy")
+            runners[job.label] = CaseRunner(kernel, job.target, job.accepted(fences), job.timeout)
         if (key := (job.target.source, job.label)) not in self._recipes:
-            self._recipes[key] = recipes(job.searched)
+            self._recipes[key] = recipes(job.searched(runners[job.label].space))
         outcome = run_shard(shard, runners[job.label], self._recipes[key], self.notify)
+        kernel.close_second()
         _release_freed_memory()
         return outcome
 
@@ -69,6 +73,6 @@ def _release_freed_memory() -> None:
 
 
 def isolated_server(notify: Notify, gpu: int | None) -> WorkerServer:
-    """The station of a worker process. It never imports a target."""
+    """The server of a worker process. It never imports a target."""
     threadpool_limits(1)  # even if it is alone, so that the oracle's figures do not depend on the number of workers
     return WorkerServer(notify, lambda: KernelProcess(gpu))

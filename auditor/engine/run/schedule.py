@@ -8,11 +8,10 @@ import math
 from dataclasses import dataclass, field
 
 from auditor.engine.run.totals import Totals
-from auditor.engine.search.shard import SWEEP, Shard, ShardResult
+from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult
 
 _ROUND_CASES = 400
 _ROUND_SECONDS = 3.0
-_SWEEP_SHARE = 0.6
 _LEAST_STINT_SECONDS = 30.0
 _STINTS_AN_AUDIT = 10
 _STALE_WEIGHT = 0.25
@@ -26,6 +25,8 @@ class Budget:
     """Search time for the whole run."""
     cases: int | None
     """For each audit."""
+    whole_sweeps: bool = False
+    """Every sweep runs to its end, however long that takes."""
 
 
 @dataclass(eq=False)
@@ -96,7 +97,9 @@ class Schedule:
     def finish(self, account: Account, shard: Shard, outcome: ShardResult, seconds: float) -> None:
         account.running.remove(shard)
         # Where workers outnumber audits, some wait for each sweep.
-        account.charged += seconds * (max(self.workers / len(self.accounts), 1) if shard.index == SWEEP else 1)
+        seconds *= max(self.workers / len(self.accounts), 1) if shard.index == SWEEP else 1
+        free_beyond = self._share * SWEEP_SHARE if shard.index == SWEEP and self.budget.whole_sweeps else math.inf
+        account.charged += min(seconds, free_beyond)
         if self._timed or shard.index == SWEEP:
             account.cases -= shard.cases - outcome.attempted
 
@@ -129,10 +132,12 @@ class Schedule:
         share = min(self._share, self.budget.seconds or math.inf)
         slowest = min(totals.job.timeout / 2, max(share / 8, 0.5))
         if index == SWEEP:
-            cases = math.ceil((self.budget.cases or 1 << 30) * _SWEEP_SHARE)
-            return Shard(totals.job, SWEEP, self.seed, cases, share * _SWEEP_SHARE, slowest, totals.known)
+            seconds, slowest = (math.inf, totals.job.timeout / 2) if self.budget.whole_sweeps else (share, slowest)
+            return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))
         if not self._timed:
-            return Shard(totals.job, index, self.seed, cases, math.inf, slowest, totals.standing_by(index // _LAG))
+            return Shard(totals.job, index, self.seed, cases, math.inf, slowest, totals.standing(index // _LAG))
         sharing = max(self.workers // sum(each.live for each in self.accounts) - len(account.running), 1)
-        return Shard(totals.job, index, self.seed, cases, min(owed / sharing, _ROUND_SECONDS), slowest, totals.standing)
+        return Shard(
+            totals.job, index, self.seed, cases, min(owed / sharing, _ROUND_SECONDS), slowest, totals.standing()
+        )

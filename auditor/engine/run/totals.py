@@ -1,19 +1,28 @@
 """One audit's running total. It comes out the same in whatever order the shards come in."""
 
+import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as replace_struct
 
-from auditor.engine.causes.joining import grouped
-from auditor.engine.search.shard import SWEEP, Job, Shard, ShardResult
+from auditor.engine.causes.duplicates import same_bug
+from auditor.engine.search.shard import SWEEP, Job, Shard, ShardResult, Sweep
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Status
 from auditor.model.saved import Saved
-from strategies.space import work
 
 Keep = Callable[[Saved, str], str | None]
 """Stores a case, given its target's source, and says where."""
+
+
+@dataclass(eq=False)
+class _Entry:
+    """A finding as one shard reported it."""
+
+    index: int
+    saved: Saved
+    stored: bool = False
 
 
 class Totals:
@@ -29,28 +38,25 @@ class Totals:
         self._settled_profile = self._profile = Profile()
         self._early: dict[int, Profile] = {}
         self._ends: dict[int, tuple[Status, str] | None] = {}
-        self._first: dict[str, tuple[int, int, Saved]] = {}
-        self._best: dict[str, tuple[tuple[bool, int, int, int], Saved]] = {}
-        self._replaced: set[str] = set()
+        self._entries: dict[tuple[int, str, str, str], _Entry] = {}
+        self._standing: list[_Entry] = []
+        self._sweep = Sweep()
         self._blank = self.audit = Audit(
             target=job.target.name,
-            op=job.target.op_name,
+            op=job.target.op.name,
             dtype=job.label,
             status="skipped",
             reason="the run ended before any of its results were in",
+            swept=0.0,
             formats=dict(job.formats),
             contract=job.contract.changes(),
             declared=job.target.declared(),
         )
 
-    @property
-    def standing(self) -> tuple[Saved, ...]:
-        """Every finding so far that is not fixed."""
-        return tuple(saved for _, saved in self._best.values() if saved.finding.state != "fixed")
-
-    def standing_by(self, index: int) -> tuple[Saved, ...]:
-        """The same, as the shards up to this index found them."""
-        return tuple(saved for first, _, saved in sorted(self._first.values(), key=lambda f: f[:2]) if first <= index)
+    def standing(self, index: float = math.inf) -> tuple[Saved, ...]:
+        """The findings that are not fixed, as the shards up to this index found them."""
+        entries = self._standing if index == math.inf else self._distinct(index)
+        return tuple(entry.saved for entry in entries if entry.saved.finding.state != "fixed")
 
     def ended_by(self, index: float) -> bool:
         """Whether a shard up to this index showed that more search is of no use."""
@@ -58,50 +64,78 @@ class Totals:
 
     def note(self, saved: Saved, index: int) -> Saved | None:
         """Record a finding of the shard with this index. Returns it, as it was stored, if it is news."""
-        if saved.finding.state == "known" and self._was_fixed(saved):
-            saved = replace(saved, finding=replace_struct(saved.finding, state="new"))
-        state, earlier = saved.finding.state, self._best.get(saved.finding.id)
-        self._replaced.update(saved.replaces)
-        if state == "new":  # the run may stop before the sweep says where it ran
-            self._blank = replace_struct(self._blank, environment=saved.environment)
-        # The relaxation that covers the most wins, then the smallest case, then the earliest shard's.
-        rank = state == "fixed", -saved.cause.degree, work(saved.case.dims), index
-        if earlier and rank >= earlier[0]:
+        key = index, saved.finding.state, saved.cause.symptom, saved.case.digest
+        if key in self._entries:
             return None
-        saved = replace(saved, overridden=self.job.contract != self.job.target.contract_for(self.job.formats))
-        path = self._keep(saved, self.job.target.source)
-        saved = replace(saved, finding=replace_struct(saved.finding, case=path))
-        self._best.pop(saved.finding.id, None)  # so that equal ranks stay in their shard's order
-        self._best[saved.finding.id] = rank, saved
-        self.last_news = self.spent
-        if state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
+        if saved.finding.state == "new":  # the run may stop before the sweep says where it ran
+            self._blank = replace_struct(self._blank, environment=saved.environment)
+            saved = replace(saved, passed=frozenset(self._sweep.passed))
+        overridden = self.job.contract != self.job.target.contract_for(self.job.formats)
+        entry = self._entries[key] = _Entry(index, replace(saved, overridden=overridden))
+        before, self._standing = self._standing, self._distinct(math.inf)
+        for each in (each for each in self._standing if not each.stored):
+            taken = {other.saved.finding.id for other in self._standing if other.stored}
+            if each.saved.finding.id in taken:  # ids leave out sizes, so two bugs may come to the same
+                each.saved = each.saved.with_finding(id=f"{each.saved.finding.id}-{each.saved.case.digest[:4]}")
+            self._store(each)
+        if saved.finding.state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
             self._conclude()
-        twin = any(saved.finding.id == each.id for finding in self.audit.findings for each in finding.also)
-        return saved if not twin and (not earlier or earlier[1].finding.state != state) else None
+        displaced = [each for each in before if each not in self._standing]
+        if entry not in self._standing or (displaced and not saved.replaces and saved.finding.state != "new"):
+            return None
+        self.last_news = self.spent
+        return (
+            None if any(each.saved.finding.state == "new" for each in displaced) and not saved.replaces else entry.saved
+        )
 
     def add(self, shard: Shard, outcome: ShardResult) -> None:
         before = self._profile
         self._merge(shard.index, outcome.profile)
         self.spent += outcome.seconds
         self.attempted += outcome.attempted
-        if _breadth(self._profile) > _breadth(before) or (self._profile.max_ratio or 0) > 1.02 * (
-            before.max_ratio or 0
-        ):
+        worse = (self._profile.max_ratio or 0) > 1.02 * (before.max_ratio or 0)
+        if worse or _breadth(self._profile) > _breadth(before):
             self.last_news = self.spent
-        if outcome.stop or outcome.hopeless:
+        if outcome.stop or outcome.never_returns:
             self._ends[shard.index] = outcome.stop
-        for place, saved in enumerate(outcome.found):
-            first = self._first.get(saved.finding.id)
-            if saved.finding.state != "fixed" and (not first or shard.index < first[0]):
-                self._first[saved.finding.id] = shard.index, place, saved
         if shard.index == SWEEP:
-            environment = outcome.environment or self._blank.environment
-            self._blank = replace_struct(self._blank, environment=environment, sweep=outcome.profile)
+            self._note_sweep(outcome)
         self._conclude()
 
-    def _was_fixed(self, saved: Saved) -> bool:
-        """A bug that an earlier run saw fixed is new if it comes back."""
-        return all(each.finding.state == "fixed" for each in self.known if each.finding.id == saved.finding.id)
+    def _note_sweep(self, outcome: ShardResult) -> None:
+        """The findings that the sweep made are saved again, now with the cases that passed."""
+        sweep = self._sweep = outcome.sweep or Sweep()
+        self._blank = replace_struct(
+            self._blank,
+            environment=outcome.environment or self._blank.environment,
+            sweep=outcome.profile,
+            swept=sweep.ran / max(sweep.planned, 1),
+            passed=sorted(sweep.passed - sweep.failed),
+            failed=sorted(sweep.failed),
+        )
+        for entry in (each for each in self._standing if each.saved.finding.state == "new"):
+            entry.saved = replace(entry.saved, passed=frozenset(self._blank.passed))
+            self._store(entry)
+
+    def _store(self, entry: _Entry) -> None:
+        entry.saved, entry.stored = entry.saved.with_finding(case=self._keep(entry.saved, self.job.target.source)), True
+
+    def _distinct(self, index: float) -> list[_Entry]:
+        """Of the same bug from several shards, the earliest shard's. One shard has told its own apart already."""
+        entries = sorted((x for x in self._entries.values() if x.index <= index), key=lambda entry: entry.index)
+        kept: list[_Entry] = []
+        for entry in entries:
+            saved = entry.saved
+            if saved.finding.state == "new":
+                rivals = (x.saved for x in kept if x.index != entry.index and x.saved.finding.state == "new")
+                if any(same_bug(each, saved) and each.finding.severity == saved.finding.severity for each in rivals):
+                    continue
+            kept = [
+                each for each in kept if each.saved.case.digest not in saved.replaces or not _alike(each.saved, saved)
+            ]
+            kept.append(entry)
+        live = {entry.saved.finding.id for entry in kept if entry.saved.finding.state != "fixed"}
+        return [entry for entry in kept if entry.saved.finding.state != "fixed" or entry.saved.finding.id not in live]
 
     def _merge(self, index: int, profile: Profile) -> None:
         """Add in the order of the indices, since sums of floats depend on it."""
@@ -112,12 +146,19 @@ class Totals:
         self._profile = sum((self._early[i] for i in sorted(self._early)), self._settled_profile)
 
     def _conclude(self) -> None:
-        ranked = sorted(self._best.values(), key=lambda pair: pair[0])
-        groups = grouped(saved for _, saved in ranked if saved.finding.id not in self._replaced)
-        findings = [replace_struct(first.finding, also=[each.finding for each in rest]) for first, *rest in groups]
+        findings = []
+        for saved in (entry.saved for entry in self._standing):
+            failed = {
+                x for digest in (saved.case.digest, *saved.replaces) for x in self._sweep.explained.get(digest, ())
+            }
+            findings.append(replace_struct(saved.finding, failed=sorted(failed & self._sweep.failed)))
         stop = next((stop for _, stop in sorted(self._ends.items()) if stop), None)
         timed = replace_struct(self._blank, seconds=round(self.spent, 2))
         self.audit = timed.concluded(self._profile, findings, stop)
+
+
+def _alike(one: Saved, other: Saved) -> bool:
+    return one.finding.state == "new" and one.cause.symptom == other.cause.symptom
 
 
 def _breadth(profile: Profile) -> int:

@@ -1,15 +1,16 @@
 """Counting what a search measured and covered, case by case."""
 
+import math
 from collections import Counter, defaultdict
 
 import numpy as np
 
 from auditor.engine.judge.trial import Trial
 from auditor.model.profile import MAP_SIDE, Errors, Length, Profile, greatest
-from auditor.ops import OPS
 from auditor.targets.call import invalid_argument
+from auditor.targets.target import INVALID
 from oracles.judging.metrics import CONDITION_EDGES, Tally
-from strategies.space import Recipe, Space, work
+from strategies.space import Recipe, Space
 
 _SIZE_CLASSES = (
     (0, "0"),
@@ -59,11 +60,13 @@ class Coverage:
         ordinary = 2 * self.space.out.unit * (measured.tally.worst[:_ORDINARY_CLASSES].max() + 1)
         if self.space.out.integer or (measured.frobenius or 0) <= ordinary:
             self._frobenius = greatest(self._frobenius, measured.frobenius)
-        length = case.dims[OPS[case.op].reduction_of(case.options)]
+        length = math.prod(case.dims[dim] for dim in case.reduced)
         seen = Length(1, float(measured.tally.worst[0]), measured.allowed_ulp, measured.max_ratio)
         self._lengths[1 << max(length - 1, 0).bit_length()] += seen
         if measured.ratios is not None:
-            worst = np.atleast_2d(measured.ratios.max(axis=0))
+            first, batches = case.signature.outputs[0], case.signature.batch_dims
+            shown = [at for at, axis in enumerate(case.axes(first)) if axis not in batches][-2:]
+            worst = np.atleast_2d(measured.ratios.max(axis=tuple(set(range(measured.ratios.ndim)) - set(shown))))
             for axis, size in enumerate(worst.shape):
                 worst = np.maximum.reduceat(worst, np.arange(MAP_SIDE) * size // MAP_SIDE, axis)
             self._map = np.maximum(self._map, worst)
@@ -93,18 +96,19 @@ class Coverage:
         case, space = trial.case, self.space
         seen = {("fill", name) for name in (recipe.fill, *recipe.other_fills.values())} | {("scale", recipe.scale)}
         seen |= {("special", planted.value) for planted in recipe.planted}
-        seen |= {(name, getattr(recipe, name)) for name in space.scalars}
-        seen |= {(name, str(value)) for name, value in case.options.items() if name != "invalid"}
+        seen |= {(name, recipe.scalars.get(name, "one" if x.plain else "zero")) for name, x in space.scalars.items()}
+        seen |= {(name, str(case.params[name]) or "none") for name in space.choices if name != INVALID}
         for dim, size in case.dims.items():
             seen.add((f"size of {dim}", next((text for most, text in _SIZE_CLASSES if size <= most), "65,536 and up")))
         for name, layout in case.layouts.items():
-            if OPS[case.op].operands[name].strided:
+            if space.slots[name].tensor.strided:
                 respects = layout.differences(space.slots[name].freedom.plain) or ["packed"]
-                seen |= {(f"layout of {name}", respect) for respect in respects}
+                seen |= {(f"layout of {name}", respect.replace("_", " ")) for respect in respects}
         rare = {
             ("fill", "positive only"): recipe.positive,
-            ("work", "past a million"): work(case.dims) > _LARGE,
-            ("pattern", recipe.pattern): space.sparse and not space.matrix,
+            ("work", "past a million"): case.cost > _LARGE,
+            ("pattern", recipe.pattern): space.signature.sparse and not space.matrix,
+            ("rank", str(len(case.axes(case.signature.inputs[0])))): case.signature.optional_dims,
             ("invalid", invalid_argument(case)): invalid_argument(case),
         }
         return seen | {key for key, present in rare.items() if present}

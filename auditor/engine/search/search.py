@@ -1,6 +1,7 @@
 """Running one shard: the fixed sweep, or a seeded round of Hypothesis."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,14 +9,15 @@ from itertools import count
 
 import numpy as np
 from hypothesis.strategies import SearchStrategy
-from msgspec.structs import replace as replace_struct
 
-from auditor.engine.causes.findings import Findings
-from auditor.engine.judge.trial import VALUES, CaseRunner
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
 from auditor.engine.replay import rerun
 from auditor.engine.search.coverage import Coverage
-from auditor.engine.search.shard import SWEEP, Shard, ShardResult
+from auditor.engine.search.findings import Findings
+from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
 from auditor.errors import Unavailable, UsageError
+from auditor.model.cause import FATAL, VALUES
 from auditor.model.result import Status
 from auditor.model.saved import Saved
 from oracles.judging.expectation import OracleError
@@ -30,14 +32,16 @@ _MOST_SPOT_CHECK_TERMS = 2048
 _STEER_EVERY = 8
 """A steered round stays near a few cases, so most rounds scatter instead."""
 _LEAST_CASES = 2
+_MOST_FATAL_IN_A_ROW = 8
+"""Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
 _PROGRESS_SECONDS = 0.25
 
 Notify = Callable[[Saved | int], None]
 """Hears of each finding as it is made, and now and then of the number of cases so far."""
 
 
-class _Enough(BaseException):
-    """Ends a round. Hypothesis would take an Exception for a failure, and try to reproduce it."""
+class _ShardEnds(BaseException):
+    """Hypothesis would take an Exception for a failure, and try to reproduce it."""
 
 
 @np.errstate(invalid="ignore")  # any arithmetic on a signalling NaN warns, and cases hold them on purpose
@@ -48,7 +52,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
     try:
         try:
             search.sweep() if shard.index == SWEEP else search.draw(recipes)
-        except _Enough:
+        except _ShardEnds:
             if search.error:
                 raise search.error from None
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
@@ -58,23 +62,25 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
         stop = "error", str(error)
     except OracleError as error:
         stop = "error", f"the oracle's error, not the kernel's: {error}"
-    coverage = search.coverage
-    found = tuple(search.found.values())
+    coverage, never_returns = search.coverage, search.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW
+    swept = replace(search.swept, explained=dict(search.findings.explained)) if shard.index == SWEEP else None
+    found = tuple(search.found)
     return ShardResult(
-        coverage.profile(), search.spent, coverage.attempted, found, environment, stop, search.findings.hopeless
+        coverage.profile(), search.spent, coverage.attempted, found, environment, stop, never_returns, swept
     )
 
 
 class _Search:
     def __init__(self, shard: Shard, runner: CaseRunner, notify: Notify) -> None:
         self.shard, self.runner, self.notify = shard, runner, notify
-        self.space, self.contract = shard.job.searched, shard.job.contract
-        self.coverage = Coverage(self.space)
-        self.found: dict[str, Saved] = {}
+        self.space, self.contract = shard.job.searched(runner.space), shard.job.contract
+        self.coverage, self.swept = Coverage(self.space), Sweep()
+        self.found: list[Saved] = []
         self.error: Exception | None = None
-        self.findings = Findings(
-            runner, shard.job.label, self.contract, shard.earlier * (shard.index != SWEEP), self._report
-        )
+        self.fatal_in_a_row = 0
+        standing = () if shard.index == SWEEP else shard.earlier
+        self.findings = Findings(runner, shard.job.label, self.contract, standing, self._report)
+        self._most_cases = shard.cases
         self._started = self._notified = time.monotonic() - runner.compiling
 
     @property
@@ -82,72 +88,88 @@ class _Search:
         return max(time.monotonic() - self.runner.compiling - self._started - self.findings.shrinking, 0.0)
 
     def sweep(self) -> None:
-        for saved in self.shard.earlier:
-            self._replay_known(saved)
+        """A sweep that cannot fit in the cases allowed leaves some of them to the random search."""
+        recipes, swept = sweep(self.space), self.swept
+        swept.planned = len(recipes)
+        if len(recipes) > self.shard.cases:
+            self._most_cases = math.ceil(self.shard.cases * SWEEP_SHARE)
+        self._replay_known()
         self._started = time.monotonic() - self.runner.compiling - self.findings.shrinking
-        for recipe in sweep(self.space):
-            self._try(recipe)
+        for recipe in recipes:
+            trial = self._try(recipe)
+            swept.planned -= trial.undeclared if trial else 0
+            if trial and not trial.declined:
+                swept.ran += 1
+                (swept.failed if trial.faults else swept.passed).add(trial.case.digest)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
         job, steered = self.shard.job, self.shard.index % _STEER_EVERY == 0
 
         def examine(recipe: Recipe) -> float:
+            """The score that steers the search: high for a case that nearly fails."""
             try:
-                return self._try(recipe)
+                trial = self._try(recipe)
             except Exception as error:
                 self.error = error
-                raise _Enough from None
+                raise _ShardEnds from None
+            return trial.measurement.max_ratio if trial and trial.measurement and not trial.faults else 0.0
 
         for attempt in count():
-            key = f"{self.shard.seed} {job.target.op_name} {job.label} {self.shard.index} {attempt}"
+            key = f"{self.shard.seed} {job.target.op.name} {job.label} {self.shard.index} {attempt}"
             seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
             (steer if steered else scatter)(recipes, examine, seed)
 
-    def _try(self, recipe: Recipe) -> float:
-        """Run a recipe, and give the score that steers the search: high for a case that nearly fails."""
+    def _try(self, recipe: Recipe) -> Trial | None:
+        """Run a recipe, unless it would be too slow, and account for the outcome."""
         coverage, shard = self.coverage, self.shard
         # Shapes that the user named are run however slow they are, and the sweep begins with each of them in turn.
         least = len(self.space.shapes) if self.space.shapes and shard.index == SWEEP else _LEAST_CASES
         out_of_time = self.spent > shard.seconds and coverage.attempted >= least
-        if coverage.attempted >= shard.cases or out_of_time or self.findings.hopeless:
-            raise _Enough
+        if coverage.attempted >= self._most_cases or out_of_time or self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
+            raise _ShardEnds
         if (now := time.monotonic()) - self._notified > _PROGRESS_SECONDS:
             self._notified = now
             self.notify(coverage.cases)
         if not self.space.shapes and self.runner.expected_seconds(dict(recipe.dims)) > shard.slowest:
             coverage.decline("too slow")
-            return 0.0
+            return None
 
         case = self.findings.known.defused(self.runner.op.build(recipe, self.space))
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
         if declined := trial.declined or (self.findings.consider(trial) if trial.faults else None):
             coverage.decline(declined)
-            return 0.0
+            return replace(trial, declined=declined)
+        self.fatal_in_a_row = self.fatal_in_a_row + 1 if trial.faults.keys() & FATAL else 0
         coverage.add(recipe, trial)
-        if trial.faults or not trial.measurement:
-            return 0.0
-        if coverage.cases % _SPOT_CHECK_EVERY == 1 and max(case.dims.values()) <= _MOST_SPOT_CHECK_TERMS:
+        checkable = not trial.faults and max(case.dims.values(), default=0) <= _MOST_SPOT_CHECK_TERMS
+        if checkable and trial.measurement and coverage.cases % _SPOT_CHECK_EVERY == 1:
             coverage.spot_checks += bool(trial.measurement.confirm())
-        return trial.measurement.max_ratio
+        return trial
 
-    def _replay_known(self, saved: Saved) -> None:
-        """A known finding stands only while its own case still fails for its own reason."""
-        try:
-            trial = rerun(saved, self.runner, self.contract, repeats=1)[0]
-        except Unavailable:
-            return
-        relaxed = replace(self.contract, **saved.cause.relaxation)  # type: ignore[arg-type]
-        same = saved.cause.family in trial.faults and not (
-            saved.cause.relaxation and VALUES in trial.under(relaxed).faults
-        )
-        if same or saved.finding.id not in self.findings.findings:
-            saved = replace(saved, finding=replace_struct(saved.finding, state="known" if same else "fixed"))
-            self._report(saved)
-        if same:
-            self.findings.findings[saved.finding.id] = saved
-        elif trial.faults:
+    def _replay_known(self) -> None:
+        """A known finding stands only while its case still fails in its own way. One saved as fixed never does."""
+        changed = []
+        for saved in sorted(self.shard.earlier, key=lambda saved: saved.finding.state == "fixed"):
+            try:
+                outcome = rerun(saved, self.runner, self.contract, repeats=1)
+            except Unavailable:
+                continue
+            trial, cause = outcome.trial, saved.cause
+            relaxed = trial.under(replace(self.contract, **cause.relaxation))  # type: ignore[arg-type]
+            worse = VALUES in relaxed.faults if cause.relaxation else cause.slight and trial.gross
+            if not ((cause.symptom in trial.faults and not worse) or outcome.inconclusive):
+                self._report(saved.with_finding(state="fixed"))
+            elif saved.finding.state != "fixed":
+                self.findings.add(saved.with_finding(state="known"))
+            changed += (
+                [trial]
+                if trial.faults
+                and (worse or saved.finding.state == "fixed" or len(trial.faults.keys() - {cause.symptom}))
+                else []
+            )
+        for trial in changed:
             self.findings.consider(trial)
 
     def _report(self, saved: Saved) -> None:
-        self.found[saved.finding.id] = saved
+        self.found.append(saved)
         self.notify(saved)

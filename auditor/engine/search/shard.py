@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from auditor.model.profile import Profile
 from auditor.model.result import Environment, Status
@@ -13,6 +14,10 @@ from strategies.sparsity import Sparse
 
 SWEEP = 0
 """The index of the shard that replays known cases and runs the fixed sweep."""
+SWEEP_SHARE = 0.6
+"""The most of an audit's budget that its sweep is charged, where that would leave the random search nothing."""
+
+_MOST_MATRIX_COST = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -37,20 +42,21 @@ class Job:
     contract: Contract
     timeout: float
     focus: Focus = Focus()
+    switches: Mapping[str, Any] = field(default_factory=dict)
+    """The caller's global switches, for the kernel's process."""
 
-    @property
-    def accepted(self) -> Space:
+    def accepted(self, fences: bool = False) -> Space:
         """Every case that the target accepts. Shrinking may go anywhere in it."""
-        return self.target.space(self.formats, self.contract, self.focus.huge_offsets)
+        return self.target.space(self.formats, self.contract, self.focus.huge_offsets, fences)
 
-    @property
-    def searched(self) -> Space:
-        focus, space = self.focus, self.accepted
-        if focus.matrix and space.sparse:
-            fixed = {name: Sizes(size, size) for name, size in zip("kn", focus.matrix_shape, strict=True)}
-            most = max((1 << 22) // max(len(focus.matrix.rows), *focus.matrix_shape, 1), 2, space.dims["m"].fit(1))
-            rows = replace(space.dims["m"], most=min(space.dims["m"].most, most))
-            space = replace(space, matrix=focus.matrix, dims={"m": rows, "n": fixed["n"], "k": fixed["k"]})
+    def searched(self, space: Space) -> Space:
+        """The part of the accepted space that the search draws from."""
+        focus = self.focus
+        if focus.matrix and (sparse := space.signature.sparse):
+            most = max(_MOST_MATRIX_COST // max(len(focus.matrix.rows), *focus.matrix_shape, 1), 2)
+            dims = {name: replace(x, most=min(x.most, max(most, x.fit(1)))) for name, x in space.dims.items()}
+            dims |= {name: Sizes(size, size) for name, size in zip(sparse[1:], focus.matrix_shape, strict=True)}
+            space = replace(space, matrix=focus.matrix, dims=dims)
         return replace(space, fills=focus.fills, positive=focus.positive, shapes=focus.shapes)
 
 
@@ -68,14 +74,26 @@ class Shard:
     """Findings to tell new failures from. For the sweep, the known cases to replay."""
 
 
+@dataclass
+class Sweep:
+    """What became of the sweep's cases, each of which goes by its digest."""
+
+    planned: int = 0
+    ran: int = 0
+    passed: set[str] = field(default_factory=set)
+    failed: set[str] = field(default_factory=set)
+    explained: Mapping[str, set[str]] = field(default_factory=dict)
+    """The failures that each finding played a part in, by the digest of the finding's own case."""
+
+
 @dataclass(frozen=True)
 class ShardResult:
-    """What a shard brought in."""
-
     profile: Profile = field(default_factory=Profile)
     seconds: float = 0.0
     attempted: int = 0
     found: tuple[Saved, ...] = ()
     environment: Environment | None = None
     stop: tuple[Status, str] | None = None
-    hopeless: bool = False
+    never_returns: bool = False
+    """The kernel crashed or hung on case after case, so more search is of no use."""
+    sweep: Sweep | None = None

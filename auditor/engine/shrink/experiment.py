@@ -5,70 +5,80 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from auditor.engine.judge.trial import CaseRunner, Trial
-from auditor.model.case import Case
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
+from auditor.ops.case import Case
 from oracles.contract import Contract
-from strategies.space import Recipe, work
+from strategies.space import Recipe, Space
 
-_MOST_REMEMBERED_WORK = 1 << 14
+_MOST_REMEMBERED_COST = 1 << 14
 _MOST_STRETCH = 4
 """How far compiling and restarting may stretch an allowance."""
-
-Acceptance = Callable[[Trial], bool]
 
 
 @dataclass
 class Experiment:
     runner: CaseRunner
     contract: Contract
-    family: str
+    symptom: str
     tries: int = 1
     """How often a case must pass before it is believed."""
     timeout: float = 0.0
     allowance: float = math.inf
     """Seconds from now, compiling aside."""
-    excused: Acceptance = lambda trial: False
-    """Whether a failure is wholly another bug's, and so says that this one is absent."""
+    excused: Callable[[Trial], bool] = lambda trial: False
+    """Whether a failure is another bug's, and so says nothing for this one."""
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
+    _latest_trial: Trial | None = field(init=False, default=None)
     _memory: dict[str, Trial] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         self.allow(self.allowance)
 
-    def allow(self, seconds: float) -> None:
-        self._deadline = time.monotonic() - self.runner.compiling + seconds
-        self._latest = time.monotonic() + _MOST_STRETCH * seconds
+    @property
+    def space(self) -> Space:
+        return self.runner.space
 
     @property
     def expired(self) -> bool:
         return time.monotonic() > min(self._deadline + self.runner.compiling, self._latest)
 
+    def allow(self, seconds: float) -> None:
+        self._deadline = time.monotonic() - self.runner.compiling + seconds
+        self._latest = time.monotonic() + _MOST_STRETCH * seconds
+
     def run(self, case: Case) -> Trial:
-        key = case.digest() if work(case.dims) <= _MOST_REMEMBERED_WORK else ""
-        if key in self._memory:
-            return self._memory[key]
+        remembered = case.cost <= _MOST_REMEMBERED_COST
+        if self._latest_trial and self._latest_trial.case is case:
+            return self._latest_trial
+        if remembered and case.digest in self._memory:
+            return self._memory[case.digest]
         for _ in range(self.tries):
             trial = self.runner.run(case, self.contract, timeout=self.timeout)
-            if self.family in trial.faults:
+            if self.symptom in trial.faults:
                 break
-        if key:
-            self._memory[key] = trial
+        if remembered:
+            self._memory[case.digest] = trial
+        self._latest_trial = trial
         return trial
 
     def fails(self, case: Case) -> bool:
-        return self.family in (trial := self.run(case)).faults and not self.excused(trial)
+        return self.symptom in (trial := self.run(case)).faults and not self.excused(trial)
 
     def passes(self, case: Case) -> bool:
-        """Whether the kernel ran to the end without the symptom."""
-        trial = self.run(case)
-        if self.family in trial.faults:
-            return self.excused(trial)
-        return not trial.declined and bool(trial.measurement or not trial.faults)
+        """Whether the kernel took the case, and did not show the symptom."""
+        return not self.run(case).declined and not self.fails(case)
 
-    def like(self, case: Case, recipe: Recipe, keep_scalars: bool = True) -> Case:
-        """A case with the recipe's sizes and values, called the way that this one is."""
-        space = self.runner.space
-        fitted = replace(recipe, dims=space.fit(recipe.dims), layouts=case.layouts, options=case.options)
-        built = self.runner.op.build(fitted, space)
-        return replace(built, alpha=case.alpha, beta=case.beta) if keep_scalars else built
+    def like(self, case: Case, recipe: Recipe) -> Case:
+        """A case with the recipe's sizes and values, and any scalars that it names, called the way that this one is."""
+        fitted = replace(recipe, dims=self.space.fit(recipe.dims), layouts=case.layouts, choices=case.params)
+        kept = {name: case.params[name] for name in self.space.scalars if name not in recipe.scalars}
+        return self.runner.op.build(fitted, self.space).with_params(**kept)
+
+    def refilled(self, case: Case, dims: dict[str, int]) -> Case:
+        """Small integers at these sizes. They show most faults of structure, however the case is cut."""
+        case = self.like(case, Recipe(dims))
+        for name in filter(case.overwritten, case.numeric):
+            case = case.with_values(name, 0.0)
+        return case

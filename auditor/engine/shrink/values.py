@@ -2,17 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from auditor.engine.causes.features import changed_where, mantissa, numeric, significant_bits, with_bits
-from auditor.model.case import Case
-from auditor.ops import OPS
+from auditor.ops.case import Case
 from oracles.arrays import Floats
-from oracles.formats.rounding import decode, nearest_held
+from oracles.formats.rounding import decode, mantissa, nearest_held, significant_bits, with_bits
 from strategies.space import Space
 
 _MOST_ZEROING_CALLS = 40
@@ -56,10 +53,11 @@ def simplify_values(
     def change(**proposed: tuple[Any, Any]) -> bool:
         if expired():
             return False
-        case = current()
-        changed = {name: changed_where(case.operands[name], case.format_of(name), *to) for name, to in proposed.items()}
-        before, after = (sum(clutter(decode(each[name])) for name in changed) for each in (case.operands, changed))
-        return after < before and attempt(case.with_operands(**changed))
+        case = changed = current()
+        for name, (where, to) in proposed.items():
+            changed = changed.with_values(name, to, where)
+        before, after = (sum(clutter(decode(each.operands[name])) for name in proposed) for each in (case, changed))
+        return after < before and attempt(changed)
 
     def values(name: str) -> Floats:
         return decode(current().operands[name])
@@ -70,31 +68,45 @@ def simplify_values(
                 return
             change(**{name: (where, step(now))})
 
-    names = [name for name in numeric(current()) if current().operands[name].size]
+    for name in (name for name in space.slots if name not in current().numeric and not expired()):
+        _simplify_discrete(name, current, attempt)
+    names = [name for name in current().numeric if current().operands[name].size]
     for name in names:
         plainer(name, True)
     for name in names:
         for end in (-1, 0):  # a fault of size usually needs just the last entry, or the first
             change(**{name: (_all_but(values(name).shape, end), 0.0)})
         _zero_runs(name, lambda name=name: values(name), change)  # type: ignore[misc]
-    _rescale(names, values, change, OPS[current().op].output)
+    _rescale(names, values, change, space.signature.outputs)
     for name in names:
         cluttered = np.flatnonzero((values(name) != 0) & (values(name) != 1))
         for place in cluttered if len(cluttered) <= _MOST_SINGLE_ENTRIES else ():
             plainer(name, (np.arange(values(name).size) == place).reshape(values(name).shape))
     for name in space.scalars:
-        value = complex(getattr(current(), name))
+        value = complex(current().params[name])
         parts = np.array([value.real, value.imag])
         for step in _PLAINER:
             held = nearest_held(step(parts).astype(np.float64), space.accumulator)
             simpler = held.any() and clutter(held) < clutter(parts)
-            if simpler and attempt(replace(current(), **{name: complex(*held) if held[1] else float(held[0])})):  # type: ignore[arg-type]
+            if simpler and attempt(current().with_params(**{name: complex(*held) if held[1] else float(held[0])})):
                 break
+
+
+def _simplify_discrete(name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]) -> None:
+    """Make indices zero and flags true: all of them, or else one by one."""
+    tensor, values = current().signature.tensors[name], current().operands[name]
+    plain = values.dtype.type(not tensor.below)
+    odd = np.flatnonzero((values != plain) & (tensor.role != "derived" and tensor.use != "out"))
+    for places in [odd, *odd[:_MOST_SINGLE_ENTRIES, None]] if len(odd) else ():
+        changed = current().operands[name].copy()
+        changed.flat[places] = plain
+        if attempt(current().with_operands(**{name: changed})) and places is odd:
+            return
 
 
 def _all_but(shape: tuple[int, ...], place: int) -> Any:
     where = np.ones(shape, bool)
-    where[0].flat[place] = False
+    where[:1].flat[place] = False
     return where
 
 
@@ -111,7 +123,9 @@ def _zero_runs(name: str, values: Callable[[], Floats], change: Callable[..., bo
                 pending.append(half)
 
 
-def _rescale(names: list[str], values: Callable[[str], Floats], change: Callable[..., bool], output: str) -> None:
+def _rescale(
+    names: list[str], values: Callable[[str], Floats], change: Callable[..., bool], outputs: tuple[str, ...]
+) -> None:
     """Move operands towards one by powers of two: alone, or with another that makes up for it."""
 
     def shifts(name: str) -> Iterator[int]:
@@ -122,7 +136,7 @@ def _rescale(names: list[str], values: Callable[[str], Floats], change: Callable
 
     with np.errstate(over="ignore"):
         for name in reversed(names):
-            partners = [(other, 1 if output in (name, other) else -1) for other in names if other != name]
+            partners = [(other, 1 if name in outputs or other in outputs else -1) for other in names if other != name]
             for partner in [None, *partners]:
                 for shift in shifts(name):
                     moved = {name: shift} | ({partner[0]: partner[1] * shift} if partner else {})

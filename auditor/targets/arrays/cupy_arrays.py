@@ -9,7 +9,7 @@ import numpy as np
 from auditor.errors import Unavailable
 from auditor.targets.arrays.host import HostArrays
 from oracles.arrays import Array
-from oracles.formats import FORMATS, Format
+from oracles.formats import STORAGE, Format
 from strategies.buffers import View, bits_dtype
 
 
@@ -41,7 +41,7 @@ class CupyArrays(HostArrays):
     def view(self, view: View) -> Any:
         """A negative stride comes from reversing an axis, as it would in a user's program."""
         lowest, strides = self.memory.data + view.flat().start, tuple(map(abs, view.byte_strides))
-        forward = cupy.ndarray(view.shape, carrier(FORMATS[view.dtype]), lowest, strides)
+        forward = cupy.ndarray(view.shape, carrier(STORAGE[view.dtype]), lowest, strides)
         return forward[tuple(slice(None, None, -1 if stride < 0 else 1) for stride in view.strides)]
 
     def synchronize(self) -> None:

@@ -1,7 +1,10 @@
 """NumPy arrays, and the arena in host memory that the other adapters fall back on."""
 
+import ctypes
 import mmap
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from auditor.targets import arrays
 from oracles.arrays import Array
 from oracles.formats import Format
-from strategies.buffers import View
+from strategies.buffers import PAGE, View
 
 SLACK = 1 << 24
 """Unused bytes on either side of an arena, so that a kernel that runs past the guards still hits only our memory."""
@@ -38,6 +41,23 @@ class HostArrays:
             return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _NO_RESERVE), np.uint8)
         except OSError:
             raise MemoryError from None
+
+    @contextmanager
+    def fenced(self, addresses: tuple[int, ...]) -> Iterator[None]:
+        """Make these pages of the arena unreadable for a while. Only host memory can have that done to it."""
+        pages = addresses if isinstance(self.memory, np.ndarray) else ()
+        try:
+            self._protect(pages, 0)
+            yield
+        finally:
+            self._protect(pages, mmap.PROT_READ | mmap.PROT_WRITE)
+
+    def _protect(self, pages: tuple[int, ...], access: int) -> None:
+        for address in pages:
+            if ctypes.CDLL(None).mprotect(
+                ctypes.c_void_p(self.memory.ctypes.data + address), ctypes.c_size_t(PAGE), access
+            ):
+                raise MemoryError
 
     def write(self, address: int, content: Array) -> None:
         self.memory[address : address + len(content)] = content

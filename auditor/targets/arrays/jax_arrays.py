@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.errors import Unavailable
 from auditor.targets.arrays.host import HostArrays
-from oracles.formats import FORMATS
+from oracles.formats import STORAGE
 from strategies.buffers import View
 
 _MOST_SHAPES = 1000
@@ -27,7 +27,7 @@ class JaxArrays(HostArrays):
 
     def view(self, view: View) -> Any:
         # Without x64 JAX silently narrows. It is on for this call only, since it changes a kernel's default types.
-        if FORMATS[view.dtype].real.bits == 64:
+        if STORAGE[view.dtype].real.bits == 64:
             jax.config.update("jax_enable_x64", True)
         self._shapes.add(view.shape)
         if len(self._shapes) > _MOST_SHAPES:

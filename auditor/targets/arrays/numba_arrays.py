@@ -8,7 +8,7 @@ from auditor import hostcuda
 from auditor.errors import Unavailable, UsageError
 from auditor.targets.arrays.host import HostArrays
 from oracles.arrays import Array
-from oracles.formats import FORMATS, Format
+from oracles.formats import STORAGE, Format
 from strategies.buffers import View, bits_dtype
 
 
@@ -37,7 +37,7 @@ class RunnerArrays(HostArrays):
     device = "CPU, running CUDA kernels compiled for it"
 
     def view(self, view: View) -> Any:
-        return hostcuda.device_view(view.of(self.memory, carrier(FORMATS[view.dtype])))
+        return hostcuda.device_view(view.of(self.memory, carrier(STORAGE[view.dtype])))
 
     def to_host(self, result: Any, fmt: Format) -> Array:
         values = super().to_host(result, fmt)
@@ -66,7 +66,7 @@ class DeviceArrays(RunnerArrays):
 
     def view(self, view: View) -> Any:
         start = self.memory.__cuda_array_interface__["data"][0] + view.start
-        return _over(start, view.shape, view.byte_strides, carrier(FORMATS[view.dtype]), self.memory)
+        return _over(start, view.shape, view.byte_strides, carrier(STORAGE[view.dtype]), self.memory)
 
     def synchronize(self) -> None:
         self.cuda.synchronize()

@@ -21,7 +21,14 @@ def gemv(a: Any, x: Any) -> Any:
     return a @ x
 
 
-@target("softmax", dtypes=_WIDE, other_dtypes=["float16"], arrays="cupy", limits={"m": (1, None), "n": (1, None)})
+@target(
+    "softmax",
+    dtypes=_WIDE,
+    other_dtypes=["float16"],
+    arrays="cupy",
+    limits=dict.fromkeys(["m", "n", "batch"], (1, None)),
+    ranks=(1, 7),
+)
 def softmax(x: Any, axis: int) -> Any:
     from cupyx.scipy import special
 

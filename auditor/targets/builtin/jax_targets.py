@@ -20,7 +20,7 @@ def gemv(a: Any, x: Any) -> Any:
     return a @ x
 
 
-@target("softmax", dtypes=_REAL, arrays="jax")
+@target("softmax", dtypes=_REAL, arrays="jax", ranks=(1, 7))
 def softmax(x: Any, axis: int) -> Any:
     import jax
 

@@ -32,7 +32,12 @@ def gemmi(a: Any, values: Any, col_ptr: Any, row_ind: Any, n: int, k: int) -> An
     return a @ csc_array((values, row_ind, col_ptr), shape=(k, n))
 
 
-@target("softmax", dtypes=["float64", "float32", "float16"], limits={"m": _NOT_EMPTY, "n": _NOT_EMPTY})
+@target(
+    "softmax",
+    dtypes=["float64", "float32", "float16"],
+    limits=dict.fromkeys(["m", "n", "batch"], _NOT_EMPTY),
+    ranks=(1, 7),
+)
 def softmax(x: Any, axis: int) -> Any:
     from scipy import special
 

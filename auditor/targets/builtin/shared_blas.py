@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.errors import Unsupported, UsageError
+from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.targets.declare import Declaration, declaration_of, taking, target
 from auditor.targets.machine import note_library
 
@@ -31,6 +31,12 @@ _ROW_MAJOR, _TRANSPOSES = 101, {"N": 111, "T": 112, "C": 113}
 """From cblas.h."""
 
 
+class _DlInfo(ctypes.Structure):
+    """glibc's Dl_info, whose first field is the file that holds an address."""
+
+    _fields_ = (("file", ctypes.c_char_p), ("rest", ctypes.c_void_p * 3))
+
+
 @dataclass(frozen=True)
 class Interface:
     """One family of a library's symbols, such as `scipy_cblas_*64_`."""
@@ -45,6 +51,13 @@ class Interface:
 
     def has(self, routine: str) -> bool:
         return hasattr(self.library, self.symbol(routine))
+
+    def lender(self, routine: str) -> str | None:
+        """The other file that has this routine, if the library only links to it. dlsym finds those too."""
+        address, info = ctypes.cast(getattr(self.library, self.symbol(routine)), ctypes.c_void_p), _DlInfo()
+        ctypes.CDLL(None).dladdr(address, ctypes.byref(info))
+        home = os.fsdecode(info.file)
+        return None if ctypes.CDLL(home)._handle == self.library._handle else home
 
     def call(self, routine: str, integer: type[Any], *arguments: Any) -> None:
         """Fortran takes everything by address, and then the length of each string."""
@@ -123,7 +136,11 @@ def _declaration(library: ctypes.CDLL, routine: str) -> Declaration | None:
     if not (parts := _ROUTINE.fullmatch(routine)):
         raise UsageError(f"unknown routine {routine!r}: give {', '.join(_ROUTINES)}, or a symbol such as dgemm_")
     prefix, cblas, letter, op, suffix = parts.groups("")
-    for interface in _interfaces(library, prefix, bool(cblas), suffix):
+
+    def borrows_all(interface: Interface) -> bool:
+        return all(interface.lender(x + op) for x in letter or _FORMATS if interface.has(x + op))
+
+    for interface in sorted(_interfaces(library, prefix, bool(cblas), suffix), key=borrows_all):
         if routines := {_FORMATS[x]: x + op for x in letter or _FORMATS if interface.has(x + op)}:
             real = [name for name in routines if name.startswith("float")]
             # CBLAS in column order only forwards to the Fortran routine. Row order is where it has work of its own.
@@ -134,8 +151,13 @@ def _declaration(library: ctypes.CDLL, routine: str) -> Declaration | None:
 
 
 def _kernel(interface: Interface, op: str, routines: dict[str, str]) -> Callable[..., None]:
+    lenders = {name: interface.lender(routine) for name, routine in routines.items()}
+
     def kernel(**given: Any) -> None:
         dtype, bits = given["a"].dtype, integer_bits(interface)
+        if lender := lenders[dtype.name]:
+            symbol = interface.symbol(routines[dtype.name])
+            raise Unavailable(f"it has no {symbol} of its own, and only links to the one in {lender}")
         note_library(f"{Path(interface.library._name).resolve().name}{f', {bits}-bit integers' if bits else ''}")
         if bits != 64 and any(isinstance(value, int) and abs(value) >= 1 << 31 for value in given.values()):
             raise Unsupported("a size or a stride does not fit a 32-bit integer")

@@ -30,6 +30,6 @@ def gemv(alpha: complex, a: Any, x: Any, beta: complex, y: Any) -> None:
     y.addmv_(a, x, alpha=alpha, beta=beta)
 
 
-@target("softmax", dtypes=_REAL, arrays="torch")
+@target("softmax", dtypes=_REAL, arrays="torch", ranks=(1, 7))
 def softmax(x: Any, axis: int) -> Any:
     return x.softmax(axis)

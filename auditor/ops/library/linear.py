@@ -1,22 +1,25 @@
-"""What gemm, gemv and gemmi share: cutting a stack of products into blocks."""
+"""What gemm, gemv and gemmi share: their scalars, and cutting a stack of products into blocks."""
 
 import itertools
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from operator import itemgetter
 
 import numpy as np
 
-from auditor.model.case import Case
-from auditor.ops.op import BLOCK_ELEMENTS, Block
+from auditor.ops.case import Case
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
 from oracles.arithmetic.factor import Factor
 from oracles.arrays import Array, Floats
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode
 from oracles.judging.expectation import Oracle
 from oracles.sums.contraction import Contraction, factor_of
-from oracles.sums.floating import Linear
-from oracles.sums.integer import Integer
+from oracles.sums.floating import FloatingSums
+from oracles.sums.integer import IntegerSums
+from strategies.signature import Dim, Param
 
 _LEAST_ROWS, _LEAST_COLUMNS = 128, 1024
 """A block needs about this many for a BLAS to run at full speed, and for decoding its operands to cost little."""
@@ -24,10 +27,40 @@ _SHORT_ROW = 16
 _ALL = slice(None)
 
 
+FREE, SUMMED = Dim("free", least=0), Dim("reduced", least=0)
+
+
+class Linear(Op):
+    """alpha times a sum of products of two inputs, plus beta times the output."""
+
+    steps = frozenset({"product", "sum"})
+    leading = (0, 0)
+
+    def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
+        lines = (tuple(index.get(axis, _ALL) for axis in case.axes(name)) for name in self.signature.inputs)
+        return term_sizes(*(case.operands[name][line] for name, line in zip(self.signature.inputs, lines, strict=True)))
+
+    def flops(self, case: Case) -> int:
+        return (8 if FORMATS[case.out].part else 2) * self.products(case)
+
+    def products(self, case: Case) -> int:
+        return math.prod(case.dims.values())
+
+
+def scalars(factors: tuple[str, str], output: str) -> dict[str, Param]:
+    return {"alpha": Param((1.0,), "scalar", factors), "beta": Param((0.0,), "scalar", (output,))}
+
+
+def stacked(values: Array, rank: int) -> Array:
+    """The array with one batch axis, before its last `rank` axes."""
+    return values.reshape(math.prod(values.shape[:-rank]), *values.shape[-rank:])
+
+
 def oracle_of(case: Case, a: Array, b: Factor, c: Array | None, scales: tuple[Array, ...] = ()) -> Oracle:
-    out, addend = FORMATS[case.out], factor_of(c) if c is not None and case.beta != 0 else None
-    sums = Contraction(factor_of(a), b, out, case.alpha, case.beta, addend, tuple(map(factor_of, scales)))
-    return Integer(sums) if out.integer else Linear(sums)
+    alpha, beta = case.params.get("alpha", 1.0), case.params.get("beta", 0.0)
+    out, addend = FORMATS[case.out], factor_of(c) if c is not None and beta != 0 else None
+    sums = Contraction(factor_of(a), b, out, alpha, beta, addend, tuple(map(factor_of, scales)))
+    return IntegerSums(sums) if out.integer else FloatingSums(sums)
 
 
 def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tuple[Array, ...] = ()) -> Iterator[Block]:
@@ -36,7 +69,7 @@ def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tupl
     if n < _SHORT_ROW and m > _LEAST_ROWS:  # NumPy is slow along short rows, and the rules treat a and b alike
         flipped = None if c is None else c.mT
         for block in product_blocks(case, b.mT, a.mT, flipped, tuple(scale.mT for scale in scales)):
-            yield Block(block.oracle, partial(_transposed, block.of), block.batches)
+            yield replace(block, of=partial(_transposed, block.of))
         return
     columns = max(1, min(n, max(BLOCK_ELEMENTS // max(m, k, 1), min(_LEAST_COLUMNS, 8 * m))))
     taller = 2 if a.itemsize >= 8 else 1  # float64 and complex take more products, so the BLAS outweighs the cache
@@ -50,7 +83,9 @@ def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tupl
             place = (stack, down, across)
             scaled = tuple(x[:, down if x.shape[1] > 1 else _ALL, across if x.shape[2] > 1 else _ALL] for x in scales)
             oracle = oracle_of(case, a[stack, down], right, None if c is None else c[place], scaled)
-            yield Block(oracle, itemgetter(place), np.arange(first, min(first + batches, batch)))
+            yield Block(
+                case.signature.outputs[0], oracle, itemgetter(place), np.arange(first, min(first + batches, batch))
+            )
 
 
 def _transposed(of: Callable[[Array], Array], output: Array) -> Array:
@@ -62,7 +97,3 @@ def term_sizes(a: Array, b: Array) -> Floats:
     with np.errstate(all="ignore"):
         sizes = np.log2(np.abs(decode(a)).max(axis=0)) + np.log2(np.abs(decode(b)).max(axis=0))
     return np.where(np.isnan(sizes), np.inf, sizes)
-
-
-def linear_flops(case: Case, products: int) -> int:
-    return (8 if FORMATS[case.out].part else 2) * products * case.dims.get("batch", 1)

@@ -1,34 +1,35 @@
 """Putting a minimal case into words, once, for every kind of report."""
 
 import math
+from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
+from typing import Any
 
 import numpy as np
 
 from auditor.engine.judge.values import Measurement, Witness
-from auditor.model.case import Case
 from auditor.model.finding import Exhibit, Matrix
-from auditor.ops import OPS
-from auditor.ops.op import with_batch
+from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import decode, join, round_to
-from strategies.layouts import Layout
+from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR
 from strategies.space import Space
 
 _SHOWN = 6
 _MOST_RUNS = 9
 _LAYOUT_WORDS = {
-    "order": "in {}-major order",
+    "order": "with axis {} innermost",
     "pad": "padded by {}",
     "step": "with a step of {}",
-    "gap": "with a gap of {} between batches",
+    "gap": "with a gap of {} between matrices",
     "offset": "offset by {}",
     "reversed": "reversed on axis {}",
     "broadcast": "broadcast on axis {}",
-    "interleaved": "with its batches interleaved",
     "conjugated": "conjugate-transposed",
     "far": "reaching past 2^{}",
+    "fence_after": "just before an unreadable page",
+    "fence_before": "just after an unreadable page",
 }
 
 
@@ -48,20 +49,26 @@ def number(value: complex, fmt: Format) -> str:
     return next(text for text in texts if round_to(np.array(float(text)), fmt) == x or float(text) == x)
 
 
-def layout_words(layout: Layout, plain: Layout) -> str:
-    differences = layout.differences(plain)
-    shown = {k: " and ".join(map(str, v)) if isinstance(v, tuple) else v for k, v in differences.items()}
-    return ", ".join(_LAYOUT_WORDS[k].format(v) for k, v in shown.items() if k in _LAYOUT_WORDS)
+def layout_words(differences: Mapping[str, Any]) -> str:
+    """The fields of a layout that are not plain, as what follows an operand's name."""
+    words = []
+    for name, value in differences.items():
+        if name == "order" and value in (ROW_MAJOR, COLUMN_MAJOR):
+            words.append(f"in {'column' if value else 'row'}-major order")
+        elif name in _LAYOUT_WORDS:
+            joint = " then " if name == "order" else " and "
+            words.append(_LAYOUT_WORDS[name].format(joint.join(map(str, value)) if isinstance(value, tuple) else value))
+    return ", ".join(words)
 
 
 def observation(witness: Witness, case: Case) -> str:
     """One output: what it is, what it should be, and what the contract allows."""
-    fmt = FORMATS[case.out].real
+    fmt = case.format_of(witness.output).real
     which = max(range(len(witness.parts)), key=lambda i: (not witness.parts[i].passes, abs(witness.parts[i].ulps)))
     part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else ""
     exact = number(part.true, FORMATS["float64"])
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
-    place = f"{OPS[case.op].output}[{','.join(map(str, witness.index))}]{suffix}"
+    place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:
@@ -70,55 +77,67 @@ def observation(witness: Witness, case: Case) -> str:
     return f"{start}   the contract allows {'only ' * (len(ends) == 1)}{' to '.join(ends)}"
 
 
-def exhibit(case: Case, space: Space, seen: str, measurement: Measurement | None) -> Exhibit:
-    op = OPS[case.op]
-    # An output that arrives as zeros and is not read says nothing.
-    names = [
-        x for x in op.operands if x in case.operands and (x != op.output or case.beta or decode(case.operands[x]).any())
+def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earlier: Sequence[Case]) -> Exhibit:
+    """`wrong` is the judgement of its values, if those are what is wrong."""
+    calls = [
+        [_sizes(x), *(f"{each.name} = {each.line}" for each in _operands(x)), *_settings(x, space)] for x in earlier
     ]
-    operands = [_matrix(name, join(decode(case.operands[name])), case.format_of(name)) for name in names]
-    plain = {"alpha": 1, "beta": 0 if op.output not in names else None}
-    settings = [
-        f"{name} = {number(complex(getattr(case, name)), space.accumulator)}"
-        for name in space.scalars
-        if getattr(case, name) != plain[name]
-    ]
-    settings += [f"{name} = {value}" for name, value in case.options.items() if value != space.options[name][0]]
+    got = true = None
+    if wrong and wrong.worst:
+        output, index = wrong.worst
+        got = _matrix("got", _numbers(wrong.got[output]), case.format_of(output), index)
+        true = _matrix("true", wrong.truth(output), FORMATS["float64"], index)
+    return Exhibit(_operands(case), _settings(case, space), seen, list(map("   ".join, calls)), got, true)
+
+
+def _sizes(case: Case) -> str:
+    return ", ".join(f"{dim} = {size}" for dim, size in case.dims.items())
+
+
+def _operands(case: Case) -> list[Matrix]:
+    return [_matrix(name, _numbers(case.operands[name]), case.format_of(name)) for name in _shown(case)]
+
+
+def _shown(case: Case) -> list[str]:
+    """An output that arrives as zeros and is not read says nothing."""
+    return [name for name, values in case.operands.items() if not case.overwritten(name) or decode(values).any()]
+
+
+def _numbers(stored: Array) -> Array:
+    return np.asarray(join(decode(stored)))
+
+
+def _settings(case: Case, space: Space) -> list[str]:
+    """The parameters and layouts that are not plain, and any zero that keeps an output's old values from counting."""
+    settings = []
+    for name, param in space.params.items():
+        value, scalar = case.params[name], param.kind == "scalar"
+        if value != param.plain or (scalar and not value and set(param.tensors) & set(_shown(case))):
+            settings.append(f"{name} = {number(complex(value), space.accumulator) if scalar else value}")
     for name, layout in case.layouts.items():
-        if words := layout_words(layout, space.slots[name].freedom.plain):
-            strides = layout.strides(case.operands[name].shape, case.batched and op.operands[name].strided)
+        if words := layout_words(layout.differences(space.slots[name].freedom.plain)):
+            strides = layout.strides(case.operands[name].shape)
             settings.append(f"{name} {words}" + f": strides {strides}" * (not layout.far))
-    if not (measurement and measurement.kind and (index := measurement.index)):
-        return Exhibit(operands, settings, seen)
-    out = FORMATS[case.out]
-    got = _matrix("got", join(decode(measurement.got)), out, index)
-    return Exhibit(operands, settings, seen, got, _matrix("true", _truth(measurement), FORMATS["float64"], index))
-
-
-@np.errstate(all="ignore")
-def _truth(measurement: Measurement) -> Array:
-    case, got = measurement.case, with_batch(measurement.got, measurement.case)
-    parts = np.zeros((len(decode(got[:0])), got.size))
-    for block in OPS[case.op].blocks(case):
-        expected = block.oracle.expect(measurement.contract)
-        true = np.where(expected.special != 0, expected.special, np.ldexp(expected.value, expected.scale))
-        parts[:, block.of(np.arange(got.size).reshape(got.shape))] = true
-    return join(parts).reshape(measurement.got.shape)
+    return settings
 
 
 def _matrix(name: str, values: Array, fmt: Format, focus: tuple[int, ...] | None = None) -> Matrix:
     """`focus` is the entry to keep in view; by default, the last that is not zero."""
-    line, note = _line(values, fmt), " × ".join(map(str, values.shape))
+    line, note = _line(values, fmt), " × ".join(map(str, values.shape)) or "one number"
     if not values.size:
         return Matrix(name, f"[] ({note})", [], note)
     nonzero = np.flatnonzero(values != 0)
-    at = focus or tuple(map(int, np.unravel_index(nonzero[-1] if len(nonzero) else 0, values.shape)))
-    if values.ndim == 3:
-        values, note = values[at[0]], f"{note}, batch {at[0]}"
-    i, j = (0, *at)[-2:]
-    rows, columns = _window(len(grid := np.atleast_2d(values)), i), _window(values.shape[-1], j)
+    at = (
+        focus
+        if focus is not None
+        else tuple(map(int, np.unravel_index(nonzero[-1] if len(nonzero) else 0, values.shape)))
+    )
+    if values.ndim > 2:
+        values, note = values[at[:-2]], f"{note}, at [{', '.join(map(str, at[:-2]))}]"
+    grid, (i, j) = np.atleast_2d(values), (0, 0, *at)[-2:]
+    rows, columns = _window(len(grid), i), _window(grid.shape[1], j)
     cells = [["…" if r is None or c is None else number(grid.item(r, c), fmt) for c in columns] for r in rows]
-    return Matrix(name, line, cells, note, (rows.index(i), columns.index(j)) if focus else None)
+    return Matrix(name, line, cells, note, (rows.index(i), columns.index(j)) if focus is not None else None)
 
 
 def _window(size: int, focus: int) -> list[int | None]:

@@ -5,13 +5,14 @@ from typing import ClassVar
 
 import numpy as np
 
-from auditor.model.case import Case
-from auditor.ops.linear import linear_flops, oracle_of, term_sizes
-from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Operand, Trait
+from auditor.ops.case import Case
+from auditor.ops.library.linear import FREE, SUMMED, Linear, oracle_of, scalars, term_sizes
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait
 from oracles.arrays import Array, Ints
 from oracles.formats.rounding import decode
 from oracles.sums.contraction import factor_of
-from strategies.space import MOST_ELEMENTS, Recipe, Sizes, Space
+from strategies.signature import Dim, Signature, Tensor
+from strategies.space import MOST_ELEMENTS, Recipe, Space
 from strategies.sparsity import Sparse, pattern_of
 
 _MOST_FILLED_IN = 1 << 22
@@ -66,87 +67,63 @@ def _copies(old: Ints, places: Ints) -> tuple[Ints, Ints]:
     return kept, order[first[kept] + np.arange(len(kept)) - np.searchsorted(kept, kept)]
 
 
-class Gemmi(Op):
-    name = "gemmi"
+def _spread(case: Case, space: Space) -> Case:
+    """The same terms, with a copy of its column of a for each repeat of a row. If k cannot grow, repeats go."""
+    entries, keys = _entries(case), _keys(case)
+    order = np.argsort(keys, kind="stable")
+    repeat = np.empty_like(keys)
+    repeat[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    copies = np.ones(case.dims["k"], np.int64)
+    np.maximum.at(copies, entries.rows, repeat + 1)
+    places = np.repeat(np.arange(len(copies)), copies)
+    if not len(places) <= (k := space.dims["k"].fit(len(places))) <= MOST_ELEMENTS // max(case.dims["m"], 1):
+        return _keeping(case, np.flatnonzero(repeat == 0))
+    grown = Op.take(case.op, case, "k", np.resize(places, k))
+    rows = np.searchsorted(places, entries.rows) + repeat
+    return _with_entries(grown, rows, entries.columns, case.operands["values"])
+
+
+class Gemmi(Linear):
     formula = "alpha·a@B + beta·c, with B in CSC form"
-    dims = ("m", "n", "k")
-    reduction = "k"
-    operands: ClassVar = {
-        "a": Operand(("m", "k"), "left"),
-        "values": Operand(("nnz",), "right", strided=False),
-        "col_ptr": Operand(("n+1",), None, strided=False),
-        "row_ind": Operand(("nnz",), None, strided=False),
-        "c": Operand(("m", "n"), "addend"),
+    traits: ClassVar = {
+        "unsorted": Trait(
+            "rows stored out of order",
+            lambda case: bool((np.diff(_keys(case)) < 0).any()),
+            lambda case, space: _keeping(case, np.argsort(_keys(case), kind="stable")),
+        ),
+        "duplicates": Trait(
+            "a row stored twice in a column", lambda case: len(np.unique(_keys(case))) < case.sizes["nnz"], _spread
+        ),
+        "unstored": Trait(
+            "an unstored entry",
+            lambda case: len(_unstored(case)) > 0,
+            lambda case, space: _with_zeros_at(case, _unstored(case)),
+        ),
+        "empty-column": Trait(
+            "a column that stores nothing",
+            lambda case: len(_empty_columns(case)) > 0 and case.dims["k"] > 0,
+            lambda case, space: _with_zeros_at(case, _empty_columns(case) * case.dims["k"]),
+        ),
     }
-    inputs = ("a", "values")
-    output = "c"
-    required = ("a", "values", "col_ptr", "row_ind")
-    optional = ("c", "alpha", "beta", "m", "n", "k", "nnz")
-    blas = ("lda", "ldc")
-    batchable = False
-
-    def traits(self, space: Space) -> Mapping[str, Trait]:
-        return {
-            "unsorted": Trait(
-                "rows stored out of order",
-                lambda case: bool((np.diff(_keys(case)) < 0).any()),
-                lambda case: _keeping(case, np.argsort(_keys(case), kind="stable")),
-            ),
-            "duplicates": Trait(
-                "a row stored twice in a column",
-                lambda case: len(np.unique(_keys(case))) < len(case.operands["values"]),
-                lambda case: self._spread(case, space.dims["k"]),
-            ),
-            "empty-column": Trait(
-                "a column that stores nothing",
-                lambda case: len(_empty_columns(case)) > 0,
-                lambda case: _with_zeros_at(case, _empty_columns(case) * case.dims["k"]) if case.dims["k"] else case,
-            ),
-            "unstored": Trait(
-                "an unstored entry",
-                lambda case: len(_unstored(case)) > 0,
-                lambda case: _with_zeros_at(case, _unstored(case)),
-            ),
-        }
-
-    def _spread(self, case: Case, sizes: Sizes) -> Case:
-        """The same terms, with a copy of its column of a for each repeat of a row. If k cannot grow, repeats go."""
-        entries, keys = _entries(case), _keys(case)
-        order = np.argsort(keys, kind="stable")
-        repeat = np.empty_like(keys)
-        repeat[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-        copies = np.ones(case.dims["k"], np.int64)
-        np.maximum.at(copies, entries.rows, repeat + 1)
-        places = np.repeat(np.arange(len(copies)), copies)
-        if not len(places) <= (k := sizes.fit(len(places))) <= MOST_ELEMENTS // max(case.dims["m"], 1):
-            return _keeping(case, np.flatnonzero(repeat == 0))
-        grown = super().take(case, "k", np.resize(places, k))
-        rows = np.searchsorted(places, entries.rows) + repeat
-        return _with_entries(grown, rows, entries.columns, case.operands["values"])
-
-    def sizes(self, case: Case) -> dict[str, int]:
-        return {**case.dims, "nnz": len(case.operands["values"])}
-
-    def shape(self, name: str, case: Case) -> tuple[int, ...]:
-        return (case.dims["n"] + 1,) if name == "col_ptr" else super().shape(name, case)
 
     def flaw(self, case: Case) -> str | None:
         if flaw := super().flaw(case):
             return flaw
         pointers, rows = case.operands["col_ptr"], case.operands["row_ind"]
-        if case.batched or pointers.dtype != np.int32 or rows.dtype != np.int32:
-            return "gemmi has no batch axis, and its col_ptr and row_ind are int32"
+        if pointers.dtype != np.int32 or rows.dtype != np.int32:
+            return "gemmi's col_ptr and row_ind are int32"
         if pointers[0] != 0 or pointers[-1] != len(rows) or (np.diff(pointers) < 0).any():
             return f"col_ptr must rise from 0 to the {len(rows)} stored entries"
-        return (
-            f"row_ind must be from 0 to {case.dims['k'] - 1}" if ((rows < 0) | (rows >= case.dims["k"])).any() else None
-        )
+        return None
 
     def build(self, recipe: Recipe, space: Space, sparse: Sparse | None = None) -> Case:
         k, n = recipe.dims["k"], recipe.dims["n"]
         sparse = sparse or space.matrix or pattern_of(recipe.pattern, k, n, np.random.default_rng([recipe.seed, 2]))
-        case = super().build(recipe, space, sparse)
-        return case.with_operands(col_ptr=sparse.pointers(n), row_ind=sparse.rows.astype(np.int32))
+        return super().build(recipe, space, sparse)
+
+    def derived(self, recipe: Recipe, sparse: Sparse | None) -> dict[str, Array]:
+        assert sparse
+        return {"col_ptr": sparse.pointers(recipe.dims["n"]), "row_ind": sparse.rows.astype(np.int32)}
 
     def take(self, case: Case, dim: str, places: Ints) -> Case:
         if dim == "nnz":
@@ -173,7 +150,7 @@ class Gemmi(Op):
 
     def blocks(self, case: Case) -> Iterator[Block]:
         """Each column is its values times the columns of a that they name. Columns of like length are stacked."""
-        a, values, pointers, rows = (case.operands[name] for name in self.required)
+        a, values, pointers, rows = (case.operands[name] for name in ("a", "values", "col_ptr", "row_ind"))
         m, counts = case.dims["m"], np.diff(pointers)
         order = np.argsort(-counts, kind="stable")
         # One more column and entry, both zero, pad the shorter columns.
@@ -187,17 +164,34 @@ class Gemmi(Op):
             places = np.where(np.arange(width) < counts[chosen, None], pointers[chosen, None] + np.arange(width), -1)
 
             def of(output: Array, chosen: Ints = chosen) -> Array:
-                return output[0].T[chosen, None]
+                return output.T[chosen, None]
 
-            c = of(case.operands["c"][None]) if "c" in case.operands else None
+            c = of(case.operands["c"]) if "c" in case.operands else None
             named = factor_of(columns[rows[places]], axis=-2)
-            yield Block(oracle_of(case, values[places][:, None], named, c), of, 0 * chosen)
+            yield Block("c", oracle_of(case, values[places][:, None], named, c), of, 0 * chosen)
 
-    def importance(self, case: Case, index: Mapping[str, int]) -> Array:
+    def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         column = slice(*case.operands["col_ptr"][index["n"] : index["n"] + 2])
         rows, sizes = case.operands["row_ind"][column], np.full(case.dims["k"], -np.inf)
         np.maximum.at(sizes, rows, term_sizes(case.operands["a"][index["m"], rows], case.operands["values"][column]))
         return sizes
 
-    def flops(self, case: Case) -> int:
-        return linear_flops(case, case.dims["m"] * len(case.operands["values"]))
+    def products(self, case: Case) -> int:
+        return case.dims["m"] * case.sizes["nnz"]
+
+
+GEMMI = Gemmi(
+    Signature(
+        "gemmi",
+        {"m": FREE, "n": FREE, "k": SUMMED, "nnz": Dim(least=0, derived=True)},
+        {
+            "a": Tensor(("m", "k"), role="left"),
+            "values": Tensor(("nnz",), role="right", strided=False),
+            "col_ptr": Tensor(("n+1",), role="derived", dtype="int32", strided=False),
+            "row_ind": Tensor(("nnz",), role="derived", dtype="int32", below="k", strided=False),
+            "c": Tensor(("m", "n"), "inout", "addend", "out", optional=True),
+        },
+        scalars(("a", "values"), "c"),
+        sparse=("values", "k", "n"),
+    )
+)

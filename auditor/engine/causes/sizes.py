@@ -1,0 +1,162 @@
+"""The sizes at which a minimal failure shows, found by trying it at others."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from auditor.engine.causes.features import rank
+from auditor.engine.causes.similar_cases import neighbours, other_values, roomy
+from auditor.engine.shrink.experiment import Experiment
+from auditor.model.cause import Condition, Feature
+from auditor.ops.case import Case
+
+FEW = 4
+"""It takes a few elements to see almost anything, so needing a size up to this says little."""
+_TILES = (2, 4, 8, 16, 32, 64, 128, 256)
+_FAR_SIZES = (1024, 1025, 4096, 4097, 65_536, 65_537)
+_MOST_COST = 1 << 18
+_CHEAP = 1 << 10
+_LEAST_TRADED = 12
+_COST_MARGIN = 0.9
+"""A product of sizes moves in steps, so its threshold lies a little below the least one that was found."""
+
+
+def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case], slight: bool) -> list[Condition]:
+    """`variants` are the case in the other layouts that fail, which may well need other sizes."""
+    least = {dim: _least(experiment, case, dim) for dim in case.sizes}
+    large = [dim for dim in case.dims if least[dim] > FEW]
+    if _depends_on_cost(experiment, case, [dim for dim in large if least[dim] > _LEAST_TRADED]):
+        text = f"{'·'.join(case.dims)} ≥ {case.cost}"
+        return [Condition(text, (Feature("cost", least=int(case.cost * _COST_MARGIN)),))]
+    for dim in (dim for dim in case.sizes if 1 < least[dim] <= FEW):
+        dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}
+        if not _telling(experiment, case, dim, dims[dim]) or any(
+            _shows_at(experiment, x, dims) for x in (case, *variants)
+        ):
+            least[dim] = 0
+    found = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in case.sizes}
+    # Sizes that fail only as they are may yet fail when they grow together, as those of a square do.
+    bounded = [dim for dim, each in found.items() if each and each.any_of[0].most and dim in case.dims]
+    for size in (max(case.dims[dim] for dim in bounded) + more for more in (1, 3)) if len(bounded) > 1 else ():
+        if _shows_at(experiment, case, experiment.space.fit({**case.dims, **dict.fromkeys(bounded, size)})):
+            found |= {dim: _from(dim, least[dim], "with the other sizes grown alike", always=False) for dim in bounded}
+    return [*filter(None, found.values()), *_rank_condition(experiment, case)]
+
+
+def _least(experiment: Experiment, case: Case, dim: str) -> int:
+    """The size from which it fails, or 0 if no smaller one was seen to pass. Shrinking may have run out of time."""
+    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
+    for limit in (size, size // 2) if size > 64 else (size,):
+        if (below := sizes.before(limit)) and experiment.passes(case.op.resized(case, dim, below)):
+            return size if limit == size else below + 1
+    return 0
+
+
+def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight: bool) -> Condition | None:
+    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
+    near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
+    whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
+    most_size = max(_MOST_COST, 4 * case.cost) // max(case.cost // max(size, 1), 1)
+    ladder = sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most_size)
+
+    def shows(length: int) -> bool:
+        return _shows_at(experiment, case, {dim: length})
+
+    outcomes = {x: shows(x) for x in ladder if not experiment.expired and _telling(experiment, case, dim, x)}
+    failing, passing = ([each for each in outcomes if outcomes[each] == wanted] for wanted in (True, False))
+    tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; passes at {_listed(passing)}" * bool(passing)
+    if not passing:
+        return (
+            _from(dim, least, tried, always=True) if outcomes or not ladder else _exactly(dim, size, size, tried, least)
+        )
+    # A slight error comes and goes with the order of a sum, which can pass for a pattern.
+    for tile in sorted({*_TILES, size - 1} - {0, 1, -1}) if failing and size and not slight else ():
+        if size % tile and passing == [each for each in outcomes if each % tile == 0]:
+            text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
+            return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
+    last = max([size, *(each for each in failing if each < passing[0])])
+    if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
+        beyond = passing[0]
+        while (middle := sizes.fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
+            last, beyond = (middle, beyond) if shows(middle) else (last, middle)
+        # Exact sums, and so most faults, are harder to see in the longest cases.
+        return (
+            _exactly(dim, size, last, tried, least)
+            if last < _FAR_SIZES[0] or size == last
+            else _from(dim, least, tried, False)
+        )
+    return _from(dim, least, tried, always=False)
+
+
+def _telling(experiment: Experiment, case: Case, dim: str, size: int) -> bool:
+    """A size says nothing if the kernel declines it, or if another finding's failure there could be hiding this one."""
+    trial = experiment.run(resized := case.op.resized(case, dim, size))
+    masked = experiment.symptom in trial.faults and not experiment.fails(resized)
+    return not trial.declined and not (masked and trial.gross >= experiment.run(case).gross)
+
+
+def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
+    text = f"{dim} ≥ {least}" if always else f"{dim} at some sizes from {least} up"
+    return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
+
+
+def _exactly(dim: str, size: int, last: int, tried: str, least: int) -> Condition | None:
+    """`least` is 0 where smaller sizes fail too."""
+    start = size if least or size <= 1 else 1
+    text = f"{dim} = {size}" if start == last else f"{dim} from {start} to {last}"
+    return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
+
+
+def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool:
+    """Whether the failure shows at these sizes, with the case's own values spread in some way or with others.
+
+    Other values may meet another bug, so their failure must be of the same kind.
+    """
+    kind = experiment.run(case).faults.get(experiment.symptom)
+    return any(
+        experiment.fails(each)
+        and (turn < 2 or not kind or experiment.run(each).faults[experiment.symptom].kind == kind.kind)
+        for turn, each in enumerate(_cases_at(experiment, case, dims))
+    )
+
+
+def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Iterator[Case]:
+    front = back = case
+    for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
+        front = case.op.resized(front, dim, size)
+        back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
+    yield from (front, back)
+    drawn = dims.keys() <= case.dims.keys()
+    if drawn:
+        yield experiment.refilled(case, dict(front.dims))
+    if front.cost <= _CHEAP and experiment.tries == 1:
+        others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
+        yield from chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4))
+
+
+def _depends_on_cost(experiment: Experiment, case: Case, large: list[str]) -> bool:
+    """Whether half of one dimension can be traded for twice another, as when a library changes path at some size."""
+    if not large:
+        return False
+    dim, space = max(large, key=case.dims.__getitem__), experiment.space
+    size = case.dims[dim]
+    half = space.dims[dim].fit((size + 1) // 2)
+    halves = [case.op.take(case, dim, places) for places in (np.arange(size - half, size), np.arange(half))]
+    others = [name for name, old in case.dims.items() if name != dim and old and 2 * old in space.dims[name]]
+    traded = (case.op.resized(each, name, 2 * case.dims[name]) for name in others for each in halves)
+    return half < size and any(experiment.fails(each) for each in traded if not experiment.expired)
+
+
+def _rank_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
+    """Shrinking drops every axis that it can, so one of size 1 that is still there is needed."""
+    units = [dim for dim in case.signature.optional_dims if case.dims.get(dim) == 1]
+    if units and all(experiment.passes(case.op.without_axis(case, dim)) for dim in units):
+        yield Condition(f"{case.signature.inputs[0]} of rank {rank(case)}", (Feature("rank", least=rank(case)),))
+
+
+def _listed(sizes: list[int]) -> str:
+    words = [f"{size:,}" if size > 9999 else str(size) for size in sizes]
+    return (
+        ", ".join(words) if len(words) <= 5 else f"{', '.join(words[:3])} and {len(words) - 3} more up to {words[-1]}"
+    )

@@ -1,0 +1,115 @@
+"""Running cases on one target in one set of formats."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cached_property
+
+from auditor.engine.judge.trial import Trial, trial_of
+from auditor.engine.processes.kernel_client import KernelClient
+from auditor.errors import Unavailable, UsageError
+from auditor.model.cause import FATAL
+from auditor.ops.case import Case
+from auditor.targets.call import Reply, call_of, invalid_argument, with_other_caller
+from auditor.targets.target import Target
+from oracles.contract import Contract
+from strategies.space import Recipe, Space
+from strategies.sweep import small
+
+_LEAST_COMPILING = 0.01
+_FREE_COMPILATIONS = 32
+"""Later ones count as search time, or a kernel that compiles for every shape would make a timed run endless."""
+_LEAST_TIMED_COST = 4096
+
+
+class CaseRunner:
+    def __init__(self, kernel: KernelClient, target: Target, space: Space, timeout: float) -> None:
+        self.kernel, self.target, self.space, self.timeout = kernel, target, space, timeout
+        self.op = target.op
+        self.compiling = 0.0
+        """Seconds so far that no budget is charged for."""
+        self._compilations = 0
+        self._has_returned = False
+        self._pace: dict[str, tuple[int, float]] = {}
+
+    def run(self, case: Case, contract: Contract, *, effort: float | None = None, timeout: float = 0.0) -> Trial:
+        """Call the kernel, and judge everything. `effort` is for statistics, as in `measure`."""
+        history = self.kernel.history.mark()
+        trial = self.observe(case, timeout).under(contract, effort)
+        return replace(trial, history=history()) if trial.faults else trial
+
+    def observe(self, case: Case, timeout: float = 0.0) -> Trial:
+        """Call the kernel, and judge everything but the values."""
+        if self._along_the_batch(case) and not self._takes_the_batch_axis:
+            return Trial(case, declined="it does not take the batch axis for its axis", undeclared=True)
+        return self._observe(case, self.kernel, timeout)
+
+    def run_elsewhere(self, case: Case, contract: Contract, earlier: Iterable[Case] = (), fresh: bool = True) -> Trial:
+        """Run a case in a second process, after these calls. Unless `fresh`, that process goes on from where it is.
+
+        Where the kernel runs in the caller's own process, there is no other, and that one serves.
+        """
+        kernel = self.kernel.second(fresh)
+        for each in earlier:
+            self._observe(each, kernel)
+        return self._observe(case, kernel).under(contract)
+
+    def expected_seconds(self, dims: dict[str, int]) -> float:
+        """A guess from the largest similar case so far. It only serves to spare a slow kernel the largest cases."""
+        done, seconds = self._pace.get(self._longest(dims), (1, 0.0))
+        return seconds * self.op.cost(dims) / done if done >= _LEAST_TIMED_COST else 0.0
+
+    def _observe(self, case: Case, kernel: KernelClient, timeout: float = 0.0) -> Trial:
+        call, arena = call_of(case, self.target)
+        # The BLAS form may pass two sizes swapped, and the limits may be meant either way.
+        passed = {dim: call.arguments[dim] for dim in case.dims if call.arguments.get(dim, -1) >= 0}
+        if any(size != case.dims[dim] and size not in self.space.dims[dim] for dim, size in passed.items()):
+            return Trial(case, declined="outside its limits once transposed", undeclared=True)
+        call = with_other_caller(call, case, self.target, self.space)
+        reply = kernel.call(self.target.source, call, timeout or self.timeout)
+        kernel.history.add(case, reply.status in FATAL)
+        self._compilations += reply.compiling > _LEAST_COMPILING
+        self.compiling += reply.compiling if self._compilations <= _FREE_COMPILATIONS else 0.0
+        if reply.status == "returned":
+            self._has_returned = True
+            self._note_pace(case, reply.seconds)
+        elif (reply.missing or reply.status in ("malformed", "unavailable")) and not invalid_argument(case):
+            self._require_a_result(reply)
+        return trial_of(case, call, arena, reply)
+
+    def _require_a_result(self, reply: Reply) -> None:
+        """What goes wrong with every call is a matter of setting up. What goes wrong with only some is a finding."""
+        usual = (dict.fromkeys(self.space.usual_dims, 1), small(self.space), dict.fromkeys(self.space.usual_dims, 8))
+        for dims in usual:
+            if self._has_returned:
+                return
+            call, _ = call_of(case := self.op.build(Recipe(self.space.fit(dims)), self.space), self.target)
+            status = self.kernel.call(self.target.source, call, self.timeout).status
+            self.kernel.history.add(case, status in FATAL)
+            self._has_returned = status == "returned"
+        if not self._has_returned and reply.status == "malformed":
+            raise UsageError(f"{self.target.name} {reply.message}")
+        if not self._has_returned:
+            raise Unavailable(f"{reply.missing} is not installed" if reply.missing else reply.message)
+
+    def _along_the_batch(self, case: Case) -> bool:
+        """`batched=True` promises only the axes of one matrix. The batch axis is tried if the kernel shows it can."""
+        fixed = self.target.ranks is None and self.op.leading == (0, 0)
+        return fixed and any(dim in case.signature.batch_dims for dim in case.reduced)
+
+    @cached_property
+    def _takes_the_batch_axis(self) -> bool:
+        """Even a kernel with loose arithmetic gets an ordinary case nearly right, if it takes that axis at all."""
+        axis, dims = self.op.signature.axis_param or "", self.space.fit(small(self.space))
+        cases = (self.op.build(Recipe(dims, choices={axis: at}), self.space) for at in (0, -len(dims)))
+        trials = (self._observe(case, self.kernel).under(Contract()) for case in cases)
+        return all(trial.measurement and not trial.gross for trial in trials)
+
+    def _note_pace(self, case: Case, seconds: float) -> None:
+        key, scalars = self._longest(dict(case.dims)), self.space.scalars
+        idle = any(param.plain and not case.params[name] for name, param in scalars.items())
+        if not idle and all(case.dims.values()) and case.cost >= self._pace.get(key, (0, 0.0))[0]:
+            self._pace[key] = case.cost, seconds
+
+    def _longest(self, dims: dict[str, int]) -> str:
+        name = max(dims, key=dims.__getitem__, default="")
+        return name if dims.get(name, 0) ** 2 > self.op.cost(dims) else ""

@@ -1,0 +1,108 @@
+"""One shard's findings: each failure is either explained by one of them, or becomes another."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from msgspec.structs import replace as replace_struct
+
+from auditor.engine.causes.diagnosis import symptom_text
+from auditor.engine.causes.duplicates import Attribution, same_bug
+from auditor.engine.causes.features import meets
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
+from auditor.engine.search.investigation import investigate, saved_finding
+from auditor.model.cause import VALUES
+from auditor.model.saved import Saved
+from oracles.contract import Contract
+
+_ENOUGH_FINDINGS = 10
+"""With this many new ones, a kernel is mended before the rest are worth reading."""
+_MOST_FINDINGS_A_CASE = 3
+_MOST_UNCHARGED = 90.0
+"""Seconds of shrinking in one shard, past which it comes out of the search's time."""
+
+
+class Findings:
+    def __init__(
+        self,
+        runner: CaseRunner,
+        label: str,
+        contract: Contract,
+        earlier: Iterable[Saved],
+        report: Callable[[Saved], None],
+    ) -> None:
+        self.label, self.report = label, report
+        self.known = Attribution(runner, contract, earlier)
+        self.shrinking = 0.0
+        """Seconds spent on new findings, which the search is not charged for."""
+        self.explained: dict[str, set[str]] = defaultdict(set)
+        """By the digest of each finding's case: the digests of the failing cases that it played a part in."""
+
+    def add(self, saved: Saved) -> None:
+        self.known = self.known.among([*self.known.findings, saved])
+        self.report(saved)
+
+    def consider(self, trial: Trial) -> str | None:
+        """Account for each fault of a trial. Returns a reason if it turns out to be no failure at all."""
+        for symptom in trial.faults:
+            for _ in range(_MOST_FINDINGS_A_CASE):
+                if self._enough(symptom):
+                    break
+                explanation = self.known.explain(trial, symptom)
+                stray, known = explanation.stray, explanation.known
+                for saved in explanation.parts:
+                    self.explained[saved.case.digest].add(trial.case.digest)
+                if not stray:
+                    break
+                started = time.monotonic() - known.runner.compiling
+                if isinstance(found := investigate(known, self.label, stray, symptom), str):
+                    return found
+                self._admit(self._apart_from_known(found, stray, known))
+                self.shrinking = min(
+                    self.shrinking + time.monotonic() - known.runner.compiling - started, _MOST_UNCHARGED
+                )
+        return None
+
+    def _enough(self, symptom: str) -> bool:
+        """Whether a further failure can be let go. It can only once a new finding of the worst severity stands."""
+        new = [saved for saved in self.known.findings if saved.finding.state == "new"]
+        if not any(saved.finding.severity == "wrong" for saved in new):
+            return False
+        # Telling a failure from one that needs earlier calls takes a new process each time.
+        return len(new) >= _ENOUGH_FINDINGS or any(x.earlier_calls and x.cause.symptom == symptom for x in new)
+
+    def _apart_from_known(self, found: Saved, failure: Trial, known: Attribution) -> Saved:
+        """A case that passed beside a known bug may shrink into that bug's. Then it is kept as it came."""
+        ruled_out = (saved for saved in self.known.findings if saved not in known.findings)
+        if not (other := next((saved for saved in ruled_out if same_bug(saved, found)), None)):
+            return found
+        text = (
+            f"{symptom_text(found.cause.symptom, slight=False)} on a case that passed when {other.finding.id} was saved"
+        )
+        met = tuple(each for each in found.cause.conditions if meets(failure.case, each))
+        relaxation = found.cause.relaxation
+        excused = relaxation and VALUES not in failure.under(replace(known.relaxed, **relaxation)).faults  # type: ignore[arg-type]
+        cause = replace_struct(
+            found.cause, text=text, conditions=met, slight=False, relaxation=relaxation if excused else {}
+        )
+        return saved_finding(known, self.label, failure, cause).with_finding(needs=[], tried=[])
+
+    def _admit(self, saved: Saved) -> None:
+        """This run's earlier findings give way to a new one that explains them, unless it makes them look milder."""
+        alone, covered = self.known.among([saved]), []
+        for each in self.known.findings:
+            mild = each.cause.slight or each.finding.severity != "wrong" or saved.finding.severity == "wrong"
+            comparable = each.finding.state == "new" and each.steady and saved.steady and mild
+            if (
+                comparable
+                and each.cause.symptom == saved.cause.symptom
+                and (saved.cause.relaxation or not each.cause.relaxation)
+            ):
+                trial = self.known.runner.run(each.case, self.known.contract)
+                if each.cause.symptom in trial.faults and not alone.explain(trial, each.cause.symptom).stray:
+                    covered.append(each)
+                    self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
+        self.known = self.known.among(each for each in self.known.findings if each not in covered)
+        self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))

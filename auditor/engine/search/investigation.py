@@ -1,0 +1,151 @@
+"""From a new failure to a finding: repeating it, shrinking it, confirming it in a fresh process, and naming it."""
+
+import hashlib
+import math
+import re
+from dataclasses import replace
+from pathlib import PurePath
+
+from auditor.engine.causes.diagnosis import diagnose, symptom_text
+from auditor.engine.causes.duplicates import Attribution
+from auditor.engine.causes.relaxations import declaration
+from auditor.engine.exhibit import exhibit, observation
+from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.trial import Trial
+from auditor.engine.shrink.experiment import Experiment
+from auditor.engine.shrink.history import with_earlier_calls
+from auditor.engine.shrink.shrinker import Shrinker
+from auditor.model.cause import FATAL, VALUES, Cause
+from auditor.model.finding import Finding
+from auditor.model.saved import Saved
+from auditor.ops.case import Case
+from oracles.judging.expectation import OracleError
+from strategies.layouts import FENCES
+
+_SHRINK_SECONDS = 20.0
+_DIAGNOSIS_SECONDS = 10.0
+_REPEATS = 12
+_SHORT_TIMEOUT = 0.5
+
+
+def investigate(known: Attribution, label: str, failure: Trial, symptom: str) -> Saved | str:
+    """The finding, or the reason why this is no failure after all."""
+    runner, contract = known.runner, known.relaxed
+
+    def rate_of(trial: Trial, repeats: int) -> float:
+        return sum(symptom in runner.run(trial.case, contract).faults for _ in range(repeats)) / repeats
+
+    slow = runner.expected_seconds(dict(failure.case.dims)) > runner.timeout / 10
+    if symptom == "hang" and (slow or not rate_of(failure, 1)):
+        return "too slow"
+    experiment = Experiment(runner, contract, symptom, allowance=_SHRINK_SECONDS)
+    experiment.excused = lambda trial: known.suspect(trial, symptom) is not None
+    if symptom == "hang":  # every hang that shrinking meets costs a whole timeout
+        experiment.timeout = min(runner.timeout, _SHORT_TIMEOUT)
+    repeats, minimal = _repeats(failure, symptom), failure
+    rate = 1.0 if symptom == "hang" else rate_of(failure, repeats) or rate_of(failure, 8 * repeats)
+    if not rate and "SIGKILL" in failure.faults[symptom].message:
+        return "its process was killed from outside"
+    if rate:
+        experiment.tries = _tries(rate)
+        minimal = Shrinker(experiment, failure).shrink()
+        if symptom == "hang" and not _really_hangs(known, minimal.case):
+            return "too slow"
+        repeats = _repeats(minimal, symptom)
+        if symptom not in FATAL and (rate < 1 or rate_of(minimal, repeats) < 1):
+            rate = min(rate_of(minimal, 4 * repeats), 0.99)
+
+    fresh = (runner.run_elsewhere(minimal.case, contract, fresh=not turn) for turn in range(2 * _tries(rate or 1) - 1))
+    stands_alone = not runner.kernel.isolated or any(symptom in trial.faults for trial in fresh)
+    for trial in (minimal, failure)[: 1 + (minimal is not failure)] if not stands_alone else ():
+        if again := with_earlier_calls(runner, contract, symptom, trial):
+            count = len(again.history)
+            cause = _bare(again, symptom, f"only after {'an earlier call' if count == 1 else f'{count} earlier calls'}")
+            return saved_finding(known, label, again, cause, "passes in a fresh process", again.history)
+    if not stands_alone and symptom not in FATAL:  # it may be one that comes and goes, and seldom goes
+        stands_alone = any(
+            symptom in runner.run_elsewhere(minimal.case, contract, fresh=False).faults for _ in range(repeats)
+        )
+        rate = min(rate, 0.9)
+    if not (rate and stands_alone):
+        seldom = "on some calls, but in no fresh process" if rate else "once, and not when the call was repeated"
+        cause = _bare(
+            minimal,
+            symptom,
+            seldom,
+            rate=rate or 1 / (9 * repeats + 1),
+            reproduced=bool(stands_alone and runner.kernel.isolated),
+        )
+        return saved_finding(known, label, minimal, cause)
+    experiment.tries, experiment.allowance = _tries(rate), _DIAGNOSIS_SECONDS
+    experiment.allow(_DIAGNOSIS_SECONDS)
+    return saved_finding(known, label, minimal, *diagnose(experiment, minimal, None if rate == 1 else rate))
+
+
+def saved_finding(
+    known: Attribution,
+    label: str,
+    trial: Trial,
+    cause: Cause,
+    passing: str | None = None,
+    earlier: tuple[Case, ...] = (),
+) -> Saved:
+    """A failure as a finding. A wrong value is confirmed in mpmath first."""
+    runner, fault = known.runner, trial.faults[cause.symptom]
+    seen, wrong_values = fault.message, trial.measurement if cause.symptom == VALUES else None
+    if wrong_values:
+        if not (witness := wrong_values.confirm()) or witness.passes:
+            raise OracleError("the fast oracle failed an element that mpmath passes")
+        seen = observation(witness, trial.case)
+    fenced = any(feature.detail in FENCES for each in cause.conditions for feature in each.any_of)
+    kind = "memory" if fenced else fault.kind
+    finding = Finding(
+        id=_finding_id(runner.target.name, label, kind, cause.code + ",history" * bool(earlier)),
+        kind=kind,
+        severity=cause.severity,
+        cause=cause.text,
+        dims=dict(trial.case.dims),
+        needs=[each.text for each in cause.conditions],
+        tried=[each.tried for each in cause.conditions if each.tried and not each.minor and not cause.relaxation],
+        passing=passing,
+        accept=declaration(replace(known.relaxed, **cause.relaxation)) if cause.relaxation else None,  # type: ignore[arg-type]
+        rate=cause.rate,
+        exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
+    )
+    environment = runner.kernel.environment(runner.target.source)
+    return Saved(
+        runner.target.name, label, finding, cause, trial.case, known.contract, environment, trial.got or {}, earlier
+    )
+
+
+def _bare(trial: Trial, symptom: str, when: str, rate: float | None = None, reproduced: bool = True) -> Cause:
+    """A cause with no conditions, since experiments in one process would only disturb one another."""
+    return Cause(symptom, f"{symptom_text(symptom, slight=False)} {when}", rate=rate, reproduced=reproduced)
+
+
+def _really_hangs(known: Attribution, case: Case) -> bool:
+    """A slow kernel also times out, but then half the case takes a good part of the timeout too."""
+    runner: CaseRunner = known.runner
+    if "hang" not in runner.run(case, known.contract).faults:
+        return False
+    dim = max(case.dims, key=case.dims.__getitem__, default=None)
+    if dim is None or not 0 < (half := runner.space.dims[dim].fit(case.dims[dim] // 2)) < case.dims[dim]:
+        return True
+    return runner.run(case.op.resized(case, dim, half), known.contract).seconds < runner.timeout / 10
+
+
+def _repeats(trial: Trial, symptom: str) -> int:
+    """How often it is affordable to run a failure again."""
+    return 1 if symptom in FATAL else _REPEATS if trial.seconds < 0.05 and trial.case.cost < 1 << 15 else 2
+
+
+def _tries(rate: float) -> int:
+    return 1 if rate == 1 else min(math.ceil(5 / rate), 40)
+
+
+def _finding_id(target: str, label: str, kind: str, code: str) -> str:
+    """The same tomorrow, and from any folder: no prose, no sizes and no directories go into it."""
+    name = PurePath(target).name
+    digest = hashlib.sha256("\n".join([name, label, kind, code]).encode()).hexdigest()[:4]
+    formats = "-".join(dict.fromkeys(pair.rpartition("=")[2] for pair in label.split(",")))
+    return f"{re.sub(r'[^A-Za-z0-9_.]', '_', name.rpartition(':')[2])[:80].lstrip('.')}-{formats}-{digest}"

@@ -1,0 +1,77 @@
+"""What experiments showed about a failure: the conditions that it needs, and any arithmetic that explains it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Severity = Literal["wrong", "edge", "precision"]
+"""The worst first."""
+
+VALUES = "values"
+"""The symptom that a contract can excuse."""
+FATAL = ("crash", "hang")
+EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")
+
+
+class Feature(Struct, frozen=True, omit_defaults=True):
+    """Something that a case has or lacks, and that an experiment can take away."""
+
+    kind: Literal["size", "cost", "rank", "layout", "choice", "scalar", "values", "trait"]
+    subject: str = ""
+    """The dimension, operand, parameter or trait. For values, any operand or scalar if it is empty."""
+    detail: str = ""
+    """The field of a layout, the class of values, or a parameter's value. Empty for any but the plain one."""
+    axes: tuple[int, ...] = ()
+    """For a layout: the field's value, where that is axes."""
+    least: int = 0
+    most: int | None = None
+    """For a size, cost or rank: the range that fails."""
+    tile: int = 0
+    """For a size: multiples of this pass."""
+
+    @property
+    def edge(self) -> bool:
+        return self.detail in EDGE_VALUES if self.kind == "values" else self.kind == "size" and self.most == 0
+
+
+class Condition(Struct, frozen=True, omit_defaults=True):
+    """Every failing case that was tried has one of these features, and the minimal case passes without them."""
+
+    text: str
+    any_of: tuple[Feature, ...]
+    minor: bool = False
+    """Left out of a headline that has other conditions, as are the two rows that it takes to see a stride."""
+    tried: str = ""
+    """How far it was tried."""
+
+
+class Cause(Struct, frozen=True, omit_defaults=True):
+    symptom: str
+    """ "values", "crash", "memory:input", "exception:KeyError" and so on."""
+    text: str
+    relaxation: dict[str, bool | int | str] = {}
+    """Fields of the contract under which the failures pass."""
+    conditions: tuple[Condition, ...] = ()
+    slight: bool = False
+    """The error is small beside the terms."""
+    rate: float | None = None
+    """The share of calls that fail, if not all do."""
+    reproduced: bool = True
+    """False if it was seen, but no fresh process would show it again."""
+
+    @property
+    def severity(self) -> Severity:
+        if self.relaxation:
+            return "precision"
+        edge = any(all(feature.edge for feature in condition.any_of) for condition in self.conditions)
+        return "edge" if edge and not self.symptom.startswith(("memory", *FATAL)) else "wrong"
+
+    @property
+    def code(self) -> str:
+        """Names the cause with no prose and no sizes, for a finding's id. It decides nothing."""
+        if self.relaxation:
+            named = (f"{name}={value}" if isinstance(value, str) else name for name, value in self.relaxation.items())
+            return ",".join(sorted(named))
+        features = (feature for condition in self.conditions if not condition.minor for feature in condition.any_of)
+        codes = {f"{'ragged' if x.tile else x.kind}:{x.detail if x.kind == 'values' else x.subject}" for x in features}
+        return ",".join([self.symptom, *sorted(codes), *["flaky"] * (self.rate is not None)])

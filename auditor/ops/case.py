@@ -1,0 +1,126 @@
+"""One concrete call of an op."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Complex
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from oracles.arrays import Array, Floats
+from oracles.formats import STORAGE, Format, format_of
+from oracles.formats.rounding import decode, encode, join
+from strategies.domains import within_range
+from strategies.layouts import Layout
+from strategies.signature import Signature
+
+if TYPE_CHECKING:
+    from auditor.ops.op import Op
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    op: "Op"
+    dims: Mapping[str, int]
+    """Those that are not derived."""
+    operands: Mapping[str, Array]
+    """Logical values in their own formats. An output is here, as it is before the call, if the kernel takes it."""
+    out: str
+    """The format of the outputs that have none of their own."""
+    layouts: Mapping[str, Layout] = field(default_factory=dict)
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The op's parameters, and any choice of how the kernel is called."""
+
+    def __post_init__(self) -> None:
+        layouts = {name: layout.at_rank(self.operands[name].ndim) for name, layout in self.layouts.items()}
+        object.__setattr__(self, "layouts", layouts)
+        # Memory holds one value along a broadcast axis, so the operand must too.
+        for name, layout in layouts.items():
+            if layout.broadcast and (values := self.operands[name]).size:
+                first = tuple(slice(1 if axis in layout.broadcast else None) for axis in range(-values.ndim, 0))
+                same = np.broadcast_to(values[first], values.shape).copy()
+                object.__setattr__(self, "operands", {**self.operands, name: same})
+
+    @property
+    def signature(self) -> Signature:
+        return self.op.signature
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        """The dimensions, and then the derived ones."""
+        sizes = dict(self.dims)
+        for name, values in self.operands.items():
+            axes = zip(self.signature.tensors[name].axes[::-1], values.shape[::-1], strict=False)
+            sizes |= {axis: size for axis, size in axes if axis not in sizes and self._derived(axis)}
+        return sizes
+
+    @property
+    def cost(self) -> int:
+        return self.op.cost(self.dims)
+
+    @property
+    def reduced(self) -> tuple[str, ...]:
+        return self.signature.reduced(self.dims, self.params)
+
+    @property
+    def formats(self) -> dict[str, str]:
+        """Those of the inputs and of "out", which an audit chooses."""
+        return {name: self.operands[name].dtype.name for name in self.signature.inputs} | {"out": self.out}
+
+    @property
+    def numeric(self) -> list[str]:
+        """The operands that hold numbers, the outputs first."""
+        tensors = self.signature.tensors
+        return sorted((name for name in self.operands if tensors[name].numeric), key=lambda x: tensors[x].use == "in")
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        return self.signature.axes(name, self.dims)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        return self.signature.shape(name, self.sizes)
+
+    def format_of(self, name: str) -> Format:
+        if name in self.operands:
+            return format_of(self.operands[name].dtype)
+        return STORAGE[self.signature.dtype(name, self.formats)]
+
+    def overwritten(self, name: str) -> bool:
+        """Whether this is an output whose old values must not matter."""
+        use = self.signature.tensors[name].use
+        scalars = (x for x, param in self.signature.params.items() if param.kind == "scalar" and name in param.tensors)
+        return use == "out" or (use == "inout" and any(self.params.get(scalar) == 0 for scalar in scalars))
+
+    def with_operands(self, **changed: Array) -> "Case":
+        return replace(self, operands={**self.operands, **changed})
+
+    def with_values(self, name: str, values: Floats | float, where: Any = True) -> "Case":
+        """The case with entries of a numeric operand replaced, as nearly as its format and its range allow.
+
+        `values` and `where` broadcast to the decoded operand. Other entries keep their bits, NaN payloads included.
+        """
+        stored, fmt = self.operands[name], self.format_of(name)
+        parts = within_range(np.where(where, values, decode(stored)), self.signature.tensors[name], fmt)
+        changed = np.broadcast_to(where, parts.shape).any(axis=0)
+        return self.with_operands(**{name: np.where(changed, encode(join(parts), fmt), stored)})
+
+    def with_layouts(self, **changed: Layout) -> "Case":
+        return replace(self, layouts={**self.layouts, **changed})
+
+    def with_params(self, **changed: Any) -> "Case":
+        return replace(self, params={**self.params, **changed})
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for equal cases, bit for bit."""
+        params = {name: complex(x) + 0j if isinstance(x, Complex) else x for name, x in self.params.items()}
+        layouts = {name: layout.differences(Layout()) for name, layout in self.layouts.items()}
+        settings = [sorted(each.items()) for each in (self.dims, layouts, params)]
+        digest = hashlib.sha256(repr((self.op.name, self.out, settings)).encode())
+        for _, values in sorted(self.operands.items()):
+            digest.update(values.dtype.name.encode() + values.tobytes())
+        return digest.hexdigest()[:12]
+
+    def _derived(self, axis: str) -> bool:
+        return axis in self.signature.dims and self.signature.dims[axis].derived

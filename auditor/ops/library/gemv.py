@@ -1,0 +1,39 @@
+"""Matrix times vector. A case's m is the length of y and its n the length of x, whichever way a is stored."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from auditor.ops.case import Case
+from auditor.ops.library.linear import FREE, SUMMED, Linear, product_blocks, scalars, stacked
+from auditor.ops.op import Block
+from oracles.arrays import Array
+from strategies.signature import Signature, Tensor
+
+
+class Gemv(Linear):
+    formula = "alpha·a@x + beta·y"
+
+    def excused(self, case: Case, got: Mapping[str, Array]) -> bool:
+        """BLAS returns at once when a dimension is zero, leaving y unscaled."""
+        return case.dims["n"] == 0 and "y" in case.operands and got["y"].tobytes() == case.operands["y"].tobytes()
+
+    def blocks(self, case: Case) -> Iterator[Block]:
+        a, x = stacked(case.operands["a"], 2), stacked(case.operands["x"], 1)[..., None]
+        y = stacked(case.operands["y"], 1)[..., None] if "y" in case.operands else None
+        shape = (*a.shape[:2], 1)
+        for block in product_blocks(case, a, x, y):
+            yield replace(block, of=lambda output, pick=block.of: pick(output.reshape(shape)))  # type: ignore[misc]
+
+
+GEMV = Gemv(
+    Signature(
+        "gemv",
+        {"m": FREE, "n": SUMMED},
+        {
+            "a": Tensor(("...", "m", "n"), role="left"),
+            "x": Tensor(("...", "n"), role="right"),
+            "y": Tensor(("...", "m"), "inout", "addend", "out", optional=True),
+        },
+        scalars(("a", "x"), "y"),
+    )
+)

@@ -1,0 +1,69 @@
+"""Softmax along the last axis, or along the axis that a kernel is given."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from auditor.ops.case import Case
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
+from oracles.arrays import Array
+from oracles.formats import FORMATS, Format
+from oracles.formats.rounding import decode
+from oracles.softmax.oracle import SoftmaxOracle
+from strategies.signature import Dim, Param, Signature, Tensor
+
+
+class Softmax(Op):
+    formula = "exp(x) / Σ exp(x), along the last axis"
+    steps = frozenset({"exp", "sum"})
+    leading = (0, 0)
+    least_rank = 1
+
+    def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None, **options: Any) -> Self:
+        """With −1 leading axes, x is a vector."""
+        least, most = leading or self.leading
+        signature = super().variant(takes, (max(least, 0), most)).signature
+        dims = signature.dims | {"m": Dim("free", 0, optional=least < 0)}
+        every_axis = (-1, -1, *range(most + 1, -1, -1), *range(-2, -most - 3, -1))
+        params = {name: replace(param, choices=every_axis) for name, param in signature.params.items()}
+        return replace(self, signature=replace(signature, dims=dims, params=params))
+
+    def refusal(self, formats: Mapping[str, Format]) -> str | None:
+        if odd := next((fmt for fmt in formats.values() if fmt.integer or fmt.part), None):
+            return f"a softmax needs real floating-point formats, not {odd}"
+        return super().refusal(formats)
+
+    def blocks(self, case: Case) -> Iterator[Block]:
+        axis = case.params.get("axis", -1)
+        *outer, n = np.moveaxis(case.operands["x"], axis, -1).shape
+        rows, step = math.prod(outer), max(1, BLOCK_ELEMENTS // max(n, 1))
+        for start in range(0, rows if n else 0, step):
+            numbers = np.arange(start, min(start + step, rows))
+            chosen = np.unravel_index(numbers, outer) if len(outer) > 1 else slice(start, start + step)
+
+            def of(array: Array, chosen: Any = chosen) -> Array:
+                return np.atleast_2d(array if axis == -1 else np.moveaxis(array, axis, -1))[chosen]
+
+            oracle = SoftmaxOracle(of(case.operands["x"]), FORMATS[case.out])
+            yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1))
+
+    def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
+        (line,) = decode(case.operands["x"][tuple(slice(None) if x == dim else index[x] for x in case.axes("x"))])
+        return np.where(np.isnan(line) | (np.arange(len(line)) == index[dim]), np.inf, line)
+
+    def flops(self, case: Case) -> int:
+        """A comparison, a subtraction, an exponential, an addition and a division for each element."""
+        return 5 * case.operands["x"].size
+
+
+SOFTMAX = Softmax(
+    Signature(
+        "softmax",
+        {"m": Dim("free", least=0), "n": Dim("reduced", least=0)},
+        {"x": Tensor(("...", "m", "n"), role="logits"), "out": Tensor(("...", "m", "n"), "out", optional=True)},
+        {"axis": Param((-1,), "axis", ("x",))},
+    )
+)

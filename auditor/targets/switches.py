@@ -1,0 +1,99 @@
+"""The libraries' global switches that change arithmetic. A kernel's process is given those of the caller."""
+
+import importlib
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+"""Dask's nanny sets each of these to 1, and the number of threads can decide what a library computes."""
+
+_LEAST_FLOAT = 5e-324
+_FLUSH = "torch.set_flush_denormal"
+
+
+@dataclass(frozen=True)
+class _Switch:
+    default: Any
+    read: Callable[[Any], Any]
+    write: Callable[[Any, Any], object]
+    """Both take the library."""
+
+
+def _attribute(path: str, default: Any) -> tuple[str, _Switch]:
+    owner, _, name = path.removeprefix("torch.").rpartition(".")
+    return path, _Switch(
+        default, attrgetter(f"{owner}.{name}"), lambda lib, x: setattr(attrgetter(owner)(lib), name, x)
+    )
+
+
+def _option(name: str, default: Any) -> tuple[str, _Switch]:
+    return f"jax.{name}", _Switch(
+        default, lambda jax: getattr(jax.config, name), lambda jax, x: jax.config.update(name, x)
+    )
+
+
+# PyTorch has an older and a newer set of switches for tf32. The older come first, since each sets the newer too.
+_SWITCHES = dict(
+    [
+        (_FLUSH, _Switch(False, lambda torch: _LEAST_FLOAT * 3 == 0, lambda torch, x: torch.set_flush_denormal(x))),
+        (
+            "torch.set_float32_matmul_precision",
+            _Switch(
+                "highest", lambda t: t.get_float32_matmul_precision(), lambda t, x: t.set_float32_matmul_precision(x)
+            ),
+        ),
+        (
+            "torch.use_deterministic_algorithms",
+            _Switch(
+                False,
+                lambda t: t.are_deterministic_algorithms_enabled(),
+                lambda t, x: t.use_deterministic_algorithms(x),
+            ),
+        ),
+        _attribute("torch.backends.cudnn.allow_tf32", True),
+        _attribute("torch.backends.fp32_precision", "none"),
+        _attribute("torch.backends.cuda.matmul.fp32_precision", "none"),
+        _attribute("torch.backends.cudnn.conv.fp32_precision", "tf32"),
+        _attribute("torch.backends.mkldnn.matmul.fp32_precision", "none"),
+        _attribute("torch.backends.mkldnn.conv.fp32_precision", "none"),
+        _attribute("torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction", True),
+        _attribute("torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction", True),
+        _attribute("torch.backends.cuda.matmul.allow_fp16_accumulation", False),
+        _attribute("torch.backends.cudnn.enabled", True),
+        _attribute("torch.backends.cudnn.benchmark", False),
+        _attribute("torch.backends.cudnn.deterministic", False),
+        _attribute("torch.backends.mkldnn.enabled", True),
+        _option("jax_default_matmul_precision", None),
+        _option("jax_enable_x64", False),
+    ]
+)
+
+
+def current(defaults_too: bool = False) -> dict[str, Any]:
+    """The switches of the libraries that this process has loaded."""
+    found = {}
+    for name, switch in _SWITCHES.items():
+        # A version may lack a switch, and PyTorch refuses to read an older one once a newer one contradicts it.
+        with suppress(KeyError, AttributeError, RuntimeError):
+            found[name] = switch.read(sys.modules[name.partition(".")[0]])
+    return {name: value for name, value in found.items() if defaults_too or value != _SWITCHES[name].default}
+
+
+def apply(switches: Mapping[str, Any]) -> dict[str, bool]:
+    """Set those whose library is loaded, and say of each whether that changed it.
+
+    Flushing holds for every library in the thread, so PyTorch is loaded for it if need be.
+    """
+    if switches.get(_FLUSH):
+        importlib.import_module("torch")
+    changed = {}
+    for name, switch in _SWITCHES.items():
+        if name in switches and (library := sys.modules.get(name.partition(".")[0])):
+            changed[name] = current(defaults_too=True).get(name) != switches[name]
+            if changed[name]:
+                switch.write(library, switches[name])
+    return changed

@@ -1,0 +1,62 @@
+"""An axis of a tensor: a dimension's name, an integer, or a sum of products of them, such as `2*n` or `n+1`."""
+
+import math
+import re
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from oracles.arrays import Ints
+
+Term = tuple[int | str, ...]
+
+_FACTOR = r"(?:[^\W\d]\w*|\d+)"
+_AXIS = re.compile(rf"{_FACTOR}(?:[*+]{_FACTOR})*(?:-\d+)?")
+
+
+@cache
+def terms(axis: str) -> tuple[Term, ...]:
+    """The factors of each term. Only a last integer may be subtracted, as in `out+window-1`."""
+    if not _AXIS.fullmatch(axis):
+        raise ValueError(f"the axis {axis!r} should be a name, an integer, or a sum or product of them, such as 2*n+1")
+    products = (term.split("*") for term in axis.replace("-", "+-").split("+"))
+    return tuple(tuple(factor if factor.isidentifier() else int(factor) for factor in each) for each in products)
+
+
+@cache
+def names(axis: str) -> tuple[str, ...]:
+    """The dimensions on which the axis depends."""
+    return tuple(dict.fromkeys(factor for term in terms(axis) for factor in term if isinstance(factor, str)))
+
+
+def length(axis: str, sizes: Mapping[str, int]) -> int:
+    if axis in sizes:
+        return sizes[axis]
+    return max(sum(math.prod(_shape(term, sizes)) for term in terms(axis)), 0)
+
+
+def kept_places(axis: str, sizes: Mapping[str, int], dim: str, places: Ints) -> Ints:
+    """The places along the axis that remain when only these places of one dimension are kept.
+
+    A product is laid out with its first factor outermost, and the terms of a sum follow one another.
+    """
+    if axis == dim:
+        return places
+    pieces, start = [], 0
+    for term in terms(axis):
+        shape = _shape(term, sizes)
+        if min(shape) < 0:
+            break
+        grid = start + np.arange(math.prod(shape)).reshape(shape)
+        start += grid.size
+        for at in (at for at, factor in enumerate(term) if factor == dim):
+            grown = (*grid.shape[:at], len(places), *shape[at + 1 :])
+            grid = grid.take(places, at) if grid.size else np.zeros(grown, grid.dtype)
+        pieces.append(grid.ravel())
+    kept = np.concatenate(pieces)[: length(axis, {**sizes, dim: len(places)})]
+    return np.minimum(kept, max(length(axis, sizes) - 1, 0)).astype(np.intp)
+
+
+def _shape(term: Term, sizes: Mapping[str, int]) -> list[int]:
+    return [sizes[factor] if isinstance(factor, str) else factor for factor in term]

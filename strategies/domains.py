@@ -1,0 +1,48 @@
+"""Tensors that may not hold just any number: indices, flags, and values in a range."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.random import Generator
+
+from oracles.arrays import Array, Floats
+from oracles.formats import Format
+from oracles.formats.rounding import round_to
+from strategies import axes
+from strategies.signature import Tensor
+from strategies.space import Slot
+
+
+def discrete_values(slot: Slot, shape: tuple[int, ...], dims: Mapping[str, int], rng: Generator) -> Array:
+    """Flags that are all, mostly or hardly ever set. Or indices: anywhere, at the ends, all alike, or special."""
+    tensor = slot.tensor
+    if not tensor.below:
+        return np.asarray(rng.random(shape) < rng.choice([0.5, 0.5, 0.9, 0.1, 1.0, 0.0]))
+    count = axes.length(tensor.below, dims)
+    anywhere, ends = rng.integers(0, count, shape), rng.choice([0, count - 1], shape)
+    values = [anywhere, anywhere, ends, np.full(shape, rng.choice([0, count - 1]))][rng.integers(4)]
+    if tensor.also:
+        values = np.where(rng.random(shape) < rng.choice([0.0, 0.3, 0.3, 1.0]), rng.choice(tensor.also, shape), values)
+    return np.asarray(values).astype(slot.fmt.dtype)
+
+
+def within_range(values: Floats, tensor: Tensor, fmt: Format) -> Floats:
+    """The values, moved into the tensor's range if it has one. The ends are the format's nearest numbers inside it."""
+    if not tensor.between:
+        return values
+    low, high = (
+        round_to(np.array(end, float), fmt.real, way)
+        for end, way in zip(tensor.between, (np.ceil, np.floor), strict=True)
+    )
+    return np.fmin(np.fmax(np.abs(values) if low >= 0 else values, low), high)
+
+
+def outside_domain(values: Array, tensor: Tensor, sizes: Mapping[str, int]) -> str | None:
+    """What the values must be, if some are not."""
+    if tensor.below and tensor.use != "out":
+        count = axes.length(tensor.below, sizes)
+        if (((values < 0) | (values >= count)) & ~np.isin(values, tensor.also)).any():
+            return f"from 0 to {count - 1}" + "".join(f", or {value}" for value in tensor.also)
+    if tensor.between and not ((values >= tensor.between[0]) & (values <= tensor.between[1])).all():
+        return f"from {tensor.between[0]:g} to {tensor.between[1]:g}"
+    return None

@@ -1,0 +1,169 @@
+"""An op's signature: its dimensions, tensors and parameters. It is plain data, and all that the search knows."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal
+
+from strategies import axes
+
+LEADING = "..."
+"""Stands for any leading axes, until `Signature.with_leading` says how many."""
+
+Role = Literal["values", "left", "right", "addend", "logits", "scale", "derived"]
+"""How a tensor enters the result, which decides what it is filled with.
+
+"left" and "right" are the factors of a sum of products, to which an "addend" is added. "logits" are exponentiated, and
+a "scale" is a positive multiplier. The op itself builds a "derived" tensor. "values" is any other.
+"""
+
+
+@dataclass(frozen=True)
+class Dim:
+    role: Literal["batch", "free", "reduced", "coupled"] = "coupled"
+    """Each place along a "batch" or "free" dimension gives its own outputs, whatever the others hold. A "reduced" one
+    is summed or normalised along. "coupled" promises nothing, as befits a sequence under a causal mask."""
+    least: int = 1
+    """The least size, unless a target's limits say otherwise."""
+    optional: bool = False
+    """A case may lack it, and its axes with it. A case has the first few of a signature's optional dimensions."""
+    derived: bool = False
+    """Its size is not drawn, but read off the operands, as the count of a sparse matrix's entries is."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    axes: tuple[str, ...]
+    use: Literal["in", "out", "inout"] = "in"
+    role: Role = "values"
+    dtype: str = ""
+    """A format of its own, or "out" for the outputs' format. Otherwise each audit chooses one."""
+    below: str = ""
+    """For indices: the axis that they point into."""
+    also: tuple[int, ...] = ()
+    """For indices: further legal values, such as a label to ignore."""
+    between: tuple[float, float] | None = None
+    """A closed range that holds every value."""
+    optional: bool = False
+    """A kernel need not take it. A kernel returns any output that it does not take."""
+    strided: bool = True
+    """False for a tensor that is always packed."""
+
+    @property
+    def numeric(self) -> bool:
+        """Whether it holds numbers, rather than indices, flags or something that only the op may build."""
+        return not self.below and self.dtype != "bool" and self.role != "derived"
+
+
+@dataclass(frozen=True)
+class Param:
+    choices: tuple[Any, ...]
+    """The plainest first. A repeated value is drawn more often."""
+    kind: Literal["choice", "scalar", "axis"] = "choice"
+    """A "scalar" takes any number of the accumulator's format. An "axis" picks the dimension that is reduced."""
+    tensors: tuple[str, ...] = ()
+    """What a scalar multiplies, which is not read if the scalar is zero. Or the tensor whose axis is picked."""
+    at_every_size: bool = True
+    """False for a choice that sizes cannot matter to, which the sweep then tries on a small case only."""
+
+    @property
+    def plain(self) -> Any:
+        return self.choices[0]
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    dims: dict[str, Dim]
+    tensors: dict[str, Tensor]
+    params: dict[str, Param] = field(default_factory=dict)
+    sparse: tuple[str, str, str] | None = None
+    """The tensor that holds a sparse matrix's entries, and the dimensions of that matrix's rows and columns."""
+
+    def __post_init__(self) -> None:
+        for name, tensor in self.tensors.items():
+            used = (
+                dim for axis in (*tensor.axes, tensor.below) if axis not in ("", LEADING) for dim in axes.names(axis)
+            )
+            if unknown := next((dim for dim in used if dim not in self.dims), None):
+                raise ValueError(f"{name} has the axis {unknown}, which is not a dimension of {self.name}")
+        for name, param in self.params.items():
+            if not param.choices or not set(param.tensors) <= self.tensors.keys():
+                raise ValueError(f"the parameter {name} has no choices, or names a tensor that {self.name} lacks")
+        if not (self.inputs and self.outputs):
+            raise ValueError(f"{self.name} needs an input in the audit's format, and an output")
+
+    @cached_property
+    def inputs(self) -> tuple[str, ...]:
+        """The tensors whose formats an audit chooses, besides that of the outputs."""
+        return tuple(name for name, x in self.tensors.items() if x.use != "out" and x.numeric and not x.dtype)
+
+    @cached_property
+    def outputs(self) -> tuple[str, ...]:
+        return tuple(name for name, tensor in self.tensors.items() if tensor.use != "in")
+
+    @cached_property
+    def optional_dims(self) -> tuple[str, ...]:
+        return tuple(name for name, dim in self.dims.items() if dim.optional)
+
+    @cached_property
+    def batch_dims(self) -> tuple[str, ...]:
+        return tuple(name for name, dim in self.dims.items() if dim.role == "batch")
+
+    @cached_property
+    def axis_param(self) -> str | None:
+        return next((name for name, param in self.params.items() if param.kind == "axis"), None)
+
+    def dtype(self, name: str, formats: Mapping[str, str]) -> str:
+        """A tensor's format in an audit, whose `formats` are those of the inputs and of "out"."""
+        tensor = self.tensors[name]
+        if tensor.dtype not in ("", "out"):
+            return tensor.dtype
+        return "int64" if tensor.below else formats[name if name in self.inputs else "out"]
+
+    def axes(self, name: str, dims: Collection[str]) -> tuple[str, ...]:
+        """A tensor's axes in a case that has these dimensions."""
+        return tuple(axis for axis in self.tensors[name].axes if axis in dims or axis not in self.optional_dims)
+
+    def shape(self, name: str, sizes: Mapping[str, int]) -> tuple[int, ...]:
+        return tuple(axes.length(axis, sizes) for axis in self.axes(name, sizes))
+
+    def largest_tensor(self, dims: Mapping[str, int]) -> int:
+        """The most elements that a tensor has, counting an empty or derived size as one."""
+        sizes = {name: max(dims.get(name, 1), 1) for name in self.dims}
+        return max(math.prod(self.shape(name, sizes)) for name in self.tensors)
+
+    def reduced(self, dims: Collection[str], params: Mapping[str, Any]) -> tuple[str, ...]:
+        """The dimensions that a case reduces along."""
+        if name := self.axis_param:
+            param = self.params[name]
+            return (self.axes(param.tensors[0], dims)[params.get(name, param.plain)],)
+        return tuple(name for name in dims if self.dims[name].role == "reduced")
+
+    def separable(self, dims: Collection[str], params: Mapping[str, Any]) -> tuple[str, ...]:
+        """The dimensions along which a case and its outputs may be cut alike."""
+        reduced = self.reduced(dims, params)
+        return tuple(name for name in dims if name not in reduced and self.dims[name].role != "coupled")
+
+    def with_leading(self, least: int, most: int) -> "Signature":
+        """This signature with `...` as from `least` to `most` batch axes: batch, batch2 outside it, and so on."""
+        names = [f"batch{count}" if count > 1 else "batch" for count in range(1, most + 1)]
+        start = min((dim.least for dim in self.dims.values()), default=1)
+        added = {name: Dim("batch", start, optional=at >= least) for at, name in enumerate(names)}
+        tensors = {
+            name: replace(tensor, axes=(*names[::-1], *tensor.axes[1:])) if LEADING in tensor.axes else tensor
+            for name, tensor in self.tensors.items()
+        }
+        return replace(self, dims=self.dims | added, tensors=tensors)
+
+    def taking(self, names: Collection[str]) -> "Signature":
+        """This signature without the optional inputs and the parameters that a kernel does not take."""
+        dropped = [param for name, param in self.params.items() if name not in names]
+        unread = {name for param in dropped if param.kind == "scalar" and not param.plain for name in param.tensors}
+        tensors = {
+            name: replace(tensor, use="out") if name in unread else tensor
+            for name, tensor in self.tensors.items()
+            if name in names or not tensor.optional or tensor.use != "in"
+        }
+        return replace(self, tensors=tensors, params={k: v for k, v in self.params.items() if k in names})
