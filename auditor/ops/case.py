@@ -115,7 +115,7 @@ class Case:
     def digest(self) -> str:
         """Equal for equal cases, bit for bit."""
         params = {name: complex(x) + 0j if isinstance(x, Complex) else x for name, x in self.params.items()}
-        layouts = {name: layout.differences(Layout()) for name, layout in self.layouts.items()}
+        layouts = {name: sorted(layout.differences(Layout()).items()) for name, layout in self.layouts.items()}
         settings = [sorted(each.items()) for each in (self.dims, layouts, params)]
         digest = hashlib.sha256(repr((self.op.name, self.out, settings)).encode())
         for _, values in sorted(self.operands.items()):

@@ -100,7 +100,7 @@ FAIL  kernels.py::my_gemm  float32  [wrong]  inaccurate: wrong with k ≥ 9
   m = 1, n = 1, k = 9   a = [[0 ×8, 1]]   b = [[0] ×8, [1]]
   c[0,0]   got 0   true 1   the contract allows only 1
   passes with k = 8
-  k: fails at 9, 10, 11 and 17 more up to 65,537
+  k: fails at 9, 10, 11 and 20 more up to 65,537
 
   replay   auditor replay out/cases/{finding["id"]}.json
 """)

@@ -174,5 +174,5 @@ def test_validation_sends_each_kind_of_invalid_call():
             raise auditor.InvalidArgument
         y[:m] = a[places(m, n, lda, "column")] @ x[np.arange(n) * incx + (1 - n) * min(incx, 0)]
 
-    assert audited("gemv", gemv, validates=True).status == "pass"
+    assert audited("gemv", gemv, cases=500, validates=True).status == "pass"
     assert refused == {"m", "n", "lda", "incx", "a", "x", "y"}

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
 
@@ -31,15 +32,13 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
         return [Condition(text, (Feature("cost", least=int(case.cost * _COST_MARGIN)),))]
     for dim in (dim for dim in case.sizes if 1 < least[dim] <= FEW):
         dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}
-        if not _telling(experiment, case, dim, dims[dim]) or any(
-            _shows_at(experiment, x, dims) for x in (case, *variants)
-        ):
+        if any(_shows_at(experiment, each, dims) != "no" for each in (case, *variants)):
             least[dim] = 0
     found = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in case.sizes}
     # Sizes that fail only as they are may yet fail when they grow together, as those of a square do.
     bounded = [dim for dim, each in found.items() if each and each.any_of[0].most and dim in case.dims]
     for size in (max(case.dims[dim] for dim in bounded) + more for more in (1, 3)) if len(bounded) > 1 else ():
-        if _shows_at(experiment, case, experiment.space.fit({**case.dims, **dict.fromkeys(bounded, size)})):
+        if _shows_at(experiment, case, experiment.space.fit({**case.dims, **dict.fromkeys(bounded, size)})) == "yes":
             found |= {dim: _from(dim, least[dim], "with the other sizes grown alike", always=False) for dim in bounded}
     return [*filter(None, found.values()), *_rank_condition(experiment, case)]
 
@@ -48,7 +47,11 @@ def _least(experiment: Experiment, case: Case, dim: str) -> int:
     """The size from which it fails, or 0 if no smaller one was seen to pass. Shrinking may have run out of time."""
     size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
     for limit in (size, size // 2) if size > 64 else (size,):
-        if (below := sizes.before(limit)) and experiment.passes(case.op.resized(case, dim, below)):
+        if not (below := sizes.before(limit)):
+            break
+        # If nothing can show just below, the least size stands in.
+        nearest = case.op.resized(case, dim, below)
+        if experiment.passes(nearest if experiment.could_show(nearest) else case.op.resized(case, dim, sizes.fit(1))):
             return size if limit == size else below + 1
     return 0
 
@@ -60,40 +63,27 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
     most_size = max(_MOST_COST, 4 * case.cost) // max(case.cost // max(size, 1), 1)
     ladder = sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most_size)
 
-    def shows(length: int) -> bool:
-        return _shows_at(experiment, case, {dim: length})
-
-    outcomes = {x: shows(x) for x in ladder if not experiment.expired and _telling(experiment, case, dim, x)}
-    failing, passing = ([each for each in outcomes if outcomes[each] == wanted] for wanted in (True, False))
-    tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; passes at {_listed(passing)}" * bool(passing)
+    outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if not experiment.expired}
+    failing, passing = ([each for each in outcomes if outcomes[each] == wanted] for wanted in ("yes", "no"))
+    tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; not at {_listed(passing)}" * bool(passing)
+    if not passing and (failing or not ladder or "hidden" in outcomes.values()):
+        return _from(dim, least, tried, always=True)
     if not passing:
-        return (
-            _from(dim, least, tried, always=True) if outcomes or not ladder else _exactly(dim, size, size, tried, least)
-        )
+        return _exactly(dim, size, size, tried, least)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
     for tile in sorted({*_TILES, size - 1} - {0, 1, -1}) if failing and size and not slight else ():
-        if size % tile and passing == [each for each in outcomes if each % tile == 0]:
+        if size % tile and passing == [each for each in sorted(failing + passing) if each % tile == 0]:
             text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
             return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
     last = max([size, *(each for each in failing if each < passing[0])])
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
         beyond = passing[0]
         while (middle := sizes.fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
-            last, beyond = (middle, beyond) if shows(middle) else (last, middle)
+            last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) == "yes" else (last, middle)
         # Exact sums, and so most faults, are harder to see in the longest cases.
-        return (
-            _exactly(dim, size, last, tried, least)
-            if last < _FAR_SIZES[0] or size == last
-            else _from(dim, least, tried, False)
-        )
+        if last < _FAR_SIZES[0] or size == last:
+            return _exactly(dim, size, last, tried, least)
     return _from(dim, least, tried, always=False)
-
-
-def _telling(experiment: Experiment, case: Case, dim: str, size: int) -> bool:
-    """A size says nothing if the kernel declines it, or if another finding's failure there could be hiding this one."""
-    trial = experiment.run(resized := case.op.resized(case, dim, size))
-    masked = experiment.symptom in trial.faults and not experiment.fails(resized)
-    return not trial.declined and not (masked and trial.gross >= experiment.run(case).gross)
 
 
 def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
@@ -108,17 +98,22 @@ def _exactly(dim: str, size: int, last: int, tried: str, least: int) -> Conditio
     return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
 
 
-def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool:
+def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Literal["yes", "no", "hidden", "untried"]:
     """Whether the failure shows at these sizes, with the case's own values spread in some way or with others.
 
-    Other values may meet another bug, so their failure must be of the same kind.
+    Other values may meet another bug, so their failure must be of the same kind. Plain values that fail as another
+    finding says may be hiding this one.
     """
-    kind = experiment.run(case).faults.get(experiment.symptom)
-    return any(
-        experiment.fails(each)
-        and (turn < 2 or not kind or experiment.run(each).faults[experiment.symptom].kind == kind.kind)
-        for turn, each in enumerate(_cases_at(experiment, case, dims))
-    )
+    own, symptom, hidden = experiment.run(case), experiment.symptom, False
+    for turn, each in enumerate(_cases_at(experiment, case, dims)):
+        if not turn and not experiment.could_show(each):
+            return "untried"
+        fault, wanted = (trial.faults.get(symptom) for trial in (experiment.run(each), own))
+        if fault and not experiment.fails(each):
+            hidden |= turn < 3 and experiment.run(each).gross >= own.gross
+        elif fault and (turn < 2 or not wanted or fault.kind == wanted.kind):
+            return "yes"
+    return "hidden" if hidden else "no"
 
 
 def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Iterator[Case]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
+from auditor.model.cause import VALUES
 from auditor.ops.case import Case
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
@@ -67,8 +68,13 @@ class Experiment:
         return self.symptom in (trial := self.run(case)).faults and not self.excused(trial)
 
     def passes(self, case: Case) -> bool:
-        """Whether the kernel took the case, and did not show the symptom."""
-        return not self.run(case).declined and not self.fails(case)
+        """Whether the kernel had the chance to show the symptom, and did not."""
+        return self.could_show(case) and not self.fails(case)
+
+    def could_show(self, case: Case) -> bool:
+        """A call that was declined shows nothing, and one that never returned shows nothing about its result."""
+        trial, in_result = self.run(case), self.symptom.startswith((VALUES, "memory"))
+        return not trial.declined and not (in_result and trial.got is None and trial.faults)
 
     def like(self, case: Case, recipe: Recipe) -> Case:
         """A case with the recipe's sizes and values, and any scalars that it names, called the way that this one is."""
