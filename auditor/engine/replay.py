@@ -6,8 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-
+from auditor.engine.adapt import adapted
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
@@ -17,14 +16,9 @@ from auditor.model.cause import VALUES
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Environment
 from auditor.model.saved import Saved
-from auditor.ops.case import Case
-from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
+from auditor.targets.target import Target
 from oracles.contract import Contract
-from oracles.formats import STORAGE
 from oracles.judging.expectation import OracleError
-from strategies.buffers import poisoned
-from strategies.layouts import Layout
-from strategies.space import Space
 
 _LEAST_TRIES, _MOST_TRIES, _MOST_SECONDS = 4, 2000, 30.0
 _CHANCE_OF_LUCK = 1e-5
@@ -121,7 +115,9 @@ def replay_case(
 
 def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> Rerun:
     """Run a saved case, after its earlier calls. It passes only if it does so in a fresh process, often enough."""
-    case, *earlier = (_adapted(each, saved, runner) for each in (saved.case, *saved.earlier_calls))
+    case, *earlier = (
+        adapted(each, saved.cause, runner.target, runner.space) for each in (saved.case, *saved.earlier_calls)
+    )
     rate, used = saved.cause.rate, bool(runner.kernel.history)
     needed = math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))) if rate else 1
     tries = max(repeats, min(needed, _MOST_TRIES), _LEAST_TRIES * (repeats == 1 and not earlier))
@@ -167,66 +163,3 @@ def _check_formats(target: Target, formats: dict[str, str], label: str) -> None:
         raise UsageError(f"the case has the inputs {', '.join(list(formats)[:-1])}, and {target.name} has others")
     if formats not in target.dtypes.values() and not inputs <= set(target.other_dtypes):
         raise UsageError(f"{target.name} does not take {label}: it declares {', '.join(target.dtypes)}")
-
-
-def _adapted(case: Case, saved: Saved, runner: CaseRunner) -> Case:
-    """The case as this target takes it. Raises Unavailable if that would lose something that matters."""
-    target, space, signature = runner.target, runner.space, runner.op.signature
-    if any(size != 1 for dim, size in case.dims.items() if dim not in space.dims):
-        raise Unavailable(f"the case is batched, and {target.name} is not")
-    dims = {dim: case.dims.get(dim, 1) for dim in space.fit(case.dims)}
-    sizes = {**case.sizes, **dims}
-    needed = {
-        feature.subject
-        for each in saved.cause.conditions
-        for feature in each.any_of
-        if feature.kind in ("layout", "choice")
-    }
-    lacks = [f"{dim} = {size}" for dim, size in dims.items() if size not in space.dims[dim]]
-    lacks += [name for name in case.operands if name not in space.slots and name not in signature.outputs]
-    operands, layouts = {}, {}
-    for name, slot in space.slots.items():
-        shape, values = (
-            signature.shape(name, {x: sizes[x] for x in sizes if x in dims or x not in case.dims}),
-            case.operands.get(name),
-        )
-        if values is None:
-            fmt = slot.fmt if slot.tensor.role == "scale" else STORAGE[signature.dtype(name, case.formats)]
-            operands[name] = np.ones(shape, fmt.dtype) if slot.tensor.role == "scale" else poisoned(fmt, shape)
-        elif values.size in (math.prod(shape), 1):
-            operands[name] = (
-                values.reshape(shape)
-                if values.size == math.prod(shape)
-                else np.broadcast_to(values.ravel(), shape).copy()
-            )
-        else:
-            lacks.append(f"that shape of {name}")
-        layout = case.layouts.get(name, Layout())
-        layouts[name] = slot.freedom.nearest(layout)
-        if name in needed and layouts[name] != layout:
-            lacks.append(f"that layout of {name}")
-    params, lost = _params(case, dims, space, needed)
-    if lacks or lost:
-        raise Unavailable(f"{target.name} does not take {', '.join([*lacks, *lost])}")
-    adapted = Case(runner.op, dims, operands, case.out, layouts, params)
-    if flaw := runner.op.flaw(adapted):
-        raise UsageError(f"the case is damaged: {flaw}")
-    return adapted
-
-
-def _params(case: Case, dims: dict[str, int], space: Space, needed: set[str]) -> tuple[dict[str, object], list[str]]:
-    """The case's parameters that the target takes, with the rest plain, and those that it cannot do without."""
-    params, lost = {name: param.plain for name, param in space.params.items()}, []
-    for name, value in case.params.items():
-        own, theirs = case.signature.params.get(name), space.params.get(name)
-        if own and own.kind == "axis" and (dims.keys() != case.dims.keys() or not theirs):
-            value = value % len(case.axes(own.tensors[0])) - len(case.axes(own.tensors[0]))  # counted from the end
-        if theirs and (theirs.kind == "scalar" or value in theirs.choices):
-            params[name] = value
-        elif (
-            (value != own.plain)
-            if own
-            else (value and (name in (INVALID, ALONGSIDE) or (name == SCALARS and name in needed)))
-        ):
-            lost.append(name if own and own.kind == "scalar" else f"{name} = {value}")
-    return params, lost

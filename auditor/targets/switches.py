@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -17,60 +17,50 @@ _FLUSH = "torch.set_flush_denormal"
 
 @dataclass(frozen=True)
 class _Switch:
+    name: str
     default: Any
     read: Callable[[Any], Any]
     write: Callable[[Any, Any], object]
     """Both take the library."""
 
 
-def _attribute(path: str, default: Any) -> tuple[str, _Switch]:
-    owner, _, name = path.removeprefix("torch.").rpartition(".")
-    return path, _Switch(
-        default, attrgetter(f"{owner}.{name}"), lambda lib, x: setattr(attrgetter(owner)(lib), name, x)
-    )
+def _function(setter: str, getter: str, default: Any) -> _Switch:
+    return _Switch(f"torch.{setter}", default, methodcaller(getter), lambda torch, x: getattr(torch, setter)(x))
 
 
-def _option(name: str, default: Any) -> tuple[str, _Switch]:
-    return f"jax.{name}", _Switch(
-        default, lambda jax: getattr(jax.config, name), lambda jax, x: jax.config.update(name, x)
-    )
+def _backend(path: str, default: Any) -> _Switch:
+    owner, _, name = (path := f"backends.{path}").rpartition(".")
+    return _Switch(f"torch.{path}", default, attrgetter(path), lambda lib, x: setattr(attrgetter(owner)(lib), name, x))
+
+
+def _jax(name: str, default: Any) -> _Switch:
+    return _Switch(f"jax.{name}", default, attrgetter(f"config.{name}"), lambda jax, x: jax.config.update(name, x))
 
 
 # PyTorch has an older and a newer set of switches for tf32. The older come first, since each sets the newer too.
-_SWITCHES = dict(
-    [
-        (_FLUSH, _Switch(False, lambda torch: _LEAST_FLOAT * 3 == 0, lambda torch, x: torch.set_flush_denormal(x))),
-        (
-            "torch.set_float32_matmul_precision",
-            _Switch(
-                "highest", lambda t: t.get_float32_matmul_precision(), lambda t, x: t.set_float32_matmul_precision(x)
-            ),
-        ),
-        (
-            "torch.use_deterministic_algorithms",
-            _Switch(
-                False,
-                lambda t: t.are_deterministic_algorithms_enabled(),
-                lambda t, x: t.use_deterministic_algorithms(x),
-            ),
-        ),
-        _attribute("torch.backends.cudnn.allow_tf32", True),
-        _attribute("torch.backends.fp32_precision", "none"),
-        _attribute("torch.backends.cuda.matmul.fp32_precision", "none"),
-        _attribute("torch.backends.cudnn.conv.fp32_precision", "tf32"),
-        _attribute("torch.backends.mkldnn.matmul.fp32_precision", "none"),
-        _attribute("torch.backends.mkldnn.conv.fp32_precision", "none"),
-        _attribute("torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction", True),
-        _attribute("torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction", True),
-        _attribute("torch.backends.cuda.matmul.allow_fp16_accumulation", False),
-        _attribute("torch.backends.cudnn.enabled", True),
-        _attribute("torch.backends.cudnn.benchmark", False),
-        _attribute("torch.backends.cudnn.deterministic", False),
-        _attribute("torch.backends.mkldnn.enabled", True),
-        _option("jax_default_matmul_precision", None),
-        _option("jax_enable_x64", False),
-    ]
-)
+_SWITCHES = {
+    switch.name: switch
+    for switch in (
+        _Switch(_FLUSH, False, lambda torch: _LEAST_FLOAT * 3 == 0, lambda torch, x: torch.set_flush_denormal(x)),
+        _function("set_float32_matmul_precision", "get_float32_matmul_precision", "highest"),
+        _function("use_deterministic_algorithms", "are_deterministic_algorithms_enabled", False),
+        _backend("cudnn.allow_tf32", True),
+        _backend("fp32_precision", "none"),
+        _backend("cuda.matmul.fp32_precision", "none"),
+        _backend("cudnn.conv.fp32_precision", "tf32"),
+        _backend("mkldnn.matmul.fp32_precision", "none"),
+        _backend("mkldnn.conv.fp32_precision", "none"),
+        _backend("cuda.matmul.allow_fp16_reduced_precision_reduction", True),
+        _backend("cuda.matmul.allow_bf16_reduced_precision_reduction", True),
+        _backend("cuda.matmul.allow_fp16_accumulation", False),
+        _backend("cudnn.enabled", True),
+        _backend("cudnn.benchmark", False),
+        _backend("cudnn.deterministic", False),
+        _backend("mkldnn.enabled", True),
+        _jax("jax_default_matmul_precision", None),
+        _jax("jax_enable_x64", False),
+    )
+}
 
 
 def current(defaults_too: bool = False) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import auditor
@@ -161,7 +161,9 @@ def alone(tmp_path_factory):
     return folder_of
 
 
-@settings(derandomize=True, max_examples=8, deadline=None, database=None)
+@settings(
+    derandomize=True, max_examples=8, deadline=None, database=None, suppress_health_check=[HealthCheck.nested_given]
+)
 @given(st.sampled_from(list(itertools.permutations(SOFTMAX_FAULTS, 2))))
 def test_with_any_fault_known_a_second_that_shows_on_other_inputs_fails_the_run(alone, tmp_path_factory, pair):
     """benchmarks/pairs.py tries many more pairs, of every op."""

@@ -93,11 +93,8 @@ class Attribution:
         for saved in self.findings:
             fatal, conditions = saved.cause.symptom in FATAL, saved.cause.conditions
             if fatal and conditions and not _passed(saved, case) and all(meets(case, each) for each in conditions):
-                case = without(
-                    case,
-                    max(conditions, key=lambda each: (not each.minor, each.any_of[0].kind != "size")),
-                    self.runner.space,
-                )
+                rarest = max(conditions, key=lambda each: (not each.minor, each.any_of[0].kind != "size"))
+                case = without(case, rarest, self.runner.space)
         return case
 
     def _needs_history(self, case: Case, symptom: str) -> bool:

@@ -24,22 +24,16 @@ def has(case: Case, feature: Feature) -> bool:
     subject, detail = feature.subject, feature.detail
     match feature.kind:
         case "size" | "cost" | "rank":
-            size = (
-                case.sizes.get(subject, 1)
-                if feature.kind == "size"
-                else case.cost
-                if feature.kind == "cost"
-                else rank(case)
-            )
+            size = {"size": case.sizes.get(subject, 1), "cost": case.cost, "rank": rank(case)}[feature.kind]
             in_range = feature.least <= size and (feature.most is None or size <= feature.most)
             return in_range and not (feature.tile and size % feature.tile == 0)
         case "layout":
             value = getattr(case.layouts.get(subject, _PLAIN), detail, None)
             if detail == "order" or not detail:
                 return not detail or value == feature.axes
-            return (
-                bool(set(feature.axes) & set(value or ())) if feature.axes else value != getattr(_PLAIN, detail, None)
-            )
+            if feature.axes:
+                return not set(feature.axes).isdisjoint(value or ())
+            return value != getattr(_PLAIN, detail, None)
         case "choice":
             value = invalid_argument(case) if subject == INVALID else case.params.get(subject)
             return str(value) == detail or not detail
@@ -105,11 +99,8 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
                 case = op.resized(case, dim := max(halves, key=halves.__getitem__), halves[dim])
             return case
         case "rank":
-            while rank(case) >= feature.least and (
-                present := [x for x in op.signature.optional_dims if x in case.dims]
-            ):
-                case = op.without_axis(case, min(reversed(present), key=case.dims.__getitem__))
-            return case
+            for dim in sorted(op.signature.optional_dims[::-1], key=lambda dim: case.dims.get(dim, 0)):
+                case = op.without_axis(case, dim) if dim in case.dims and rank(case) >= feature.least else case
         case "layout" if subject in space.slots:
             plain = space.slots[subject].freedom.plain
             reset = {name: getattr(plain, name) for name in vars(plain) if feature.detail in (name, "")}
@@ -118,9 +109,8 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
             return case.with_layouts(**{subject: replace(case.layouts[subject], **reset)})
         case "choice" | "scalar" if subject in space.params:
             plain = space.params[subject].plain
-            return case.with_params(
-                **{subject: plain + 1 if feature.kind == "scalar" and case.params[subject] == plain else plain}
-            )
+            other = plain + 1 if feature.kind == "scalar" and case.params[subject] == plain else plain
+            return case.with_params(**{subject: other})
         case "values":
             for holder in [subject] if subject else value_classes.holders(case, feature.detail):
                 case = value_classes.without(case, holder, feature.detail)

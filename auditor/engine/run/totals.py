@@ -80,13 +80,12 @@ class Totals:
             self._store(each)
         if saved.finding.state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
             self._conclude()
-        displaced = [each for each in before if each not in self._standing]
-        if entry not in self._standing or (displaced and not saved.replaces and saved.finding.state != "new"):
+        if entry not in self._standing:
             return None
         self.last_news = self.spent
-        return (
-            None if any(each.saved.finding.state == "new" for each in displaced) and not saved.replaces else entry.saved
-        )
+        # An earlier shard's report may arrive late, and take the place of one that was already announced.
+        displaced = any(each.saved.finding.state == "new" for each in before if each not in self._standing)
+        return None if displaced and not saved.replaces else entry.saved
 
     def add(self, shard: Shard, outcome: ShardResult) -> None:
         before = self._profile
@@ -130,10 +129,7 @@ class Totals:
                 rivals = (x.saved for x in kept if x.index != entry.index and x.saved.finding.state == "new")
                 if any(same_bug(each, saved) and each.finding.severity == saved.finding.severity for each in rivals):
                     continue
-            kept = [
-                each for each in kept if each.saved.case.digest not in saved.replaces or not _alike(each.saved, saved)
-            ]
-            kept.append(entry)
+            kept = [*(each for each in kept if not _replaces(saved, each.saved)), entry]
         live = {entry.saved.finding.id for entry in kept if entry.saved.finding.state != "fixed"}
         return [entry for entry in kept if entry.saved.finding.state != "fixed" or entry.saved.finding.id not in live]
 
@@ -148,17 +144,17 @@ class Totals:
     def _conclude(self) -> None:
         findings = []
         for saved in (entry.saved for entry in self._standing):
-            failed = {
-                x for digest in (saved.case.digest, *saved.replaces) for x in self._sweep.explained.get(digest, ())
-            }
+            digests = saved.case.digest, *saved.replaces
+            failed = {x for digest in digests for x in self._sweep.explained.get(digest, ())}
             findings.append(replace_struct(saved.finding, failed=sorted(failed & self._sweep.failed)))
         stop = next((stop for _, stop in sorted(self._ends.items()) if stop), None)
         timed = replace_struct(self._blank, seconds=round(self.spent, 2))
         self.audit = timed.concluded(self._profile, findings, stop)
 
 
-def _alike(one: Saved, other: Saved) -> bool:
-    return one.finding.state == "new" and one.cause.symptom == other.cause.symptom
+def _replaces(later: Saved, earlier: Saved) -> bool:
+    alike = earlier.finding.state == "new" and earlier.cause.symptom == later.cause.symptom
+    return alike and earlier.case.digest in later.replaces
 
 
 def _breadth(profile: Profile) -> int:

@@ -60,9 +60,8 @@ class Findings:
                 if isinstance(found := investigate(known, self.label, stray, symptom), str):
                     return found
                 self._admit(self._apart_from_known(found, stray, known))
-                self.shrinking = min(
-                    self.shrinking + time.monotonic() - known.runner.compiling - started, _MOST_UNCHARGED
-                )
+                took = time.monotonic() - known.runner.compiling - started
+                self.shrinking = min(self.shrinking + took, _MOST_UNCHARGED)
         return None
 
     def _enough(self, symptom: str) -> bool:
@@ -78,31 +77,30 @@ class Findings:
         ruled_out = (saved for saved in self.known.findings if saved not in known.findings)
         if not (other := next((saved for saved in ruled_out if same_bug(saved, found)), None)):
             return found
-        text = (
-            f"{symptom_text(found.cause.symptom, slight=False)} on a case that passed when {other.finding.id} was saved"
-        )
+        wrong = symptom_text(found.cause.symptom, slight=False)
+        text = f"{wrong} on a case that passed when {other.finding.id} was saved"
         met = tuple(each for each in found.cause.conditions if meets(failure.case, each))
         relaxation = found.cause.relaxation
         excused = relaxation and VALUES not in failure.under(replace(known.relaxed, **relaxation)).faults  # type: ignore[arg-type]
-        cause = replace_struct(
-            found.cause, text=text, conditions=met, slight=False, relaxation=relaxation if excused else {}
-        )
+        kept = relaxation if excused else {}
+        cause = replace_struct(found.cause, text=text, conditions=met, slight=False, relaxation=kept)
         return saved_finding(known, self.label, failure, cause).with_finding(needs=[], tried=[])
 
     def _admit(self, saved: Saved) -> None:
-        """This run's earlier findings give way to a new one that explains them, unless it makes them look milder."""
+        """Add a finding. This run's earlier ones give way to it if it explains their cases."""
         alone, covered = self.known.among([saved]), []
-        for each in self.known.findings:
-            mild = each.cause.slight or each.finding.severity != "wrong" or saved.finding.severity == "wrong"
-            comparable = each.finding.state == "new" and each.steady and saved.steady and mild
-            if (
-                comparable
-                and each.cause.symptom == saved.cause.symptom
-                and (saved.cause.relaxation or not each.cause.relaxation)
-            ):
-                trial = self.known.runner.run(each.case, self.known.contract)
-                if each.cause.symptom in trial.faults and not alone.explain(trial, each.cause.symptom).stray:
-                    covered.append(each)
-                    self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
+        for each in (each for each in self.known.findings if _may_replace(saved, each)):
+            trial = self.known.runner.run(each.case, self.known.contract)
+            if each.cause.symptom in trial.faults and not alone.explain(trial, each.cause.symptom).stray:
+                covered.append(each)
+                self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
         self.known = self.known.among(each for each in self.known.findings if each not in covered)
         self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))
+
+
+def _may_replace(later: Saved, earlier: Saved) -> bool:
+    """Not if that would make a gross fault look milder, or lose a relaxation that was named."""
+    milder = earlier.finding.severity == "wrong" != later.finding.severity and not earlier.cause.slight
+    vaguer = earlier.cause.relaxation and not later.cause.relaxation
+    alike = earlier.steady and later.steady and earlier.cause.symptom == later.cause.symptom
+    return earlier.finding.state == "new" and alike and not milder and not vaguer

@@ -161,12 +161,8 @@ class _Search:
                 self._report(saved.with_finding(state="fixed"))
             elif saved.finding.state != "fixed":
                 self.findings.add(saved.with_finding(state="known"))
-            changed += (
-                [trial]
-                if trial.faults
-                and (worse or saved.finding.state == "fixed" or len(trial.faults.keys() - {cause.symptom}))
-                else []
-            )
+            if worse or saved.finding.state == "fixed" or trial.faults.keys() - {cause.symptom}:
+                changed.append(trial)
         for trial in changed:
             self.findings.consider(trial)
 

@@ -1,0 +1,74 @@
+"""Fitting a saved case to the target that is to replay it, which may not be the one that it was found in."""
+
+import math
+from collections.abc import Container
+
+import numpy as np
+
+from auditor.errors import Unavailable, UsageError
+from auditor.model.cause import Cause
+from auditor.ops.case import Case
+from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
+from oracles.arrays import Array
+from oracles.formats import STORAGE
+from strategies.buffers import poisoned
+from strategies.layouts import Layout
+from strategies.space import Space
+
+
+def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
+    """The case as this target takes it. Raises Unavailable if that would lose something that matters."""
+    if any(size != 1 for dim, size in case.dims.items() if dim not in space.dims):
+        raise Unavailable(f"the case is batched, and {target.name} is not")
+    dims = {dim: case.dims.get(dim, 1) for dim in space.fit(case.dims)}
+    sizes = {dim: size for dim, size in case.sizes.items() if dim not in case.dims} | dims
+    needed = {x.subject for each in cause.conditions for x in each.any_of if x.kind in ("layout", "choice")}
+    lacks = [f"{dim} = {size}" for dim, size in dims.items() if size not in space.dims[dim]]
+    lacks += [name for name in case.operands if name not in space.slots and name not in space.signature.outputs]
+    operands, layouts = {}, {}
+    for name, slot in space.slots.items():
+        if (values := _operand(case, name, space.signature.shape(name, sizes), space)) is None:
+            lacks.append(f"that shape of {name}")
+            continue
+        layout = case.layouts.get(name, Layout())
+        operands[name], layouts[name] = values, slot.freedom.nearest(layout)
+        if name in needed and layouts[name] != layout:
+            lacks.append(f"that layout of {name}")
+    params, lost = _params(case, dims, space, needed)
+    if lacks or lost:
+        raise Unavailable(f"{target.name} does not take {', '.join([*lacks, *lost])}")
+    fitted = Case(target.op, dims, operands, case.out, layouts, params)
+    if flaw := target.op.flaw(fitted):
+        raise UsageError(f"the case is damaged: {flaw}")
+    return fitted
+
+
+def _operand(case: Case, name: str, shape: tuple[int, ...], space: Space) -> Array | None:
+    """An operand in this shape, if it has one. A scale that the case lacks is 1, and an output is poison."""
+    values, slot = case.operands.get(name), space.slots[name]
+    if values is None and slot.tensor.role == "scale":
+        return np.ones(shape, slot.fmt.dtype)
+    if values is None:
+        return poisoned(STORAGE[space.signature.dtype(name, case.formats)], shape)
+    if values.size == math.prod(shape):
+        return values.reshape(shape)
+    return np.broadcast_to(values.ravel(), shape).copy() if values.size == 1 else None
+
+
+def _params(
+    case: Case, dims: dict[str, int], space: Space, needed: Container[str]
+) -> tuple[dict[str, object], list[str]]:
+    """The case's parameters that the target takes, with the rest plain, and those that it cannot do without."""
+    params, lost = {name: param.plain for name, param in space.params.items()}, []
+    for name, value in case.params.items():
+        own, theirs = case.signature.params.get(name), space.params.get(name)
+        if own and own.kind == "axis" and (dims.keys() != case.dims.keys() or not theirs):
+            rank = len(case.axes(own.tensors[0]))
+            value = value % rank - rank  # counted from the end, it is the same axis at any rank
+        way_of_calling = name in (INVALID, ALONGSIDE) or (name == SCALARS and name in needed)
+        matters = value != own.plain if own else value and way_of_calling
+        if theirs and (theirs.kind == "scalar" or value in theirs.choices):
+            params[name] = value
+        elif matters:
+            lost.append(name if own and own.kind == "scalar" else f"{name} = {value}")
+    return params, lost
