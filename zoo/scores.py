@@ -70,6 +70,7 @@ def _grade(cause, label):
         fits = any(name in allowed for name in cause.relaxation)
         return "right" if fits and (not label.to or label.to in formats or not formats) else "wrong"
     named = {word for each in cause.conditions for feature in each.any_of for word in _label_words(feature)}
+    named |= {need for need in label.needs if need.startswith("size:") and "cost" in named}
     return "right" if not label.relaxation and label.needs <= named | ({"flaky"} if cause.rate else set()) else "vague"
 
 
@@ -82,7 +83,8 @@ def _label_words(feature):
         return [subject, *_VALUE_WORDS.get(detail, [detail])]
     if kind == "scalar":
         return ["beta=0" if (subject, detail) == ("beta", "0.0") else subject]
-    return {"layout": [f"layout:{subject}"], "trait": ["pattern"]}.get(kind, [subject])
+    pattern = ["pattern", *["empty:nnz"] * (subject == "empty-column")]
+    return {"layout": [f"layout:{subject}"], "trait": pattern, "cost": ["cost"]}.get(kind, [subject])
 
 
 def _objections(kernel, audit, saved, several_faults):

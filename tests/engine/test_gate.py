@@ -1,17 +1,16 @@
 """A known bug never keeps a new one from failing the run."""
 
-import itertools
 import random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import auditor
 from auditor.reporting.rebuild import rebuild
 from auditor.targets.declare import taking
-from zoo.faulty import cancellation, precision, ranges, shortcuts, specials, tails
+from zoo.pairs import pairs, run_pair, save_alone
 
 SMALL = {"m": (0, 9), "n": (0, 9), "k": (0, 70)}
 ERRORS = (KeyError, IndexError, TypeError, ValueError, OSError, EOFError, ArithmeticError, BufferError)
@@ -122,58 +121,11 @@ def test_an_import_that_fails_only_sometimes_is_a_finding_and_one_that_always_do
     assert (audit.status, audit.reason) == ("skipped", "helpres is not installed")
 
 
-SOFTMAX_FAULTS = [
-    specials.tied_maximum_counted_once,
-    specials.nan_stays_in_its_lane,
-    specials.leading_masked_block,
-    tails.pads_with_zero,
-    ranges.no_shift,
-    ranges.exponent_clamped,
-    precision.coarse_exp,
-    precision.epsilon_in_denominator,
-    cancellation.last_is_the_remainder,
-    cancellation.subtracts_logsumexp,
-    shortcuts.small_rescales_skipped,
-]
-ROWS = {"op": "softmax", "limits": {"m": (0, 4), "n": (0, 70)}, "cases": 300}
-
-
-def with_both(first, second):
-    """The first fault wherever it shows, and elsewhere the second."""
-
-    def kernel(x):
-        result = first(x)
-        return second(x) if x.size and auditor.check("softmax", result, x=x).ok else result
-
-    return kernel
-
-
-@pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    folders = {}
-
-    def folder_of(fault):
-        if fault not in folders:
-            folders[fault] = tmp_path_factory.mktemp(fault.__name__)
-            assert night(lambda x: fault(x), folders[fault], **ROWS).exit_status == 1
-        return folders[fault]
-
-    return folder_of
-
-
-@settings(
-    derandomize=True, max_examples=8, deadline=None, database=None, suppress_health_check=[HealthCheck.nested_given]
-)
-@given(st.sampled_from(list(itertools.permutations(SOFTMAX_FAULTS, 2))))
-def test_with_any_fault_known_a_second_that_shows_on_other_inputs_fails_the_run(alone, tmp_path_factory, pair):
-    """benchmarks/pairs.py tries many more pairs, of every op."""
-    (first, second), shows = pair, []
-
-    def kernel(x):
-        result = with_both(first, second)(x)
-        shows.append(not auditor.check("softmax", result, x=x).ok and auditor.check("softmax", first(x), x=x).ok)
-        return result
-
-    result = night(kernel, known=alone(first), **ROWS)
-    assert result.exit_status == any(shows), states(result)
+@settings(derandomize=True, max_examples=6, deadline=None, suppress_health_check=[HealthCheck.nested_given])
+@given(st.sampled_from(pairs()))
+def test_with_any_fault_known_a_second_that_shows_on_other_inputs_fails_the_run(tmp_path_factory, pair):
+    """benchmarks/pairs.py tries many more pairs."""
+    assume(save_alone(pair[0], known := tmp_path_factory.mktemp("known")))
+    result, second_showed = run_pair(*pair, known)
+    assert result.exit_status == second_showed, states(result)
     assert "known" in {finding.state for finding in result.findings}

@@ -43,7 +43,7 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         lengths = (*case.reduced, *case.sizes.keys() - case.dims.keys()) if _SUMMING & relaxation.fields.keys() else ()
         sizes = [x for x in major if x.any_of[0].kind in ("size", "cost") and x.any_of[0].subject not in lengths]
         text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
-        return Cause(symptom, text, relaxation.fields, tuple(conditions), slight), passing
+        return Cause(symptom, text, relaxation.fields, tuple(sizes), slight), passing
 
     text = symptom_text(symptom, slight)
     if unwritten := symptom == VALUES and _unwritten(experiment, minimal):

@@ -123,7 +123,7 @@ def same_bug(one: Saved, other: Saved) -> bool:
     ours, theirs = one.cause.relaxation, other.cause.relaxation
     if ours and theirs:
         return all(name in ours and not allows_more(name, value, ours[name]) for name, value in theirs.items())
-    if one.steady != other.steady or (ours and other.cause.severity == "wrong" and not other.cause.slight):
+    if ours or one.steady != other.steady:
         return False
     # Several classes of values may bring on one bug, so a finding that needs some need not name the same ones.
     by_values = any(map(_about_values, one.cause.conditions))

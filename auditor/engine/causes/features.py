@@ -99,7 +99,7 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
                 case = op.resized(case, dim := max(halves, key=halves.__getitem__), halves[dim])
             return case
         case "rank":
-            for dim in sorted(op.signature.optional_dims[::-1], key=lambda dim: case.dims.get(dim, 0)):
+            for dim in sorted(op.signature.optional_dims, key=lambda dim: case.dims.get(dim, 0)):
                 case = op.without_axis(case, dim) if dim in case.dims and rank(case) >= feature.least else case
         case "layout" if subject in space.slots:
             plain = space.slots[subject].freedom.plain

@@ -11,7 +11,7 @@ from auditor.ops.case import Case
 from oracles.formats.rounding import decode
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
-from strategies.space import Planted, Recipe
+from strategies.space import Planted, Recipe, product_of
 
 _MOST_COST = 1 << 22
 _ROOMY_COST = 1 << 16
@@ -23,7 +23,7 @@ def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str
     """The case's sizes, with all but the `fixed` ones and the batches made at least 5, if that costs little."""
     kept = (*case.signature.batch_dims, *(dim for dim in case.dims if dim in fixed))
     dims = experiment.space.fit({dim: size if dim in kept else max(size, 5) for dim, size in case.dims.items()})
-    return dims if case.op.cost(dims) <= _ROOMY_COST else dict(case.dims)
+    return dims if product_of({**case.sizes, **dims}) <= _ROOMY_COST else dict(case.dims)
 
 
 def neighbours(case: Case, dims: dict[str, int]) -> Iterator[Case]:

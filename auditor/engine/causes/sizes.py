@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from typing import Literal
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from auditor.engine.causes.similar_cases import neighbours, other_values, roomy
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import Condition, Feature
 from auditor.ops.case import Case
+from strategies.space import product_of
 
 FEW = 4
 """It takes a few elements to see almost anything, so needing a size up to this says little."""
@@ -18,6 +18,7 @@ _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _FAR_SIZES = (1024, 1025, 4096, 4097, 65_536, 65_537)
 _MOST_COST = 1 << 18
 _CHEAP = 1 << 10
+_OWN_VALUES = 3
 _LEAST_TRADED = 12
 _COST_MARGIN = 0.9
 """A product of sizes moves in steps, so its threshold lies a little below the least one that was found."""
@@ -32,14 +33,17 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
         return [Condition(text, (Feature("cost", least=int(case.cost * _COST_MARGIN)),))]
     for dim in (dim for dim in case.sizes if 1 < least[dim] <= FEW):
         dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}
-        if any(_shows_at(experiment, each, dims) != "no" for each in (case, *variants)):
+        if any(_shows_at(experiment, each, dims) is not False for each in (case, *variants)):
             least[dim] = 0
     found = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in case.sizes}
-    # Sizes that fail only as they are may yet fail when they grow together, as those of a square do.
-    bounded = [dim for dim, each in found.items() if each and each.any_of[0].most and dim in case.dims]
-    for size in (max(case.dims[dim] for dim in bounded) + more for more in (1, 3)) if len(bounded) > 1 else ():
-        if _shows_at(experiment, case, experiment.space.fit({**case.dims, **dict.fromkeys(bounded, size)})) == "yes":
-            found |= {dim: _from(dim, least[dim], "with the other sizes grown alike", always=False) for dim in bounded}
+    # A size may be bounded only by another, as when n must exceed m. Then it fails again once they grow together.
+    bounds = {dim: x.most for dim, each in found.items() if each and (x := each.any_of[0]).most is not None}
+    past = max((most - case.sizes[dim] for dim, most in bounds.items()), default=0)
+    related = [dim for dim in case.sizes if found[dim]]
+    for more in (past + 1, past + 3) if bounds and len(related) > 1 else ():
+        grown = {dim: experiment.space.sizes_of(dim).fit(case.sizes[dim] + more) for dim in related}
+        if all(grown[dim] > most for dim, most in bounds.items()) and _shows_at(experiment, case, grown):
+            found |= {dim: _from(dim, least[dim], f"{dim}: fails where the others grow too", False) for dim in bounds}
     return [*filter(None, found.values()), *_rank_condition(experiment, case)]
 
 
@@ -60,16 +64,13 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
     size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
     near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
     whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
-    most_size = max(_MOST_COST, 4 * case.cost) // max(case.cost // max(size, 1), 1)
+    most_size = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
     ladder = sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most_size)
-
-    outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if not experiment.expired}
-    failing, passing = ([each for each in outcomes if outcomes[each] == wanted] for wanted in ("yes", "no"))
+    outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
+    failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
     tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; not at {_listed(passing)}" * bool(passing)
-    if not passing and (failing or not ladder or "hidden" in outcomes.values()):
-        return _from(dim, least, tried, always=True)
     if not passing:
-        return _exactly(dim, size, size, tried, least)
+        return _from(dim, least, tried, always=True)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
     for tile in sorted({*_TILES, size - 1} - {0, 1, -1}) if failing and size and not slight else ():
         if size % tile and passing == [each for each in sorted(failing + passing) if each % tile == 0]:
@@ -79,10 +80,12 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
         beyond = passing[0]
         while (middle := sizes.fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
-            last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) == "yes" else (last, middle)
+            last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) else (last, middle)
         # Exact sums, and so most faults, are harder to see in the longest cases.
         if last < _FAR_SIZES[0] or size == last:
-            return _exactly(dim, size, last, tried, least)
+            start = size if least or size <= 1 else 1
+            text = f"{dim} = {size}" if start == last else f"{dim} from {start} to {last}"
+            return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
     return _from(dim, least, tried, always=False)
 
 
@@ -91,29 +94,21 @@ def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
     return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
 
 
-def _exactly(dim: str, size: int, last: int, tried: str, least: int) -> Condition | None:
-    """`least` is 0 where smaller sizes fail too."""
-    start = size if least or size <= 1 else 1
-    text = f"{dim} = {size}" if start == last else f"{dim} from {start} to {last}"
-    return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
+def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool | None:
+    """Whether the failure shows at these sizes. None if nothing can, or if another finding's failure may hide it.
 
-
-def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Literal["yes", "no", "hidden", "untried"]:
-    """Whether the failure shows at these sizes, with the case's own values spread in some way or with others.
-
-    Other values may meet another bug, so their failure must be of the same kind. Plain values that fail as another
-    finding says may be hiding this one.
+    The case's own values are spread in several ways. Others may meet another bug, so they must fail in the same kind.
     """
     own, symptom, hidden = experiment.run(case), experiment.symptom, False
     for turn, each in enumerate(_cases_at(experiment, case, dims)):
         if not turn and not experiment.could_show(each):
-            return "untried"
+            return None
         fault, wanted = (trial.faults.get(symptom) for trial in (experiment.run(each), own))
         if fault and not experiment.fails(each):
-            hidden |= turn < 3 and experiment.run(each).gross >= own.gross
-        elif fault and (turn < 2 or not wanted or fault.kind == wanted.kind):
-            return "yes"
-    return "hidden" if hidden else "no"
+            hidden |= turn <= _OWN_VALUES and experiment.run(each).gross >= own.gross
+        elif fault and (turn < _OWN_VALUES or not wanted or fault.kind == wanted.kind):
+            return True
+    return None if hidden else False
 
 
 def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Iterator[Case]:
@@ -121,11 +116,15 @@ def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Itera
     for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
         front = case.op.resized(front, dim, size)
         back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
-    yield from (front, back)
-    drawn = dims.keys() <= case.dims.keys()
-    if drawn:
+    padded = back
+    for name in case.signature.inputs:
+        new = np.ones(back.operands[name].shape, bool)
+        new[tuple(map(slice, case.operands[name].shape))] = False
+        padded = padded.with_values(name, 0.0, new)
+    yield from (front, back, padded)
+    if drawn := dims.keys() <= case.dims.keys():
         yield experiment.refilled(case, dict(front.dims))
-    if front.cost <= _CHEAP and experiment.tries == 1:
+    if product_of(front.sizes) <= _CHEAP and experiment.tries == 1:
         others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
         yield from chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4))
 

@@ -88,10 +88,12 @@ class Findings:
 
     def _admit(self, saved: Saved) -> None:
         """Add a finding. This run's earlier ones give way to it if it explains their cases."""
-        alone, covered = self.known.among([saved]), []
+        covered: list[Saved] = []
         for each in (each for each in self.known.findings if _may_replace(saved, each)):
+            rest = self.known.among([saved, *(x for x in self.known.findings if x not in (each, *covered))])
             trial = self.known.runner.run(each.case, self.known.contract)
-            if each.cause.symptom in trial.faults and not alone.explain(trial, each.cause.symptom).stray:
+            explanation = rest.explain(trial, each.cause.symptom)
+            if each.cause.symptom in trial.faults and not explanation.stray and saved in explanation.parts:
                 covered.append(each)
                 self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
         self.known = self.known.among(each for each in self.known.findings if each not in covered)

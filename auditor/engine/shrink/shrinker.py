@@ -128,6 +128,12 @@ class Shrinker:
         for size in sorted(set(dims.values())):  # a fault of square matrices needs its dimensions cut together
             if len(equal := [dim for dim in dims if dims[dim] == size]) > 1:
                 self._cut(equal)
+        if len(longer := {dim: size for dim, size in self.case.dims.items() if size > 1}) > 1:
+            # And a fault that needs one to exceed another needs them cut by the same amount.
+            less = min(longer.values()) - 1
+            self.attempt(
+                self.experiment.refilled(self.case, dict(self.case.dims) | {x: y - less for x, y in longer.items()})
+            )
 
     def _cut(self, dims: list[str]) -> None:
         """Failure is not monotonic in size, so try likely sizes from the least up, and only then bisect."""

@@ -59,6 +59,13 @@ def _with_zeros_at(case: Case, keys: Ints) -> Case:
     return _with_entries(case, rows, columns, np.insert(values, places, np.zeros((), values.dtype)))
 
 
+def _without_empty_columns(case: Case, space: Space) -> Case:
+    """Each gets a zero in the first row, which k = 0 must grow to have."""
+    if not case.dims["k"]:
+        case = case.op.resized(case, "k", space.dims["k"].fit(1))
+    return _with_zeros_at(case, _empty_columns(case) * case.dims["k"]) if case.dims["k"] else case
+
+
 def _copies(old: Ints, places: Ints) -> tuple[Ints, Ints]:
     """For entries at `old` indices: which ones survive taking `places`, with repeats, and their new indices."""
     order = np.argsort(places, kind="stable")
@@ -101,8 +108,8 @@ class Gemmi(Linear):
         ),
         "empty-column": Trait(
             "a column that stores nothing",
-            lambda case: len(_empty_columns(case)) > 0 and case.dims["k"] > 0,
-            lambda case, space: _with_zeros_at(case, _empty_columns(case) * case.dims["k"]),
+            lambda case: len(_empty_columns(case)) > 0,
+            _without_empty_columns,
         ),
     }
 
