@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.engine.causes.relaxations import Evidence, best_explanation, declaration, excusing, part_of
+from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.errors import UsageError
@@ -152,18 +152,18 @@ def _likely_cause(failure: Measurement) -> list[str]:
     ]
     side = 8 if len(free) < len(worst) else int(_MOST_EXPLAINED ** (1 / max(len(free), 1)))
     spread = {dim: np.linspace(0, case.dims[dim] - 1, 0 if dim in batches else side - 1).astype(int) for dim in free}
-    near = part_of(failure, {dim: np.union1d(places, [worst[dim]]) for dim, places in spread.items()})
+    near = failure.part({dim: np.union1d(places, [worst[dim]]) for dim, places in spread.items()})
     # A kernel's arithmetic shows in line after line. One wild element would fit a loose enough contract too.
     samples = [near]
     if dim := max(free, key=near.case.dims.__getitem__, default=None):
         size = near.case.dims[dim]
-        samples = [part_of(near, {dim: part}) for part in np.array_split(np.arange(size), min(size, 8))]
+        samples = [near.part({dim: part}) for part in np.array_split(np.arange(size), min(size, 8))]
     failing = [sample for sample in samples if sample.kind]
     excuses = excusing(failing[0], failure.contract) if failing else []
     if len(failing) < min(3, len(samples)):
         excuses = [each for each in excuses if not each.loose]
     if found := best_explanation(excuses, Evidence(failing), failure.contract):
-        return [f"likely cause: the kernel {found.text}", f"to accept it: {declaration(found.of(failure.contract))}"]
+        return [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(failure.contract).declaration()}"]
     return [
         "likely cause: a bug rather than rounding, since no relaxation of the contract fits; `auditor run` shrinks it"
     ]

@@ -68,6 +68,10 @@ class Contract:
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
 
+    def declaration(self) -> str:
+        """The line that declares it in `@auditor.target`."""
+        return f'contract="{self}"' if self in PRESETS.values() else f"contract={self!r}"
+
     def changes(self) -> dict[str, Any]:
         """The fields that differ from "ieee"."""
         return {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}

@@ -141,7 +141,7 @@ def load(path: Path) -> Saved:
         case, *earlier = (_case(call, file, path) for call in (file, *file.earlier_calls))
         observed = {name: _array(name, stored, file, path) for name, stored in file.observed.items()}
         contract = Contract(**file.contract)
-        Contract(**file.cause.relaxation)  # type: ignore[arg-type]
+        file.cause.relaxed(contract)
     except UsageError:
         raise
     except FileNotFoundError:

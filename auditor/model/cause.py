@@ -1,8 +1,11 @@
 """What experiments showed about a failure: the conditions that it needs, and any arithmetic that explains it."""
 
+from dataclasses import replace
 from typing import Literal
 
 from msgspec import Struct
+
+from oracles.contract import Contract
 
 Severity = Literal["wrong", "edge", "precision"]
 """The worst first."""
@@ -58,6 +61,9 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     """The share of calls that fail, if not all do."""
     reproduced: bool = True
     """False if it was seen, but no fresh process would show it again."""
+
+    def relaxed(self, contract: Contract) -> Contract:
+        return replace(contract, **self.relaxation)  # type: ignore[arg-type]
 
     @property
     def severity(self) -> Severity:

@@ -121,7 +121,7 @@ def test_an_import_that_fails_only_sometimes_is_a_finding_and_one_that_always_do
     assert (audit.status, audit.reason) == ("skipped", "helpres is not installed")
 
 
-@settings(derandomize=True, max_examples=6, deadline=None, suppress_health_check=[HealthCheck.nested_given])
+@settings(derandomize=True, max_examples=4, deadline=None, suppress_health_check=[HealthCheck.nested_given])
 @given(st.sampled_from(pairs()))
 def test_with_any_fault_known_a_second_that_shows_on_other_inputs_fails_the_run(tmp_path_factory, pair):
     """benchmarks/pairs.py tries many more pairs."""

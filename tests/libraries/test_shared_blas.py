@@ -10,6 +10,7 @@ import pytest
 
 import auditor
 from auditor.targets.builtin import shared_blas
+from strategies.layouts import ROW_MAJOR
 
 SYSTEM = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH") or "")
 INSTALLED = {
@@ -61,13 +62,13 @@ def assert_multiplies(path, bits):
         "cblas_gemv",
     ]
     for each in declarations:
-        order = "C" if each.target.order == "row" else "F"
+        order = "C" if each.target.order == ROW_MAJOR else "F"
         for dtype in each.target.other_dtypes:
             unit = 1 + 1j if "complex" in dtype else 1
             a, x = np.array(np.arange(6).reshape(3, 2) * unit, dtype, order=order), np.array([1, 2, 3], dtype)
             y = np.ones(2, dtype)
             given = {"transa": "C", "alpha": 2 * unit, "a": a, "lda": 2 if order == "C" else 3, "beta": 3}
-            if each.target.op_name == "gemv":
+            if each.target.op.name == "gemv":
                 each.function(**given, m=3, n=2, x=x, incx=1, y=y, incy=1)
             else:
                 ldb, ldc = (1, 1) if order == "C" else (3, 2)

@@ -107,11 +107,9 @@ def _flushed(experiment: Experiment, minimal: Trial) -> bool:
     for name in case.numeric:
         values = decode(case.operands[name])
         case = case.with_values(name, 0.0, (values != 0) & (np.abs(values) < case.format_of(name).least_normal))
-    pairs = [
-        (decode(x), decode((experiment.run(case).got or {}).get(name, np.array([]))))
-        for name, x in (minimal.got or {}).items()
-    ]
-    return any(not got.all() for got, _ in pairs) or all(np.array_equal(*pair, equal_nan=True) for pair in pairs)
+    before, after = minimal.got or {}, experiment.run(case).got or {}
+    same = after and all(np.array_equal(decode(x), decode(after[name]), equal_nan=True) for name, x in before.items())
+    return bool(same) or any(not decode(x).all() for x in before.values())
 
 
 def _unwritten(experiment: Experiment, minimal: Trial) -> str | None:

@@ -13,7 +13,8 @@ No text and no id plays a part.
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -43,8 +44,7 @@ class Attribution:
 
     def __init__(self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved]) -> None:
         self.runner, self.contract, self.findings = runner, contract, list(findings)
-        fields = {name: value for saved in self.findings for name, value in saved.cause.relaxation.items()}
-        self.relaxed = replace(contract, **fields)  # type: ignore[arg-type]
+        self.relaxed = reduce(lambda so_far, saved: saved.cause.relaxed(so_far), self.findings, contract)
         """The contract with every relaxation that was found, under which other bugs stand out."""
 
     def among(self, findings: Iterable[Saved]) -> "Attribution":

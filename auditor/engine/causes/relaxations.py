@@ -49,7 +49,7 @@ class Relaxation:
         """
         if not self.loose:
             return failure.max_ratio >= _PAST_ROUNDING
-        line = worst_line(failure)
+        line = failure.worst_line()
         if failure.kind != "inaccurate" or _ratio(line, self.of(contract)) < _LEAST_USED:
             return False
         return not (self.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
@@ -140,28 +140,6 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         if best and not left:
             break
     return best
-
-
-def declaration(contract: Contract) -> str:
-    """The line that declares a contract in `@auditor.target`."""
-    return f'contract="{contract}"' if contract in PRESETS.values() else f"contract={contract!r}"
-
-
-def part_of(whole: Measurement, places: dict[str, Any]) -> Measurement:
-    """The judgement of only these places along some separable dimensions."""
-    case, got = whole.case, dict(whole.got)
-    for dim, kept in places.items():
-        got = {x: y.take(kept, case.axes(x).index(dim)) if dim in case.axes(x) else y for x, y in got.items()}
-        case = case.op.take(case, dim, np.asarray(kept))
-    return measure(case, got, whole.contract)
-
-
-def worst_line(failure: Measurement) -> Measurement:
-    """The worst element alone, with any others that it cannot be parted from."""
-    assert failure.worst
-    case, (output, index) = failure.case, failure.worst
-    apart = [x for x in case.signature.separable(case.dims, case.params) if all(x in case.axes(y) for y in failure.got)]
-    return part_of(failure, {dim: [at] for dim, at in zip(case.axes(output), index, strict=True) if dim in apart})
 
 
 def _off_by_one_factor(line: Measurement) -> bool:

@@ -116,14 +116,13 @@ def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Itera
     for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
         front = case.op.resized(front, dim, size)
         back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
-    padded = back
+    padded = ones = back
     for name in case.signature.inputs:
         new = np.ones(back.operands[name].shape, bool)
         new[tuple(map(slice, case.operands[name].shape))] = False
-        padded = padded.with_values(name, 0.0, new)
-    yield from (front, back, padded)
-    if drawn := dims.keys() <= case.dims.keys():
-        yield experiment.refilled(case, dict(front.dims))
+        padded, ones = padded.with_values(name, 0.0, new), ones.with_values(name, 1.0)
+    drawn = dims.keys() <= case.dims.keys()
+    yield from (front, back, padded, experiment.refilled(case, dict(front.dims)) if drawn else ones)
     if product_of(front.sizes) <= _CHEAP and experiment.tries == 1:
         others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
         yield from chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4))
@@ -151,6 +150,4 @@ def _rank_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
 
 def _listed(sizes: list[int]) -> str:
     words = [f"{size:,}" if size > 9999 else str(size) for size in sizes]
-    return (
-        ", ".join(words) if len(words) <= 5 else f"{', '.join(words[:3])} and {len(words) - 3} more up to {words[-1]}"
-    )
+    return ", ".join(words[:3]) + f" and {len(words) - 3} more up to {words[-1]}" if words[5:] else ", ".join(words)

@@ -68,6 +68,21 @@ class Measurement:
         axes: tuple[Array, ...] = np.indices(shape, sparse=True)
         return block.output, tuple(int(block.of(np.broadcast_to(axis, shape))[place]) for axis in axes)
 
+    def part(self, places: Mapping[str, Any]) -> "Measurement":
+        """The judgement of only these places along some separable dimensions."""
+        case, got = self.case, dict(self.got)
+        for dim, kept in places.items():
+            got = {x: y.take(kept, case.axes(x).index(dim)) if dim in case.axes(x) else y for x, y in got.items()}
+            case = case.op.take(case, dim, np.asarray(kept))
+        return measure(case, got, self.contract)
+
+    def worst_line(self) -> "Measurement":
+        """The worst element alone, with any others that it cannot be parted from."""
+        assert self.worst
+        case, (output, index) = self.case, self.worst
+        apart = set(case.signature.separable(case.dims, case.params)).intersection(*map(case.axes, self.got))
+        return self.part({dim: [at] for dim, at in zip(case.axes(output), index, strict=True) if dim in apart})
+
     @cached_property
     def gross(self) -> bool:
         """Whether its wrong values are far off, both beside their own terms and beside the whole result."""

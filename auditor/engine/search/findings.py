@@ -80,9 +80,7 @@ class Findings:
         wrong = symptom_text(found.cause.symptom, slight=False)
         text = f"{wrong} on a case that passed when {other.finding.id} was saved"
         met = tuple(each for each in found.cause.conditions if meets(failure.case, each))
-        relaxation = found.cause.relaxation
-        excused = relaxation and VALUES not in failure.under(replace(known.relaxed, **relaxation)).faults  # type: ignore[arg-type]
-        kept = relaxation if excused else {}
+        kept = {} if VALUES in failure.under(found.cause.relaxed(known.relaxed)).faults else found.cause.relaxation
         cause = replace_struct(found.cause, text=text, conditions=met, slight=False, relaxation=kept)
         return saved_finding(known, self.label, failure, cause).with_finding(needs=[], tried=[])
 

@@ -3,14 +3,11 @@
 import hashlib
 import math
 import re
-from dataclasses import replace
 from pathlib import PurePath
 
 from auditor.engine.causes.diagnosis import diagnose, symptom_text
 from auditor.engine.causes.duplicates import Attribution
-from auditor.engine.causes.relaxations import declaration
 from auditor.engine.exhibit import exhibit, observation
-from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
@@ -60,7 +57,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     for trial in (minimal, failure)[: 1 + (minimal is not failure)] if not stands_alone else ():
         if again := with_earlier_calls(runner, contract, symptom, trial):
             count = len(again.history)
-            cause = _bare(again, symptom, f"only after {'an earlier call' if count == 1 else f'{count} earlier calls'}")
+            cause = _bare(symptom, f"only after {'an earlier call' if count == 1 else f'{count} earlier calls'}")
             return saved_finding(known, label, again, cause, "passes in a fresh process", again.history)
     if not stands_alone and symptom not in FATAL:  # it may be one that comes and goes, and seldom goes
         stands_alone = any(
@@ -69,13 +66,8 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
         rate = min(rate, 0.9)
     if not (rate and stands_alone):
         seldom = "on some calls, but in no fresh process" if rate else "once, and not when the call was repeated"
-        cause = _bare(
-            minimal,
-            symptom,
-            seldom,
-            rate=rate or 1 / (9 * repeats + 1),
-            reproduced=bool(stands_alone and runner.kernel.isolated),
-        )
+        reproduced = stands_alone and runner.kernel.isolated
+        cause = _bare(symptom, seldom, rate or 1 / (9 * repeats + 1), reproduced)
         return saved_finding(known, label, minimal, cause)
     experiment.tries, experiment.allowance = _tries(rate), _DIAGNOSIS_SECONDS
     experiment.allow(_DIAGNOSIS_SECONDS)
@@ -108,7 +100,7 @@ def saved_finding(
         needs=[each.text for each in cause.conditions],
         tried=[each.tried for each in cause.conditions if each.tried and not each.minor and not cause.relaxation],
         passing=passing,
-        accept=declaration(replace(known.relaxed, **cause.relaxation)) if cause.relaxation else None,  # type: ignore[arg-type]
+        accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
         rate=cause.rate,
         exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
     )
@@ -118,14 +110,14 @@ def saved_finding(
     )
 
 
-def _bare(trial: Trial, symptom: str, when: str, rate: float | None = None, reproduced: bool = True) -> Cause:
+def _bare(symptom: str, when: str, rate: float | None = None, reproduced: bool = True) -> Cause:
     """A cause with no conditions, since experiments in one process would only disturb one another."""
     return Cause(symptom, f"{symptom_text(symptom, slight=False)} {when}", rate=rate, reproduced=reproduced)
 
 
 def _really_hangs(known: Attribution, case: Case) -> bool:
     """A slow kernel also times out, but then half the case takes a good part of the timeout too."""
-    runner: CaseRunner = known.runner
+    runner = known.runner
     if "hang" not in runner.run(case, known.contract).faults:
         return False
     dim = max(case.dims, key=case.dims.__getitem__, default=None)

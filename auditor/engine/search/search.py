@@ -155,7 +155,7 @@ class _Search:
             except Unavailable:
                 continue
             trial, cause = outcome.trial, saved.cause
-            relaxed = trial.under(replace(self.contract, **cause.relaxation))  # type: ignore[arg-type]
+            relaxed = trial.under(cause.relaxed(self.contract))
             worse = VALUES in relaxed.faults if cause.relaxation else cause.slight and trial.gross
             if not ((cause.symptom in trial.faults and not worse) or outcome.inconclusive):
                 self._report(saved.with_finding(state="fixed"))

@@ -139,6 +139,9 @@ class Gemmi(Linear):
         if dim == "m":
             return taken
         kept, moved = _copies(entries.rows if dim == "k" else entries.columns, places)
+        if dim == "k":  # neighbours in the same row stay neighbours in each copy of it
+            order = np.lexsort((moved, np.cumsum(np.diff(_keys(case), prepend=-1) != 0)[kept]))
+            kept, moved = kept[order], moved[order]
         rows, columns = (moved, entries.columns[kept]) if dim == "k" else (entries.rows[kept], moved)
         return _with_entries(taken, rows, columns, case.operands["values"][kept])
 
