@@ -147,9 +147,7 @@ def _likely_cause(failure: Measurement) -> list[str]:
     assert failure.worst
     case, (output, index) = failure.case, failure.worst
     worst, batches = dict(zip(case.axes(output), index, strict=True)), case.signature.batch_dims
-    free = [
-        dim for dim in case.signature.separable(case.dims, case.params) if all(dim in case.axes(x) for x in failure.got)
-    ]
+    free = failure.separable
     side = 8 if len(free) < len(worst) else int(_MOST_EXPLAINED ** (1 / max(len(free), 1)))
     spread = {dim: np.linspace(0, case.dims[dim] - 1, 0 if dim in batches else side - 1).astype(int) for dim in free}
     near = failure.part({dim: np.union1d(places, [worst[dim]]) for dim, places in spread.items()})
@@ -197,26 +195,25 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
         found = zip(op.signature.tensors[name].axes[::-1], values.shape[::-1], strict=False)
         dims = {x: size for x, size in found if x in op.signature.dims and not op.signature.dims[x].derived} | dims
     dims = {name: dims[name] for name in op.signature.dims if name in dims}
-    for name, values in arrays.items():
-        tensor = signature.tensors[name]
-        if LEADING in tensor.axes:  # an addend may also be one row that is added to every row
-            own = (
-                first.shape[-named:]
-                if tensor.role == "addend" and values.ndim < named
-                else values.shape[1 - len(tensor.axes) :]
-            )
-            try:
-                arrays[name] = np.broadcast_to(values, first.shape[: max(lead, 0)] + own)
-            except ValueError:
-                raise UsageError(
-                    f"{name} has shape {values.shape}, which does not suit a result of shape {first.shape}"
-                ) from None
+    arrays = {name: _shared(name, signature.tensors[name], x, first.shape, named) for name, x in arrays.items()}
     case = Case(op, dims, arrays, first.dtype.name, params=params)
     if flaw := op.flaw(case):
         raise UsageError(flaw)
     if odd := next((name for name, values in got.items() if values.shape != case.shape(name)), None):
         raise UsageError(f"the result has shape {got[odd].shape}, where the operands call for {case.shape(odd)}")
     return case, got
+
+
+def _shared(name: str, tensor: Tensor, values: Array, shape: tuple[int, ...], named: int) -> Array:
+    """An operand repeated over the leading axes of a result of this shape, whose last `named` axes are the op's own."""
+    if LEADING not in tensor.axes:
+        return values
+    one_row = tensor.role == "addend" and values.ndim < named  # it is added to every row
+    own = shape[-named:] if one_row else values.shape[1 - len(tensor.axes) :]
+    try:
+        return np.broadcast_to(values, shape[: max(len(shape) - named, 0)] + own)
+    except ValueError:
+        raise UsageError(f"{name} has shape {values.shape}, which does not suit a result of shape {shape}") from None
 
 
 def _params(op: Op, given: dict[str, Any], result: Array) -> dict[str, Any]:
@@ -253,19 +250,17 @@ def _operand(name: str, tensor: Tensor, value: Any) -> Array:
         return plain.astype(np.float64).ravel()
     if plain.size and plain.dtype.kind not in "iub":
         raise UsageError(f"{name} must hold integers, not {plain.dtype.name}")
-    dtype = STORAGE[tensor.dtype or "int64"].dtype  # one that it cannot hold must stay out of range
-    return (
-        plain.astype(bool)
-        if dtype.kind == "b"
-        else np.clip(plain.astype(np.int64), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
-    )
+    dtype = STORAGE[tensor.dtype or "int64"].dtype
+    if dtype.kind == "b":
+        return plain.astype(bool)
+    # An index that the format cannot hold must stay out of range, and not wrap around into it.
+    return np.clip(plain.astype(np.int64), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
 
 
 def _scalar(name: str, value: Any, plain: float) -> complex:
+    value = plain if value is None else value
     try:
-        number = complex(
-            plain if value is None else value if isinstance(value, int | float | complex) else to_host(value).item()
-        )
+        number = complex(value if isinstance(value, int | float | complex) else to_host(value).item())
     except (TypeError, ValueError):
         raise UsageError(f"{name} must be one number, not {value!r}") from None
     return number if number.imag else number.real

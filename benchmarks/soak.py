@@ -84,7 +84,6 @@ def torment(run: psutil.Popen) -> tuple[list[tuple[float, dict[str, float]]], se
 def finding_faults(out: Path, printed: str) -> list[str]:
     audits = json.loads((out / "summary.json").read_text())["audits"]
     findings = [finding for audit in audits for finding in audit["findings"]]
-    findings += [twin for finding in findings for twin in finding["also"]]
     announced = set(re.findall(r"auditor replay \S+/(cases/\S+)", printed))
     print(f"{sum(audit['cases'] for audit in audits):,} cases in {len(audits)} audits")
     print(f"{len(announced)} findings announced, {len(findings)} in the summary")

@@ -89,7 +89,7 @@ def _marked(finding: Finding, home: Path, new: Audit, old: Audit, earlier: list[
     matches = [next((x for x in earlier if x.same_bug(each)), None) for each in recorded([finding], home)]
     regressed, explained = set(new.failed) & set(old.passed), {x for each in new.findings for x in each.failed}
     steady = not any(match and not match.steady for match in matches)
-    implicated = (steady and regressed & set(finding.failed)) or (steady and regressed - explained)
+    implicated = steady and (regressed & set(finding.failed) or regressed - explained)
     if not all(matches) or implicated:
         return finding
     return replace(finding, state="known", also=[replace(each, state="known") for each in finding.also])

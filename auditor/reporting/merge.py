@@ -59,39 +59,32 @@ def _labelled(audit: Audit, home: Path | None) -> Audit:
 
 
 def _sum(parts: list[tuple[Path, Audit]], folder: Folder) -> Audit:
-    findings: list[Finding] = []
-    kept: list[tuple[Path, Recorded]] = []
-    for home, finding in sorted(
-        ((home, f) for home, audit in parts for f in audit.findings), key=lambda p: _rank(p[1])
-    ):
-        ways = recorded([finding], home)  # one run has told its own findings apart already
-        places = [next((i for i, (at, x) in enumerate(kept) if at != home and x.same_bug(way)), None) for way in ways]
-        if places[0] is not None and (
-            None not in places or all(way.finding.id in findings[places[0]].ids for way in ways)
-        ):
-            findings[places[0]] = replace(
-                findings[places[0]], failed=sorted({*findings[places[0]].failed, *finding.failed})
-            )
-            continue
-        kept.append((home, ways[0]))
-        findings.append(replace(_copied(finding, home, folder), also=[_copied(x, home, folder) for x in finding.also]))
-    audits = [audit for _, audit in parts]
+    findings, audits = _distinct(parts, folder), [audit for _, audit in parts]
     if len(audits) == 1:
         return replace(audits[0], findings=sorted(findings, key=urgency))
     fullest = max(audits, key=lambda audit: audit.sweep.cases if audit.sweep else 0)
-    ran = [audit for audit in audits if audit.status != "skipped"]
-    stop = next(
-        ((each.status, each.reason or "") for each in ran or audits if each.status in ("error", "skipped")), None
-    )
+    ran = [audit for audit in audits if audit.status != "skipped"] or audits
+    stop = next(((each.status, each.reason or "") for each in ran if each.status in ("error", "skipped")), None)
     failed = sorted({digest for audit in audits for digest in audit.failed})
     passed = sorted({digest for audit in audits for digest in audit.passed} - set(failed))
-    return replace(
-        fullest, seconds=round(sum(audit.seconds for audit in audits), 2), passed=passed, failed=failed
-    ).concluded(
-        sum((audit.profile for audit in audits), Profile()),
-        findings,
-        stop,
-    )
+    whole = replace(fullest, seconds=round(sum(audit.seconds for audit in audits), 2), passed=passed, failed=failed)
+    return whole.concluded(sum((audit.profile for audit in audits), Profile()), findings, stop)
+
+
+def _distinct(parts: list[tuple[Path, Audit]], folder: Folder) -> list[Finding]:
+    """One finding for each bug, with its case copied. One run has told its own findings apart already."""
+    findings: list[Finding] = []
+    kept: list[tuple[Path, Recorded]] = []
+    pairs = [(home, finding) for home, audit in parts for finding in audit.findings]
+    for home, finding in sorted(pairs, key=lambda pair: _rank(pair[1])):
+        ways = recorded([finding], home)
+        places = [next((i for i, (at, x) in enumerate(kept) if at != home and x.same_bug(way)), None) for way in ways]
+        if (place := places[0]) is not None and (None not in places or finding.ids <= findings[place].ids):
+            findings[place] = replace(findings[place], failed=sorted({*findings[place].failed, *finding.failed}))
+            continue
+        kept.append((home, ways[0]))
+        findings.append(replace(_copied(finding, home, folder), also=[_copied(x, home, folder) for x in finding.also]))
+    return findings
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from auditor.model.result import Audit
 _WIDTH = 100
 
 SEVERITIES = {
-    "wrong": "it fails on ordinary values, touches memory that it should not, crashes or hangs",
+    "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a crash or a hang",
     "edge": "it failed only with NaN, Inf, subnormals, extreme values or an empty size",
     "precision": "a choice of arithmetic explains it",
 }

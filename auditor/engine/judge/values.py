@@ -68,6 +68,12 @@ class Measurement:
         axes: tuple[Array, ...] = np.indices(shape, sparse=True)
         return block.output, tuple(int(block.of(np.broadcast_to(axis, shape))[place]) for axis in axes)
 
+    @property
+    def separable(self) -> list[str]:
+        """The dimensions along which the case and every output may be cut alike."""
+        dims = self.case.signature.separable(self.case.dims, self.case.params)
+        return [dim for dim in dims if all(dim in self.case.axes(name) for name in self.got)]
+
     def part(self, places: Mapping[str, Any]) -> "Measurement":
         """The judgement of only these places along some separable dimensions."""
         case, got = self.case, dict(self.got)
@@ -79,9 +85,9 @@ class Measurement:
     def worst_line(self) -> "Measurement":
         """The worst element alone, with any others that it cannot be parted from."""
         assert self.worst
-        case, (output, index) = self.case, self.worst
-        apart = set(case.signature.separable(case.dims, case.params)).intersection(*map(case.axes, self.got))
-        return self.part({dim: [at] for dim, at in zip(case.axes(output), index, strict=True) if dim in apart})
+        output, index = self.worst
+        places = zip(self.case.axes(output), index, strict=True)
+        return self.part({dim: [at] for dim, at in places if dim in self.separable})
 
     @cached_property
     def gross(self) -> bool:
