@@ -26,7 +26,7 @@ def test_kernel(audit):
 def run(pytester, monkeypatch):
     plugin = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["entry-points"]["pytest11"]["auditor"]
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=":")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
     pytester.makepyprojecttoml("")
     return lambda *flags: pytester.runpytest_subprocess("-p", plugin, *flags)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,6 @@ _TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _FAR_SIZES = (1024, 1025, 4096, 4097, 65_536, 65_537)
 _MOST_COST = 1 << 18
 _CHEAP = 1 << 10
-_OWN_VALUES = 3
 _LEAST_TRADED = 12
 _COST_MARGIN = 0.9
 """A product of sizes moves in steps, so its threshold lies a little below the least one that was found."""
@@ -61,32 +61,46 @@ def _least(experiment: Experiment, case: Case, dim: str) -> int:
 
 
 def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight: bool) -> Condition | None:
-    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
-    near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
-    whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
-    most_size = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
-    ladder = sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most_size)
+    """The pattern in the larger sizes of one dimension: all fail, those off a tile do, those up to a limit, or some."""
+    size, ladder = case.sizes[dim], _larger_sizes(experiment, case, dim)
     outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
     failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
     tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; not at {_listed(passing)}" * bool(passing)
     if not passing:
         return _from(dim, least, tried, always=True)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
-    for tile in sorted({*_TILES, size - 1} - {0, 1, -1}) if failing and size and not slight else ():
-        if size % tile and passing == [each for each in sorted(failing + passing) if each % tile == 0]:
-            text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
-            return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
+    if failing and size and not slight and (tile := _tile(size, failing, passing)):
+        text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
+        return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
     last = max([size, *(each for each in failing if each < passing[0])])
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
-        beyond = passing[0]
-        while (middle := sizes.fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
-            last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) else (last, middle)
+        last = _last_failing(experiment, case, dim, last, passing[0])
         # Exact sums, and so most faults, are harder to see in the longest cases.
         if last < _FAR_SIZES[0] or size == last:
             start = size if least or size <= 1 else 1
             text = f"{dim} = {size}" if start == last else f"{dim} from {start} to {last}"
             return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
     return _from(dim, least, tried, always=False)
+
+
+def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
+    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
+    near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
+    whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
+    most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
+    return sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most)
+
+
+def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:
+    """The number whose multiples are just the sizes that pass."""
+    tiles = (tile for tile in sorted({*_TILES, size - 1}) if tile > 1 and size % tile)
+    return next((tile for tile in tiles if passing == [x for x in sorted(failing + passing) if x % tile == 0]), None)
+
+
+def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyond: int) -> int:
+    while (middle := experiment.space.sizes_of(dim).fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
+        last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) else (last, middle)
+    return last
 
 
 def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
@@ -100,32 +114,39 @@ def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool 
     The case's own values are spread in several ways. Others may meet another bug, so they must fail in the same kind.
     """
     own, symptom, hidden = experiment.run(case), experiment.symptom, False
-    for turn, each in enumerate(_cases_at(experiment, case, dims)):
+    for turn, (each, values) in enumerate(_cases_at(experiment, case, dims)):
         if not turn and not experiment.could_show(each):
             return None
         fault, wanted = (trial.faults.get(symptom) for trial in (experiment.run(each), own))
         if fault and not experiment.fails(each):
-            hidden |= turn <= _OWN_VALUES and experiment.run(each).gross >= own.gross
-        elif fault and (turn < _OWN_VALUES or not wanted or fault.kind == wanted.kind):
+            hidden |= values != "other" and experiment.run(each).gross >= own.gross
+        elif fault and (values == "own" or not wanted or fault.kind == wanted.kind):
             return True
     return None if hidden else False
 
 
-def _cases_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> Iterator[Case]:
+def _cases_at(
+    experiment: Experiment, case: Case, dims: dict[str, int]
+) -> Iterator[tuple[Case, Literal["own", "plain", "other"]]]:
+    """Cases of these sizes, each with the kind of values that it has."""
     front = back = case
-    for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
+    for dim, size in dims.items():
         front = case.op.resized(front, dim, size)
+    yield front, "own"
+    for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
         back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
+    yield back, "own"
     padded = ones = back
     for name in case.signature.inputs:
         new = np.ones(back.operands[name].shape, bool)
         new[tuple(map(slice, case.operands[name].shape))] = False
         padded, ones = padded.with_values(name, 0.0, new), ones.with_values(name, 1.0)
+    yield padded, "own"
     drawn = dims.keys() <= case.dims.keys()
-    yield from (front, back, padded, experiment.refilled(case, dict(front.dims)) if drawn else ones)
+    yield experiment.refilled(case, dict(front.dims)) if drawn else ones, "plain"
     if product_of(front.sizes) <= _CHEAP and experiment.tries == 1:
         others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
-        yield from chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4))
+        yield from ((each, "other") for each in chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4)))
 
 
 def _depends_on_cost(experiment: Experiment, case: Case, large: list[str]) -> bool:
