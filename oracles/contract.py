@@ -7,7 +7,12 @@ from typing import Any, Literal
 
 from oracles.formats import FORMATS, Format, format_named
 
-_CHOICES = {"subnormals": ("keep", "flush"), "rounding": ("nearest", "any"), "zero_alpha": ("ignore", "multiply")}
+_CHOICES = {
+    "subnormals": ("keep", "flush"),
+    "rounding": ("nearest", "any"),
+    "zero_alpha": ("ignore", "multiply"),
+    "intermediates": ("reference", "accumulator"),
+}
 _RANGES = {"accumulate_bits": (2, 53), "extra_roundings": (0, 1 << 20), "exp_ulps": (4, 1 << 40)}
 
 
@@ -49,6 +54,14 @@ class Contract:
     """With "multiply", alpha = 0 may multiply the product, so that a NaN in it survives."""
     complex_3m: bool = False
     """A complex product may use three real multiplications, which is only normwise stable."""
+    intermediates: Literal["reference", "accumulator"] = "reference"
+    """With "accumulator", a kernel may not round to a narrower format where its reference does, but only at the end."""
+    narrowed: str = ""
+    """Calls of the reference that may be narrower than it has them, with commas between.
+
+    "rms_norm+2 mean to bfloat16" lets the mean two lines below the start of rms_norm round its result, and with "in"
+    for "to" it may also accumulate in that format. The call "*" is any on that line.
+    """
 
     def __post_init__(self) -> None:
         for name in ("accumulate", "inputs", "scalars"):
@@ -67,6 +80,15 @@ class Contract:
         for name in ("saturate", "prescale", "skip_zeros", "complex_3m"):
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if not isinstance(self.narrowed, str):
+            raise ValueError(f'narrowed must be text such as "rms_norm+2 mean to bfloat16", not {self.narrowed!r}')
+        _narrowings(self.narrowed)
+
+    def narrowing(self, place: str, call: str) -> tuple[Format | None, Format | None]:
+        """The format to which a call of the reference may round its results, and that in which it may compute."""
+        found = _narrowings(self.narrowed)
+        to, within = (found.get((place, call, how)) or found.get((place, "*", how)) for how in ("to", "in"))
+        return to, within
 
     def declaration(self) -> str:
         """The line that declares it in `@auditor.target`."""
@@ -86,6 +108,16 @@ class Contract:
     @property
     def flushes(self) -> bool:
         return self.subnormals == "flush"
+
+
+@cache
+def _narrowings(text: str) -> dict[tuple[str, str, str], Format]:
+    found = {}
+    for entry in filter(str.strip, text.split(",")):
+        if len(words := entry.split()) != 4 or words[2] not in ("to", "in") or format_named(words[3]).integer:
+            raise ValueError(f'each entry of narrowed must be like "rms_norm+2 mean to bfloat16", not {entry!r}')
+        found[words[0], words[1], words[2]] = format_named(words[3]).real
+    return found
 
 
 PRESETS = {
@@ -124,6 +156,8 @@ def allows_more(field: str, value: Any, before: Any) -> bool:
     """Whether a field's value allows anything that its value `before` did not."""
     if value == before or before is None:
         return value != before
+    if field == "narrowed":
+        return not _narrowings(value).items() <= _narrowings(before).items()
     if isinstance(value, str) and value in FORMATS and before in FORMATS:
         new, old = FORMATS[value], FORMATS[before]
         return new.precision < old.precision or new.emax < old.emax

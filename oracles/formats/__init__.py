@@ -124,7 +124,7 @@ STORAGE: dict[str, Format] = FORMATS | {
     for fmt in (
         _integer("int16", 16),
         _integer("int64", 64),
-        replace(_integer("uint8", 9), bits=8, signed=False),
+        *(replace(_integer(f"uint{bits}", bits + 1), bits=bits, signed=False) for bits in (8, 16, 32, 64)),
         replace(_integer("bool", 2), bits=8, signed=False),
     )
 }

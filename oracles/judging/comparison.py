@@ -63,7 +63,10 @@ def compare(expected: Expectation, got: Floats, out: Format, contract: Contract)
     bound += limit
     if out.precision > 24:  # half of float64's least spacing is zero
         clamp(bound, 5e-324, np.inf)
-    passes = _plainly_passes(error, radius, limit, result, spacing, least_normal, out)
+    if expected.lowest is None:
+        passes = _plainly_passes(error, radius, limit, result, spacing, least_normal, out)
+    else:
+        passes = (expected.lowest <= got) & (got <= expected.highest) & np.isfinite(got)
     vague = _vague(radius, error, spacing)
     constrained = limit < (size if expected.magnitude is None else expected.magnitude) * 0.5
     if not every(constrained):
@@ -77,6 +80,8 @@ def compare(expected: Expectation, got: Floats, out: Format, contract: Contract)
         condition = np.divide(expected.magnitude, size.clip(least_normal, np.inf, out=size), out=size)
         if some(expected.fragile):
             np.copyto(condition, np.inf, where=expected.fragile)
+        if expected.amplification is not None:
+            np.fmax(condition, expected.amplification, out=condition)
 
     comparison = Comparison(passes, ratio, ulps, vague, condition, constrained, difference, measured=True)
     if some(expected.open):
@@ -155,6 +160,8 @@ def _finite(figures: Floats) -> Floats:
 
 def _within(expected: Expectation, got: Floats, side: int, out: Format, contract: Contract) -> Bools:
     """Whether results are legal for every true value within the radius (side −1), or for some (side +1)."""
+    if expected.lowest is not None:
+        return allowed(got, expected.lowest, expected.highest, expected, out, contract)
     reach = expected.limit * (1 + side * _DOUBT) + side * expected.radius
     directed, float64 = contract.rounding == "any", out.precision > 24
     if directed or not float64 or varies(expected.scale):

@@ -1,7 +1,7 @@
 """Judging one result in mpmath. This is the last word, and it checks the faster tiers on the way."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,6 +27,8 @@ class Element:
     ulps: float
     allowed_ulps: float
     passes: bool
+    confirmed: bool = True
+    """False if it was too much work for mpmath, so that `true` is the fast oracle's."""
 
 
 @np.errstate(all="ignore")
@@ -36,8 +38,10 @@ def confirm(
     """Judge the parts of the result at one place. Raises OracleError if a faster tier's radius misses the truth."""
     index = tuple(np.array([i]) for i in place)
     out, results = oracle.out.real, got[in_every_part(index)]
-    expected = oracle.refine(contract, index)
+    expected = fast.pick(index) if fast and fast.lowest is not None else oracle.refine(contract, index)
     special = float(np.ravel(expected.special)[0])
+    if special == 0 and expected.lowest is not None:
+        return [_between_given_ends(oracle, results, expected, contract, place)]
     if special != 0 or not np.isfinite(expected.limit).all():
         return _without_a_finite_truth(results, special, expected, out, contract)
 
@@ -55,6 +59,24 @@ def confirm(
     low, high = np.array(ends).T[..., None]
     passes = allowed(results, low, high, expected, out, contract)
     return [_element(results[i].item(), true, ends[i], passes[i].item(), out) for i, true in enumerate(truths)]
+
+
+def _between_given_ends(
+    oracle: Oracle, results: Floats, expected: Expectation, contract: Contract, place: tuple[int, ...]
+) -> Element:
+    """Exact arithmetic is a legal kernel, so mpmath's value must itself round to a legal result."""
+    out, ends = oracle.out, (expected.lowest.item(), expected.highest.item())
+    passes = allowed(results, expected.lowest, expected.highest, expected, out, contract).item()
+    true = mp.nan if ends == (-math.inf, math.inf) and np.all(expected.open) else oracle.exact(contract, place)
+    if true is None:
+        fast = mp.mpf(expected.value.item()) + np.ravel(expected.low).item()
+        return replace(_element(results.item(), fast, ends, passes, out), confirmed=False)
+    rounded = exact.round_to(true, out) if mp.isfinite(true) else float(true)
+    if not (ends[0] <= rounded <= ends[1] or (math.isnan(rounded) and np.all(expected.open))):
+        raise OracleError(f"mpmath gives {mp.nstr(true, 20)} where the fast oracle allows {ends[0]} to {ends[1]}")
+    if not mp.isfinite(true):
+        return Element(results.item(), rounded, str(rounded), *ends, math.nan, math.nan, passes)
+    return _element(results.item(), true, ends, passes, out)
 
 
 def _without_a_finite_truth(

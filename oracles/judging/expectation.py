@@ -35,6 +35,11 @@ class Expectation:
     """Where any NaN or Inf is allowed."""
     fragile: Any = False
     """Where a legal underflow can cost any number of ULPs. These count as the worst conditioned."""
+    lowest: Any = None
+    highest: Any = None
+    """The least and the greatest legal result, from an oracle that has them already. Then they alone decide."""
+    amplification: Any = None
+    """How many times its steps magnify their errors, where that can be more than the condition number S/|r|."""
 
     def map(self, change: Callable[[Any], Any]) -> "Expectation":
         """Apply an indexing function to every field that is an array."""
@@ -71,8 +76,8 @@ class Oracle(Protocol):
     def refine(self, contract: Contract, index: Index) -> Expectation:
         """Chosen outputs in double-double, with no help from a BLAS."""
 
-    def exact(self, contract: Contract, index: tuple[int, ...]) -> Exact:
-        """One finite output in mpmath."""
+    def exact(self, contract: Contract, index: tuple[int, ...]) -> Exact | None:
+        """One finite output in mpmath, unless that is too much work."""
 
 
 class OracleError(Exception):

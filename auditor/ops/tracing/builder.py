@@ -1,0 +1,261 @@
+"""Writing a program down, one primitive at a time."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from auditor.ops.tracing.source import calling_frames, origin_among
+from oracles.arrays import Array
+from oracles.contract import Contract
+from oracles.formats import STORAGE, Format
+from oracles.programs.evaluate import evaluate
+from oracles.programs.program import Origin, Program, Step
+
+MOST_STEPS = 50_000
+
+Shape: TypeAlias = tuple[int, ...]
+Operand: TypeAlias = "Value | float"
+Gradient: TypeAlias = Callable[["Value"], Sequence["Value | None"]]
+
+
+class Refusal(BaseException):
+    """The reference cannot be judged. The message continues "the reference NAME ...".
+
+    It is not an Exception, so that no `except Exception` in a reference or a library hides it.
+    """
+
+    origin: Origin | None = None
+    """The line to point at, if the traceback does not lead there."""
+
+    @staticmethod
+    def no_rule(name: str) -> "Refusal":
+        return Refusal(f"uses {name}, which has no rule: write that step with other operations")
+
+    @staticmethod
+    def random(name: str) -> "Refusal":
+        return Refusal(f"is random ({name}), so it has no one true value: pass the noise in as a tensor")
+
+    @staticmethod
+    def reads_data() -> "Refusal":
+        return Refusal(
+            "branches on its data, or takes a Python number or a shape from it: "
+            "choose between values with `where`, and keep them in arrays"
+        )
+
+    @staticmethod
+    def own_gradient() -> "Refusal":
+        return Refusal("defines a gradient of its own: write it in plain operations, and detach what has none")
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor of the program that is being written. Its operators broadcast, and take Python numbers."""
+
+    builder: "Builder"
+    number: int
+    shape: Shape
+    fmt: Format
+
+    __array_ufunc__ = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_bool(self) -> bool:
+        return self.fmt.name == "bool"
+
+    def like(self, other: Operand) -> "Value":
+        """A number as a constant of this format."""
+        return other if isinstance(other, Value) else self.builder.constant(other, self.fmt)
+
+    def apply(
+        self, primitive: str, *others: Operand, fmt: Format | None = None, options: tuple[Any, ...] = ()
+    ) -> "Value":
+        """An elementwise primitive of this and any other operands."""
+        args = [self, *map(self.like, others)]
+        shape = (
+            self.shape
+            if all(x.shape in (self.shape, ()) for x in args)
+            else np.broadcast_shapes(*(x.shape for x in args))
+        )
+        return self.builder.emit(primitive, args, shape, fmt or self.fmt, options)
+
+    def to(self, fmt: Format) -> "Value":
+        """A cast as C does it: to the nearest float, or towards zero to an integer."""
+        own = self.fmt
+        if fmt == own:
+            return self
+        if fmt.name == "bool":
+            return ~self.equals(0)
+        if fmt.integer and not own.integer:
+            return self.apply("truncate").apply("to_integer", fmt=fmt)
+        holds = fmt.precision >= own.precision and fmt.grain <= own.grain and fmt.largest >= own.largest and fmt.signed
+        if fmt.integer or holds:
+            return self.apply("widen", fmt=fmt)
+        return self.apply("narrow", fmt=fmt, options=("integers",) * own.integer)
+
+    def reshape(self, shape: Sequence[int]) -> "Value":
+        """One size may be −1."""
+        known = math.prod(size for size in shape if size != -1)
+        sizes = tuple(int(self.size // max(known, 1) if size == -1 else size) for size in shape)
+        if math.prod(sizes) != self.size:
+            raise ValueError(f"cannot reshape {self.shape} to {tuple(shape)}")
+        return self if sizes == self.shape else self.builder.emit("reshape", [self], sizes, self.fmt)
+
+    def equals(self, other: Operand) -> "Value":
+        if isinstance(other, Value) and other.number == self.number:
+            return ~self.apply("isnan", fmt=BOOL)
+        return self.apply("equal", other, fmt=BOOL)
+
+    def __lt__(self, other: Operand) -> "Value":
+        return self.apply("less", other, fmt=BOOL)
+
+    def __gt__(self, other: Operand) -> "Value":
+        return self.like(other) < self
+
+    def __le__(self, other: Operand) -> "Value":
+        return self.apply("less_or_equal", other, fmt=BOOL)
+
+    def __ge__(self, other: Operand) -> "Value":
+        return self.like(other) <= self
+
+    def __neg__(self) -> "Value":
+        return self.apply("negate").apply("widen") if self.fmt.integer else self.apply("negate")
+
+    def __abs__(self) -> "Value":
+        return self.apply("absolute").apply("widen") if self.fmt.integer else self.apply("absolute")
+
+    def __add__(self, other: Operand) -> "Value":
+        return self | other if self.is_bool else self.apply("add", other)
+
+    def __sub__(self, other: Operand) -> "Value":
+        return self.apply("add", self.like(other).apply("negate"))
+
+    def __rsub__(self, other: Operand) -> "Value":
+        return self.like(other) - self
+
+    def __mul__(self, other: Operand) -> "Value":
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: Operand) -> "Value":
+        return self.apply("divide", other)
+
+    def __rtruediv__(self, other: Operand) -> "Value":
+        return self.like(other) / self
+
+    def __and__(self, other: Operand) -> "Value":
+        return self * other if self.is_bool else self.apply("bit_and", other)
+
+    def __or__(self, other: Operand) -> "Value":
+        return self.apply("maximum" if self.is_bool else "bit_or", other)
+
+    def __xor__(self, other: Operand) -> "Value":
+        return ~self.apply("equal", other) if self.is_bool else self.apply("bit_xor", other)
+
+    def __invert__(self) -> "Value":
+        return (1 if self.is_bool else -1 if self.fmt.signed else self.fmt.largest) - self
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __bool__(self) -> bool:
+        raise TypeError("a traced value has no truth value")
+
+
+BOOL, INDEX = STORAGE["bool"], STORAGE["int64"]
+
+
+def format_for(name: str) -> Format:
+    """The format of a library's dtype, by its NumPy name."""
+    if name not in STORAGE or STORAGE[name].part:
+        raise Refusal(f"uses {name}, a format that references cannot have")
+    return STORAGE[name]
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.values: list[Value] = []
+        self.varies: list[bool] = []
+        """For each step, whether it depends on an input."""
+        self.gradients: dict[int, tuple[Sequence[Value], Gradient]] = {}
+        """The steps that have a gradient of their own, with the values that it is taken with respect to."""
+        self.origins: list[Origin] = [Origin("")]
+        self._origin = 0
+        self._constants: list[Array] = []
+        self._numbers: dict[Any, int] = {}
+
+    def at(self, call: str | Origin) -> None:
+        """Credit the next steps to this call, at the line of the reference that is running."""
+        origin = origin_among(call, calling_frames()) if isinstance(call, str) else call
+        self._origin = self._numbers.setdefault(origin, len(self.origins))
+        self.origins += [origin] * (self._origin == len(self.origins))
+
+    def emit(
+        self, primitive: str, args: Sequence[Value], shape: Shape, fmt: Format, options: tuple[Any, ...] = ()
+    ) -> Value:
+        """Add a step, or find the same one again, so that x·x is known for a square."""
+        key = (primitive, tuple(arg.number for arg in args), shape, fmt.name, options)
+        if key not in self._numbers:
+            self._numbers[key] = self._append(Step(*key, self._origin)).number
+        return self.values[self._numbers[key]]
+
+    def input(self, name: str, shape: Shape, fmt: Format) -> Value:
+        return self.emit("input", [], shape, fmt, (name,))
+
+    def constant(self, values: Any, fmt: Format) -> Value:
+        """A number, which a kernel may round to the format. Or an array that the format holds."""
+        if np.ndim(values):
+            self._constants.append(np.array(values))
+            return self.emit("constant", [], np.shape(values), fmt, (len(self._constants) - 1,))
+        if (key := repr(float(values))) not in self._numbers:
+            self._numbers[key] = len(self._constants)
+            self._constants.append(np.array(float(values)))
+        return self.emit("constant", [], (), fmt, (self._numbers[key],))
+
+    def arange(self, count: int) -> Value:
+        return self.emit("arange", [], (max(int(count), 0),), INDEX)
+
+    def with_gradient(self, result: Value, inputs: Sequence[Value], gradient: Gradient) -> Value:
+        """The result again, with this gradient in place of that of its steps. With no inputs, it is detached."""
+        again = self._append(Step("reshape", (result.number,), result.shape, result.fmt.name, (), self._origin))
+        self.gradients[again.number] = inputs, gradient
+        return again
+
+    def concrete(self, value: Value) -> Array:
+        """The numbers in a value that depends on no input."""
+        if self.varies[value.number]:
+            raise Refusal.reads_data()
+        (result,) = evaluate(self.program({"": [value]}), {}, Contract())[""]
+        return np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
+
+    def program(self, outputs: Mapping[str, Sequence[Value]]) -> Program:
+        """The program of these outputs, with no step that they do not need."""
+        needed = {value.number for formulas in outputs.values() for value in formulas}
+        for number in range(len(self.steps) - 1, -1, -1):
+            needed.update(self.steps[number].args if number in needed else ())
+        new = {old: number for number, old in enumerate(sorted(needed))}
+        steps, constants = [], []
+        for step in (self.steps[old] for old in new):
+            if step.primitive == "constant":
+                constants.append(self._constants[step.options[0]])
+                step = step._replace(options=(len(constants) - 1,))
+            steps.append(step._replace(args=tuple(new[arg] for arg in step.args)))
+        named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
+        return Program(tuple(steps), named, tuple(constants), tuple(self.origins))
+
+    def _append(self, step: Step) -> Value:
+        if len(self.steps) >= MOST_STEPS:
+            raise MemoryError(f"it takes more than {MOST_STEPS:,} steps")
+        self.steps.append(step)
+        self.varies.append(step.primitive == "input" or any(self.varies[arg] for arg in step.args))
+        self.values.append(Value(self, len(self.values), step.shape, STORAGE[step.fmt]))
+        return self.values[-1]

@@ -1,0 +1,166 @@
+"""The gradient of a traced reference, by the chain rule over its primitives.
+
+One set of rules serves every library. Each gradient has its tensor's format, and is computed from the same stored
+results as autograd's is.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.operations import indexing, moves, reductions
+from auditor.ops.tracing.operations.elementwise import above, where, widened
+from auditor.ops.tracing.operations.products import matmul, transposed
+
+_ROOT_PI = math.sqrt(math.pi)
+
+_SLOPES: dict[str, Callable[[Value, Value], Value]] = {
+    "exp": lambda x, y: y,
+    "exp2": lambda x, y: y * math.log(2),
+    "expm1": lambda x, y: y + 1,
+    "log": lambda x, y: 1 / x,
+    "log2": lambda x, y: 1 / (x * math.log(2)),
+    "log10": lambda x, y: 1 / (x * math.log(10)),
+    "log1p": lambda x, y: 1 / (x + 1),
+    "sqrt": lambda x, y: 1 / (2 * y),
+    "rsqrt": lambda x, y: -0.5 * (y * y * y),
+    "cbrt": lambda x, y: 1 / (3 * (y * y)),
+    "sigmoid": lambda x, y: y * (1 - y),
+    "tanh": lambda x, y: 1 - y * y,
+    "sinh": lambda x, y: x.apply("cosh"),
+    "cosh": lambda x, y: x.apply("sinh"),
+    "asinh": lambda x, y: (x * x + 1).apply("rsqrt"),
+    "acosh": lambda x, y: (x * x - 1).apply("rsqrt"),
+    "atanh": lambda x, y: 1 / (1 - x * x),
+    "sin": lambda x, y: x.apply("cos"),
+    "cos": lambda x, y: -x.apply("sin"),
+    "asin": lambda x, y: (1 - x * x).apply("rsqrt"),
+    "acos": lambda x, y: -(1 - x * x).apply("rsqrt"),
+    "atan": lambda x, y: 1 / (x * x + 1),
+    "erf": lambda x, y: (2 / _ROOT_PI) * (-(x * x)).apply("exp"),
+    "erfc": lambda x, y: (-2 / _ROOT_PI) * (-(x * x)).apply("exp"),
+    "erfinv": lambda x, y: (_ROOT_PI / 2) * (y * y).apply("exp"),
+    "lgamma": lambda x, y: x.apply("digamma"),
+}
+"""The derivative of each function, from its argument x and its result y."""
+
+_FLAT = ("floor", "truncate", "round_half_even", "round_half_away", "bitcast")
+
+
+def _view(grad: Value, y: Value, x: Value, offset: int, *strides: int) -> list[Value]:
+    """Repeats are added up. What is left is written back to its places, or added there if windows overlap."""
+    if repeated := [axis for axis, stride in enumerate(strides) if not stride and y.shape[axis] > 1]:
+        grad = reductions.total(grad, repeated, keep=True)
+    spans = sorted((abs(stride), size) for stride, size in zip(strides, grad.shape, strict=True) if size > 1)
+    reaches = accumulate(((size - 1) * stride for stride, size in spans), initial=0)
+    if all(stride > reach for (stride, _), reach in zip(spans, reaches, strict=False)):
+        return [moves.overwrite(moves.zeros_like(x), grad, strides, offset)]
+    places = moves.view(x.builder.arange(x.size), grad.shape, strides, offset)
+    return [indexing.scatter(moves.zeros_like(x).reshape([x.size]), [places], grad, "scatter_add").reshape(x.shape)]
+
+
+def _overwrite(grad: Value, y: Value, base: Value, part: Value, offset: int, *strides: int) -> list[Value]:
+    return [
+        moves.overwrite(grad, moves.zeros_like(part), strides, offset),
+        moves.view(grad, part.shape, strides, offset),
+    ]
+
+
+def _concatenate(grad: Value, y: Value, *rest: Any) -> list[Value]:
+    *parts, axis = rest
+    return [moves.sliced(grad, axis, *ends) for ends in pairwise(accumulate((x.shape[axis] for x in parts), initial=0))]
+
+
+def _from_the_end(x: Value) -> Value:
+    return moves.flip(reductions.scan("cumulative_sum", moves.flip(x, [-1]), -1), [-1])
+
+
+def _max(grad: Value, y: Value, x: Value) -> list[Value]:
+    chosen = x.builder.arange(x.shape[-1]).equals(reductions.argmax(x, -1, keep=True, first=False))
+    return [where(chosen, grad.reshape([*y.shape, 1]), 0)]
+
+
+def _sort(grad: Value, y: Value, x: Value) -> list[Value]:
+    places = indexing.along(reductions.argsort(x, -1), x.shape, -1)
+    return [indexing.scatter(moves.zeros_like(x), places, grad, "scatter")]
+
+
+def _scatter(grad: Value, y: Value, base: Value, updates: Value, *rest: Any) -> list[Value]:
+    indices = [each for each in rest if isinstance(each, Value)]
+    kept = indexing.scatter(grad, indices, moves.zeros_like(updates), "scatter", drop="drop" in rest)
+    return [kept, indexing.gather(grad, indices)]
+
+
+_RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
+    "negate": lambda grad, y, x: [-grad],
+    "add": lambda grad, y, a, b: [grad, grad],
+    "multiply": lambda grad, y, a, b: [grad * b * 2] if a is b else [grad * b, grad * a],
+    "divide": lambda grad, y, a, b: [grad / b, -grad * (y / b)],
+    "allow": lambda grad, y, *rest: [grad],
+    "widen": lambda grad, y, x: [grad],
+    "narrow": lambda grad, y, *rest: [grad],
+    "absolute": lambda grad, y, x: [where(above(x, 0), grad, -grad)],
+    "maximum": lambda grad, y, a, b: [where(above(a, b), grad, 0), where(above(a, b), 0, grad)],
+    "select": lambda grad, y, flags, a, b: [None, where(flags, grad, 0), where(flags, 0, grad)],
+    "sum": lambda grad, y, x: [moves.broadcast(grad.reshape([*y.shape, 1]), x.shape)],
+    "cumulative_sum": lambda grad, y, x: [_from_the_end(grad)],
+    "cumulative_product": lambda grad, y, x: [_from_the_end(grad * y) / x],
+    "max": _max,
+    "sort": _sort,
+    "matmul": lambda grad, y, a, b: [matmul(grad, transposed(b)), matmul(transposed(a), grad)],
+    "reshape": lambda grad, y, x: [grad.reshape(x.shape)],
+    "view": _view,
+    "overwrite": _overwrite,
+    "concatenate": _concatenate,
+    "gather": lambda grad, y, x, *indices: [indexing.scatter(moves.zeros_like(x), indices, grad, "scatter_add")],
+    "scatter": _scatter,
+    "scatter_add": lambda grad, y, base, updates, *rest: [grad, _scatter(grad, y, base, updates, *rest)[1]],
+}
+"""From the gradient of the result, the result, the operands and the options, to the gradients of the operands."""
+
+
+def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value]) -> dict[str, Value | None]:
+    """The gradient of each input, given that of some outputs. None for an input that no output depends on."""
+    builder, found = seeds[0][0].builder, dict[int, Value]()
+    steps, wanted = list(builder.steps), {value.number for value in inputs.values()}
+    for number, step in enumerate(steps):
+        wanted.update([number] if not builder.values[number].fmt.integer and wanted.intersection(step.args) else [])
+
+    def add(value: Value, grad: Value | None) -> None:
+        if grad is not None and value.number in wanted:
+            grad = _summed_to(grad, value).to(value.fmt)
+            found[value.number] = found[value.number] + grad if value.number in found else grad
+
+    for output, seed in seeds:
+        add(output, seed)
+    for number, step in reversed(list(enumerate(steps))):
+        if number not in found or not step.args or step.primitive in _FLAT:
+            continue
+        origin, grad, result = builder.origins[step.origin], found[number], builder.values[number]
+        builder.at(origin._replace(call=f"{origin.call}_backward"))
+        args: Sequence[Value] = [builder.values[arg] for arg in step.args]
+        try:
+            if number in builder.gradients:
+                args, own = builder.gradients[number]
+                parts = own(grad)
+            elif slope := _SLOPES.get(step.primitive):
+                parts = [grad * slope(args[0], result)]
+            elif step.primitive in _RULES:
+                parts = _RULES[step.primitive](grad, result, *args, *step.options)
+            else:
+                raise Refusal.no_rule(f"the gradient of {origin.call}")
+        except Refusal as refusal:
+            refusal.origin = origin
+            raise
+        for arg, part in zip(args, parts, strict=False):
+            add(arg, part)
+    return {name: found.get(value.number) for name, value in inputs.items()}
+
+
+def _summed_to(grad: Value, value: Value) -> Value:
+    """The gradient of an operand that was broadcast."""
+    shape = (1,) * (grad.ndim - value.ndim) + value.shape
+    repeated = [axis for axis, size in enumerate(grad.shape) if size != shape[axis]]
+    return (reductions.total(widened(grad), repeated) if repeated else grad).reshape(value.shape)

@@ -1,0 +1,206 @@
+"""Elementwise operations that are more than one primitive."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Refusal, Value
+from oracles.formats import FORMATS, Format
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MOST_MULTIPLIED = 64
+_POW_ROUNDINGS = 8
+_FLOAT64 = FORMATS["float64"]
+
+
+def widened(x: Value) -> Value:
+    return x if x.fmt.integer else x.to(x.fmt.accumulator)
+
+
+def fused(operation: F) -> F:
+    """Make an operation compute in its accumulator's format and round once, as a library's kernel for it does."""
+
+    @functools.wraps(operation)
+    def run(first: Value, *args: Any, **kwargs: Any) -> Value:
+        wide = [widened(x) if isinstance(x, Value) else x for x in (first, *args)]
+        return operation(*wide, **kwargs).to(first.fmt)
+
+    return cast(F, run)
+
+
+def detach(x: Value) -> Value:
+    return x if x.fmt.integer else x.builder.with_gradient(x, [], lambda grad: [])
+
+
+def allowing(x: Value, size: Value, roundings: float, fmt: Format | None = None) -> Value:
+    """x, where another algorithm may err by this many more roundings of `size`, in x's format or the one given."""
+    return x.apply("allow", size, options=(math.ceil(roundings), (fmt or x.fmt).name))
+
+
+def where(flags: Value, a: Operand, b: Operand) -> Value:
+    """At least one of the choices is a tensor."""
+    model = a if isinstance(a, Value) else cast(Value, b)
+    return flags.apply("select", model.like(a), model.like(b), fmt=model.fmt)
+
+
+def above(a: Value, b: Operand) -> Value:
+    """a > b, except that a tie may go either way. A gradient may take either side at a kink."""
+    return a.like(b).apply("less_or_tie", a, fmt=BOOL)
+
+
+def maximum(a: Value, b: Operand) -> Value:
+    return a.apply("maximum", b)
+
+
+def minimum(a: Value, b: Operand) -> Value:
+    return a.apply("negate").apply("maximum", a.like(b).apply("negate")).apply("negate")
+
+
+def clamp(x: Value, low: "Operand | None", high: "Operand | None") -> Value:
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def isnan(x: Value) -> Value:
+    return x.apply("isnan", fmt=BOOL)
+
+
+def isinf(x: Value) -> Value:
+    return x < x if x.fmt.integer else abs(x).equals(math.inf) & ~isnan(x)
+
+
+def isfinite(x: Value) -> Value:
+    return ~(isinf(x) | isnan(x))
+
+
+def nan_to_num(x: Value, nan: float | None = None, high: float | None = None, low: float | None = None) -> Value:
+    high, low = x.fmt.largest if high is None else high, x.fmt.lowest if low is None else low
+    return where(isnan(x), nan or 0, where(x.equals(math.inf), high, where(x.equals(-math.inf), low, x)))
+
+
+def sign(x: Value) -> Value:
+    return (x > 0).to(x.fmt) - (x < 0).to(x.fmt)
+
+
+def copysign(x: Value, signs: Operand) -> Value:
+    """The sign of a zero is not followed, so either is legal there."""
+    return where(above(x.like(0), signs), -abs(x), abs(x))
+
+
+def ceil(x: Value) -> Value:
+    return -(-x).apply("floor")
+
+
+@fused
+def floor_divide(a: Value, b: Operand) -> Value:
+    return a.apply("floor_divide", b) if a.fmt.integer else (a / b).apply("floor")
+
+
+@fused
+def truncated_divide(a: Value, b: Operand) -> Value:
+    if not a.fmt.integer:
+        return (a / b).apply("truncate")
+    quotient = abs(a.to(INDEX)).apply("floor_divide", abs(a.like(b).to(INDEX)))
+    return where((a < 0) ^ (a.like(b) < 0), -quotient, quotient)
+
+
+@fused
+def remainder(a: Value, b: Operand) -> Value:
+    """It has the sign of b, as in Python."""
+    return a - floor_divide(a, b) * b
+
+
+@fused
+def fmod(a: Value, b: Operand) -> Value:
+    """It has the sign of a, as in C."""
+    return a - truncated_divide(a, b) * b
+
+
+@fused
+def power(x: Value, exponent: Operand) -> Value:
+    """A small whole power is a product, which a negative number may have too. Any other is exp(y·log x)."""
+    builder = x.builder
+    if isinstance(exponent, Value) and not exponent.shape and not builder.varies[exponent.number]:
+        exponent = float(builder.concrete(exponent)) if builder.concrete(exponent) * 2 % 1 == 0 else exponent
+    if isinstance(exponent, Value) or exponent * 2 % 1 or abs(exponent) > _MOST_MULTIPLIED:
+        if x.fmt.integer:
+            return power(x.to(_FLOAT64), x.like(exponent).to(_FLOAT64)).apply("round_half_even")
+        return (x.apply("log") * exponent).apply("exp")
+    if abs(exponent) == 0.5:
+        return x.apply("sqrt" if exponent > 0 else "rsqrt")
+    if exponent % 1:
+        return power(x.apply("sqrt" if exponent > 0 else "rsqrt"), abs(2 * exponent))
+    if exponent < 0:
+        return 1 / power(x, -exponent)
+    if exponent < 2:
+        return x if exponent else where(isnan(x), x.like(1), 1)
+    half = power(x, exponent // 2)
+    result = half * half * x if exponent % 2 else half * half
+    return result if exponent == 2 or x.fmt.integer else allowing(result, result, _POW_ROUNDINGS)
+
+
+@fused
+def tan(x: Value) -> Value:
+    return x.apply("sin") / x.apply("cos")
+
+
+@fused
+def atan2(y: Value, x: Value) -> Value:
+    steep = (x / y).apply("atan")
+    flat = (y / x).apply("atan")
+    half_turn = copysign(where(x < 0, x.like(math.pi), 0), y)
+    return where(abs(y) > abs(x), copysign(y.like(math.pi / 2), y) - steep, flat + half_turn)
+
+
+@fused
+def hypot(a: Value, b: Value) -> Value:
+    return (a * a + b * b).apply("sqrt")
+
+
+def frexp(x: Value) -> tuple[Value, Value]:
+    """The fraction, and the exponent as an int32."""
+    exponent = abs(x).apply("exponent", fmt=INDEX.accumulator)
+    return ldexp(x, -exponent), exponent
+
+
+def ldexp(x: Value, exponent: Value) -> Value:
+    return (x.to(_FLOAT64) * exponent.to(_FLOAT64).apply("exp2")).to(x.fmt)
+
+
+def bitcast(x: Value, fmt: Format) -> Value:
+    if fmt.dtype.itemsize != x.fmt.dtype.itemsize:
+        raise Refusal.no_rule(f"a view of {x.fmt} as {fmt}, of another width")
+    return x if fmt == x.fmt else x.apply("bitcast", fmt=fmt, options=(x.fmt.name,))
+
+
+@fused
+def logaddexp(a: Value, b: Value) -> Value:
+    result = maximum(a, b) + (-abs(a - b)).apply("exp").apply("log1p")
+    shares = [(a, b), (b, a)]
+    return a.builder.with_gradient(result, [a, b], lambda grad: [grad * (x - y).apply("sigmoid") for x, y in shares])
+
+
+@fused
+def softplus(x: Value) -> Value:
+    result = maximum(x, 0) + (-abs(x)).apply("exp").apply("log1p")
+    return x.builder.with_gradient(result, [x], lambda grad: [grad * x.apply("sigmoid")])
+
+
+@fused
+def silu(x: Value) -> Value:
+    return x * x.apply("sigmoid")
+
+
+@fused
+def gelu(x: Value, tanh: bool = False) -> Value:
+    """As it is defined, with the cancellation in 1 + erf that its kernels have."""
+    if tanh:
+        return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).apply("tanh"))
+    return 0.5 * x * (1 + (x * math.sqrt(0.5)).apply("erf"))
+
+
+def xlogy(x: Value, logarithm: Value) -> Value:
+    """x times a logarithm, which is zero where x is."""
+    return where(x.equals(0), 0, x * logarithm)

@@ -1,0 +1,39 @@
+"""Finding the line of the user's reference that is being traced."""
+
+import linecache
+import re
+import sys
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from types import CodeType
+
+from oracles.programs.program import Origin
+
+_NOT_THE_USERS = re.compile(
+    rf"^{re.escape(str(Path(__file__).parents[2]))}/|^<frozen|/(torch|numpy|scipy|jax|jaxlib|ml_dtypes)/"
+    r"|/lib/python[\d.]+/(?!(site|dist)-packages/)"
+)
+
+
+@cache
+def is_users(file: str) -> bool:
+    return not _NOT_THE_USERS.search(file)
+
+
+def origin_among(call: str, frames: Iterable[tuple[CodeType, int]]) -> Origin:
+    """The innermost line that is the user's. `frames` go outwards, and end where tracing began."""
+    for code, line in frames:
+        if code.co_name == "_call_reference":
+            break
+        if is_users(file := code.co_filename):
+            place = f"{code.co_name}+{line - code.co_firstlineno}"
+            return Origin(call, place, file.rpartition("/")[2], line, linecache.getline(file, line).strip())
+    return Origin(call)
+
+
+def calling_frames() -> Iterable[tuple[CodeType, int]]:
+    frame = sys._getframe(1)
+    while frame.f_back:
+        frame = frame.f_back
+        yield frame.f_code, frame.f_lineno

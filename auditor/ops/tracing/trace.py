@@ -1,0 +1,62 @@
+"""Running a reference on traced arrays, in whichever library it is written."""
+
+import importlib
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from auditor.errors import Unavailable, Unsupported, UsageError
+from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.source import origin_among
+from oracles.programs.program import Origin
+
+LIBRARIES = ("torch", "numpy", "jax")
+
+
+@dataclass(frozen=True)
+class Traced:
+    returned: Any
+    """What the function returned, with a Value for each array, alone or in a tuple or list."""
+    changed: Mapping[str, Value]
+    """The arguments that it changed in place. One that it also returns is the same Value there."""
+
+
+def trace(library: str, builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
+    """Call the function with the library's stand-in for each argument that is a Value.
+
+    A front end is the module `LIBRARY/trace.py`, whose `trace` takes the last three arguments.
+    """
+    try:
+        front_end = importlib.import_module(f"auditor.ops.tracing.{library}.trace")
+    except ModuleNotFoundError as error:
+        raise Unavailable(f"{error.name} is not installed: pip install {library}") from None
+
+    def _call_reference(**given: Any) -> Any:
+        return function(**given)
+
+    return front_end.trace(builder, _call_reference, arguments)
+
+
+@contextmanager
+def explained(name: str) -> Iterator[None]:
+    """Raise UsageError for a reference that cannot be judged, and Unsupported for one that fails on these arguments."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise UsageError(f"the reference {name} {refusal}{pointing_at(refusal.origin or _origin(refusal))}") from None
+    except Unavailable:
+        raise
+    except Exception as error:
+        text = " ".join(str(error).split())[:300]
+        raise Unsupported(f"the reference raises {type(error).__name__}: {text}{pointing_at(_origin(error))}") from None
+
+
+def pointing_at(origin: Origin) -> str:
+    return f" ({origin.where}{': ' * bool(origin.text)}{origin.text})" if origin.file else ""
+
+
+def _origin(error: BaseException) -> Origin:
+    frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    return origin_among("", reversed(frames))

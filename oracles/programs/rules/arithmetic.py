@@ -1,0 +1,116 @@
+"""Adding, multiplying and dividing."""
+
+import operator
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from oracles.arithmetic.exact import mp
+from oracles.arithmetic.steps import gamma
+from oracles.arrays import Array
+from oracles.contract import Arithmetic
+from oracles.formats import STORAGE
+from oracles.programs.enclosure import Enclosure, ceiling
+from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.program import Step
+from oracles.programs.rounding import MARGIN, Rounding, underflow_of
+
+_DIVISION_ROUNDINGS = 5
+"""An approximate reciprocal, good to 2 ULP, and a multiplication."""
+
+
+@primitive(elementwise(operator.neg), "passes")
+def negate(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    low = -x.high
+    return replace(x, value=-x.value, low=low, high=low if x.exact else -x.low)
+
+
+@primitive(elementwise(operator.add), "passes", rounds=True)
+def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+    """The terms of each operand may now also pass through the additions of the other's, and one multiplication."""
+    first, second = (x.terms if x.low.shape == step.shape else 1 for x in (a, b))
+    unit = rounding.unit if first + second == 2 else rounding.tensor_cores.unit * MARGIN
+    error = gamma(second + 1, unit) * a.size + gamma(first + 1, unit) * b.size + 2 * rounding.underflow
+    total = _of(a.value + b.value, a.low + b.low, a.high + b.high, a.size + b.size, a, b)
+    total.terms, total.gain = first + second, None if a.gain is None and b.gain is None else a.gains + b.gains
+    signs = (a.low >= 0) & (b.low >= 0), (a.high <= 0) & (b.high <= 0)
+    if total.finite:
+        return rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, a, b))
+    total.size = np.where(np.isnan(total.low) | _only_infinite(a) | _only_infinite(b), 0, total.size)
+    # Adding −Inf is how a mask is written, and a kernel may skip what is masked.
+    undefined = ((a.low == -np.inf) & ~(b.high < np.inf)) | ((b.low == -np.inf) & ~(a.high < np.inf))
+    return rounding.rounded(total, error, signs=signs).voided(undefined)
+
+
+@primitive(elementwise(operator.mul), "scales", rounds=True)
+def multiply(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+    """Either factor may be multiplied into the other's terms one by one, but not both at once."""
+    if step.args[0] == step.args[1]:
+        low, high = np.square(np.maximum(np.maximum(a.low, -a.high), 0)), np.square(np.maximum(-a.low, a.high))
+    else:
+        low, high = _corners(np.multiply, a, b)
+    product = _of(a.value * b.value, low, high, np.maximum(a.size * b.extent, a.extent * b.size), a, b)
+    product.terms, product.gain = _scaled_terms(step, a, b), np.minimum(a.gains * b.gains, ceiling(low))
+    error = rounding.unit * product.size + rounding.underflow * product.gain
+    result = rounding.rounded(product, error, grain=common_grain(rounding, product_grain, a, b))
+    if product.finite or step.args[0] == step.args[1]:
+        return result
+    # Zero times Inf has no value, and a kernel may skip a product with zero, as it does under a mask.
+    return result.voided((a.may_be_zero & (b.infinite | b.only_nan)) | (b.may_be_zero & (a.infinite | a.only_nan)))
+
+
+@primitive(elementwise(lambda a, b: a / b if b else mp.nan), "scales", rounds=True)
+def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+    least = np.maximum(b.low, -b.high)
+    inverse = np.where(least > 0, np.minimum(1 / least, ceiling(least)), 0)
+    quotient = _of(a.value / b.value, *_corners(np.divide, a, b), a.size * inverse, a, b)
+    quotient.terms = a.terms if b.low.shape != step.shape else 1
+    quotient.gain = np.minimum(a.gains * np.maximum(inverse, 1), ceiling(least))
+    error = _DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
+    undefined = least * ceiling(least) < 1
+    return rounding.rounded(quotient, error).voided(
+        undefined if quotient.finite else undefined | (a.infinite & b.infinite)
+    )
+
+
+@primitive(lambda values, step, place: values.facing(step.args[0], step.shape, place), "scales")
+def allow(rounding: Rounding, step: Step, x: Enclosure, size: Enclosure) -> Enclosure:
+    """x itself, where another algorithm may err by more: by some number of roundings of `size` to some format."""
+    count, name = step.options
+    steps = rounding.arithmetic
+    if STORAGE[name].precision < steps.fmt.precision:
+        steps = Arithmetic(STORAGE[name], rounding.contract.rounding == "any", rounding.contract.flushes)
+    return rounding.rounded(x, count * (steps.unit * MARGIN * size.extent + underflow_of(steps)))
+
+
+def common_grain(rounding: Rounding, combine: Any, *operands: Enclosure) -> int | None:
+    """The grain of a result's terms, if they are exact and no later factor could be applied to them first."""
+    if rounding.scaled or not all(x.exact for x in operands):
+        return None
+    return int(reduce(combine, (x.finest for x in operands)))
+
+
+def product_grain(first: int, second: int) -> int:
+    return first + second
+
+
+def _of(value: Array, low: Array, high: Array, size: Array, a: Enclosure, b: Enclosure) -> Enclosure:
+    return Enclosure(value, low, high, size, a.nan | b.nan, a.finite and b.finite)
+
+
+def _corners(operation: Any, a: Enclosure, b: Enclosure) -> tuple[Array, Array]:
+    """The least and the greatest result of an operation that is monotone in each operand."""
+    ends = [operation(x, y) for x in (a.low, a.high)[a.exact :] for y in (b.low, b.high)[b.exact :]]
+    return reduce(np.minimum, ends), reduce(np.maximum, ends)
+
+
+def _scaled_terms(step: Step, a: Enclosure, b: Enclosure) -> int:
+    """A sum stays one when a common factor scales it."""
+    whole = [x for x in (a, b) if x.low.shape == step.shape]
+    return max(x.terms for x in whole) if len(whole) == 1 or not step.shape else 1
+
+
+def _only_infinite(x: Enclosure) -> Array:
+    return x.infinite & (x.size == 0)

@@ -1,0 +1,89 @@
+"""Matrix products, to which einsum and convolution are reduced."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from oracles.arithmetic.exact import Exact, mp
+from oracles.arrays import Array, every
+from oracles.formats import FORMATS
+from oracles.programs.enclosure import Enclosure, ceiling
+from oracles.programs.exact import ExactValues, broadcast_place
+from oracles.programs.primitive import primitive
+from oracles.programs.program import Step
+from oracles.programs.rounding import Rounding
+from oracles.programs.rules.arithmetic import common_grain, product_grain
+from oracles.programs.rules.sums import summation_error
+
+
+def _exact_dot(values: ExactValues, step: Step, place: int) -> Exact:
+    (a, b), (rows, columns) = step.args, step.shape[-2:]
+    batch, (i, j) = place // (rows * columns), divmod(place % (rows * columns), columns)
+    left, right = (broadcast_place(values.shape(arg)[:-2], step.shape[:-2], batch) for arg in (a, b))
+    values.spend(length := values.shape(a)[-1])
+    column = [values.at(b, (right * length + at) * columns + j) for at in range(length)]
+    return mp.fsum(x * y for x, y in zip(values.line(a, left * rows + i), column, strict=True))
+
+
+@primitive(_exact_dot, "scales", rounds=True)
+def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+    """The rule of sums, on the operands' midpoints and radii. Leading axes broadcast."""
+    if narrower := rounding.contract.inputs:
+        a, b = (rounding.narrowed(x, FORMATS[narrower], chops=True) for x in (a, b))
+    if a.finite and b.finite:
+        return _finite_product(rounding, a, b)
+    wild = [np.broadcast_to(x.infinite | x.nan, x.size.shape) for x in (a, b)]
+    result = _finite_product(rounding, *map(_without, (a, b), wild))
+    touched = wild[0].sum(axis=-1, keepdims=True) + wild[1].sum(axis=-2, keepdims=True)
+
+    def meetings(*pairs: tuple[Any, Any]) -> Array:
+        return np.add.reduce([np.asarray(x, np.float64) @ np.asarray(y, np.float64) for x, y in pairs])
+
+    (a_up, a_down), (b_up, b_down) = ((x.low == np.inf, x.high == -np.inf) for x in (a, b))
+    (a_plus, a_minus), (b_plus, b_minus) = ((x.low > 0, x.high < 0) for x in (a, b))
+    up = meetings((a_up, b_plus), (a_down, b_minus), (a_plus, b_up), (a_minus, b_down)) == touched
+    down = meetings((a_up, b_minus), (a_down, b_plus), (a_minus, b_up), (a_plus, b_down)) == touched
+    nan = meetings((a.only_nan, ~b.may_be_zero), (~a.may_be_zero, b.only_nan)) > 0
+    special, predicted = np.where(nan, np.nan, np.where(up, np.inf, -np.inf)), (touched > 0) & (up | down | nan)
+    low, high = (np.where(predicted, special, end) for end in (result.low, result.high))
+    size, value = np.where(predicted, 0, result.size), np.where(touched > 0, a.value @ b.value, result.value)
+    result = Enclosure(value, low, high, size, result.nan | (touched > 0), False, result.terms, result.gain)
+    return result.voided((touched > 0) & ~predicted)
+
+
+def _without(x: Enclosure, wild: Array) -> Enclosure:
+    value, low, high, size = (np.where(wild, 0, field) for field in (x.value, x.low, x.high, x.size))
+    return Enclosure(value, low, low if x.exact else high, size, terms=x.terms, grain=x.grain)
+
+
+def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure:
+    (left, left_radius), (right, right_radius) = _about_the_middle(a), _about_the_middle(b)
+    middle, spread = left @ right, 0
+    if not a.exact:
+        spread = spread + left_radius @ b.extent
+    if not b.exact:
+        spread = spread + np.abs(left) @ right_radius
+    value = middle if left is a.value and right is b.value else a.value @ b.value
+
+    def counted(sizes: Array) -> Array:
+        return np.maximum(sizes, rounding.least_operand) * (sizes > 0) if rounding.least_operand else sizes
+
+    size = counted(a.size) @ counted(b.extent)
+    if not every(b.size == b.extent):
+        size = np.maximum(size, counted(a.extent) @ counted(b.size))
+    count: Any = left.shape[-1]
+    if not (every(a.size > 0) and every(b.size > 0)):
+        count = (a.size > 0).astype(np.float64) @ (b.size > 0).astype(np.float64)
+    terms = count + a.terms + b.terms - 1
+    gain = a.gains.sum(axis=-1, keepdims=True) * b.gains.max(axis=-2, keepdims=True, initial=1)
+    gain = np.minimum(gain, ceiling(size))
+    most = math.ceil(np.max(terms, initial=1))
+    total = Enclosure(value, middle - spread, middle + spread, size, terms=most, gain=gain)
+    unsigned = np.zeros((), bool)
+    error = summation_error(rounding, terms, count, size)
+    return rounding.rounded(total, error, signs=(unsigned, unsigned), grain=common_grain(rounding, product_grain, a, b))
+
+
+def _about_the_middle(x: Enclosure) -> tuple[Array, Any]:
+    return (x.low, 0) if x.exact else ((x.low + x.high) / 2, (x.high - x.low) / 2)

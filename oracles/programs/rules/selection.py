@@ -1,0 +1,171 @@
+"""Steps that round nothing: comparisons, choices, maxima, sorting, and rounding to integers."""
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from oracles.arithmetic.exact import Exact, mp
+from oracles.arrays import Array, every
+from oracles.programs.enclosure import Enclosure, rearranged
+from oracles.programs.exact import ExactValues
+from oracles.programs.primitive import along_line, elementwise, of_line, primitive
+from oracles.programs.program import Step
+from oracles.programs.rounding import Rounding
+
+
+def whole_numbers(value: Any, low: Any, high: Any, like: Enclosure) -> Enclosure:
+    """Flags or indices. Where the ends differ, any whole number between them is legal."""
+    value, low, high = (np.asarray(each, like.size.dtype) for each in (value, low, high))
+    return Enclosure.exactly(low) if every(low == high) else Enclosure.between(value, low, high)
+
+
+def _comparison(name: str, relation: Any, surely: Callable[..., Any], perhaps: Callable[..., Any]) -> None:
+    """A comparison with NaN may go either way, since a kernel may test the opposite."""
+
+    @primitive(elementwise(lambda a, b: mp.mpf(int(relation(a, b)))), "decides", name=name)
+    def rule(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+        nan = a.nan | b.nan
+        return whole_numbers(relation(a.value, b.value), surely(a, b) & np.logical_not(nan), perhaps(a, b) | nan, a)
+
+
+_comparison("less", operator.lt, lambda a, b: a.high < b.low, lambda a, b: a.low < b.high)
+_comparison("less_or_equal", operator.le, lambda a, b: a.high <= b.low, lambda a, b: a.low <= b.high)
+_comparison("less_or_tie", operator.lt, lambda a, b: a.high < b.low, lambda a, b: a.low <= b.high)
+_comparison(
+    "equal",
+    operator.eq,
+    lambda a, b: (a.low == b.high) & (a.high == b.low),
+    lambda a, b: (a.low <= b.high) & (b.low <= a.high),
+)
+
+
+@primitive(elementwise(lambda x: mp.mpf(int(mp.isnan(x)))), "decides")
+def isnan(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    return whole_numbers(np.isnan(x.value), x.only_nan, x.only_nan | x.nan, x)
+
+
+def _exact_choice(values: ExactValues, step: Step, place: int) -> Exact:
+    return values.facing(step.args[1 if values.facing(step.args[0], step.shape, place) else 2], step.shape, place)
+
+
+@primitive(_exact_choice, "passes")
+def select(rounding: Rounding, step: Step, flags: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
+    chosen = rearranged(partial(np.where, flags.value != 0), (a, b))
+    if flags.exact:
+        return chosen
+    either = flags.low != flags.high
+    sure = rearranged(partial(np.where, flags.low != 0), (a, b))
+    low, high = np.where(either, np.fmin(a.low, b.low), sure.low), np.where(either, np.fmax(a.high, b.high), sure.high)
+    size = np.where(either, np.maximum(np.maximum(a.size, b.size), rounding.underflow * (low < high)), sure.size)
+    nan = not sure.finite and np.where(either, a.nan | b.nan, sure.nan)
+    gain = None if sure.gain is None else np.where(either, np.maximum(a.gains, b.gains), sure.gain)
+    return Enclosure(chosen.value, low, high, size, nan, sure.finite, sure.terms, gain)
+
+
+def _greatest(line: list[Exact]) -> Exact:
+    return mp.nan if any(map(mp.isnan, line)) else max(line)
+
+
+@primitive(elementwise(lambda *pair: _greatest(list(pair))), "passes")
+def maximum(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
+    """IEEE 754 has one maximum that keeps a NaN and one that drops it."""
+    value, low = np.maximum(a.value, b.value), np.fmax(a.low, b.low)
+    if a.finite and b.finite:
+        return Enclosure.between(value, low, low if a.exact and b.exact else np.maximum(a.high, b.high))
+    low = np.fmin(np.where(a.nan, b.low, low), np.where(b.nan, a.low, low))
+    return Enclosure.between(value, np.fmin(low, np.fmax(a.low, b.low)), np.fmax(a.high, b.high), a.nan | b.nan)
+
+
+def _running_maximum(along: str, rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """Beside a NaN, the result is NaN or any of the others: a plain comparison loses what came before it."""
+
+    def over(operation: Any, values: Any) -> Array:
+        return getattr(operation, along)(values, axis=-1)
+
+    value, low = over(np.maximum, x.value), over(np.maximum, x.low)
+    if x.finite:
+        return Enclosure.between(value, low, low if x.exact else over(np.maximum, x.high))
+    nan, high = over(np.logical_or, np.broadcast_to(x.nan, x.low.shape)), over(np.fmax, x.high)
+    result = Enclosure.between(value, np.where(nan, over(np.fmin, x.low), low), high, nan)
+    return result.voided(over(np.logical_and, np.broadcast_to(x.nan, x.low.shape)))
+
+
+primitive(of_line(_greatest), "passes", name="max")(partial(_running_maximum, "reduce"))
+primitive(
+    along_line(lambda line: list(accumulate(line, lambda *pair: _greatest(list(pair))))),
+    "passes",
+    name="cumulative_max",
+)(partial(_running_maximum, "accumulate"))
+
+
+def _order(line: list[Exact], ties: str = "") -> list[Exact]:
+    places = sorted(range(len(line)), key=lambda at: (True, 0) if mp.isnan(line[at]) else (False, line[at]))
+    return list(map(mp.mpf, places))
+
+
+@primitive(of_line(lambda line, ties: mp.mpf(max(range(len(line)), key=line.__getitem__))), "decides")
+def argmax(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """Any place that can hold the maximum. With the option "first", not one that can only equal an earlier place."""
+    possible, length = x.high >= x.low.max(axis=-1, keepdims=True), x.low.shape[-1]
+    if step.options == ("first",):
+        possible[..., 1:] &= x.high[..., 1:] > np.maximum.accumulate(x.low, axis=-1)[..., :-1]
+    possible |= _has_nan(x)
+    first, last = possible.argmax(axis=-1), length - 1 - possible[..., ::-1].argmax(axis=-1)
+    return whole_numbers(x.value.argmax(axis=-1), first, last, x)
+
+
+@primitive(along_line(lambda line: [line[int(at)] for at in _order(line)]), "passes")
+def sort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """The k-th least value rises with each element."""
+    low = np.sort(x.low, axis=-1)
+    result = Enclosure.between(np.sort(x.value, axis=-1), low, low if x.exact else np.sort(x.high, axis=-1))
+    return result.voided(_has_nan(x))
+
+
+@primitive(along_line(_order), "decides")
+def argsort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """A place is sure if its element overlaps no other. With the option "first", exact ties keep their order."""
+    order = np.argsort(x.low, axis=-1, kind="stable")
+    low, high = (np.take_along_axis(end, order, axis=-1) for end in (x.low, x.high))
+    reach = np.maximum.accumulate(high, axis=-1)[..., :-1]
+    apart = reach < low[..., 1:]
+    if step.options == ("first",):
+        apart |= (reach == low[..., 1:]) & (low == high).all(axis=-1, keepdims=True)
+    edge = np.ones((*order.shape[:-1], 1), bool)
+    sure = np.concatenate([edge, apart], axis=-1) & np.concatenate([apart, edge], axis=-1) & ~_has_nan(x)
+    value = np.argsort(x.value, axis=-1, kind="stable")
+    return whole_numbers(value, np.where(sure, order, 0), np.where(sure, order, order.shape[-1] - 1), x)
+
+
+def _has_nan(x: Enclosure) -> Array:
+    return np.broadcast_to(x.nan, x.low.shape).any(axis=-1, keepdims=True)
+
+
+@primitive(elementwise(abs), "passes")
+def absolute(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    high = np.maximum(-x.low, x.high)
+    low = high if x.exact else np.maximum(np.maximum(x.low, -x.high), 0)
+    return Enclosure(np.abs(x.value), low, high, x.extent, x.nan, x.finite, gain=x.gain)
+
+
+def _staircase(name: str, fast: Callable[[Array], Array], exact: Callable[[Exact], Exact]) -> None:
+    """A rising function that rounds nothing takes either neighbour just where its argument may be on either side."""
+
+    @primitive(elementwise(lambda x: exact(x) if mp.isfinite(x) else x), "decides", name=name)
+    def rule(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+        low, high = fast(x.low), fast(x.high)
+        return Enclosure.between(fast(x.value), low, low if every(low == high) else high, x.nan)
+
+
+_staircase("floor", np.floor, mp.floor)
+_staircase("truncate", np.trunc, lambda x: mp.sign(x) * mp.floor(abs(x)))
+_staircase("round_half_even", np.rint, mp.nint)
+_staircase(
+    "round_half_away",
+    lambda x: np.where(np.abs(x - np.trunc(x)) == 0.5, np.trunc(x) + np.sign(x), np.rint(x)),
+    lambda x: mp.sign(x) * mp.floor(abs(x) + 0.5),
+)

@@ -1,0 +1,79 @@
+"""Sums and products along an axis, in any order."""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from oracles.arithmetic.exact import mp
+from oracles.arithmetic.steps import gamma
+from oracles.arrays import Array
+from oracles.programs.enclosure import Enclosure, ceiling
+from oracles.programs.primitive import along_line, of_line, primitive
+from oracles.programs.program import Step
+from oracles.programs.rounding import MARGIN, Rounding, underflow_of
+from oracles.programs.rules.arithmetic import common_grain
+
+
+def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], least_count: float = 0) -> Enclosure:
+    """The rule of every sum: γ(t+1) times the sizes of its t non-zero terms. `add_up` says which terms go together."""
+    dtype = x.size.dtype
+    count, size, low = add_up((x.size > 0).astype(dtype)), add_up(x.size), add_up(x.low)
+    high, value = low if x.exact else add_up(x.high), low if x.value is x.low else add_up(x.value)
+    terms = np.maximum(count * x.terms, least_count)
+    total = Enclosure(value, low, high, size, False, x.finite, max(int(terms.max(initial=1)), 1), add_up(x.gains))
+    signs = tuple(add_up(wrong.astype(dtype)) == 0 for wrong in (x.low < 0, x.high > 0))
+    error = summation_error(rounding, terms, count, size)
+    if x.finite:
+        return rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, x))  # type: ignore[arg-type]
+
+    def anywhere(flags: Any) -> Array:
+        return add_up(np.broadcast_to(flags, x.size.shape).astype(dtype)) > 0
+
+    # Compensated summation turns any Inf into NaN.
+    total.nan, only_nan = anywhere(x.nan | x.infinite), anywhere(x.only_nan)
+    total.size = np.where(only_nan | anywhere(x.infinite & (x.size == 0)), 0, size)
+    undefined = anywhere(x.low == -np.inf) & anywhere(x.high == np.inf) & ~only_nan
+    return rounding.rounded(total, error, signs=signs).voided(undefined)  # type: ignore[arg-type]
+
+
+def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> Array:
+    """A running sum of exponentials may also be rescaled by another exponential at each of its `count` terms."""
+    steps, roundings = rounding.tensor_cores, terms + 1
+    if rounding.exponentials:
+        roundings = roundings + np.maximum(count - 1, 0) * (2 * rounding.contract.exp_ulps + 1)
+    return gamma(np.asarray(roundings, size.dtype), steps.unit * MARGIN) * size + roundings * underflow_of(steps)
+
+
+@primitive(of_line(mp.fsum), "passes", rounds=True, name="sum")
+def total(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """A sum that is divided by its length may be a running mean, which rounds at zeros too."""
+    length = x.size.shape[-1]
+    is_mean = length > 1 and math.isclose(rounding.divisor, length, rel_tol=2.0**-7)
+    least_count = length * x.terms + 3 * math.log(length) + 6 if is_mean else 0
+    return summed(rounding, x, partial(np.add.reduce, axis=-1), least_count)
+
+
+@primitive(along_line(lambda line: list(accumulate(line))), "passes", rounds=True)
+def cumulative_sum(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    return summed(rounding, x, partial(np.add.accumulate, axis=-1))
+
+
+@primitive(along_line(lambda line: list(accumulate(line, operator.mul))), "scales", rounds=True)
+def cumulative_product(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """Some order multiplies all the factors above 1 first, and another multiplies them in after an underflow."""
+    multiply = partial(np.multiply.accumulate, axis=-1)
+    middle, size = multiply((x.low + x.high) / 2), multiply(x.extent)
+    spread, gain = size - np.abs(middle), np.fmin(multiply(np.maximum(x.extent, 1)), ceiling(size))
+    # The oracle's own product can underflow to zero, which only a zero factor may make exact.
+    size = np.where(multiply(x.size > 0), np.maximum(size, rounding.underflow), 0)
+    count = np.arange(1, x.size.shape[-1] + 1, dtype=size.dtype)
+    error = gamma(count, rounding.unit) * size + count * rounding.underflow * gain
+    product = Enclosure(multiply(x.value), middle - spread, middle + spread, size, gain=gain)
+    signs = np.logical_and.accumulate(x.low >= 0, axis=-1), np.zeros(size.shape, bool)
+    special = np.logical_or.accumulate(x.infinite | x.nan, axis=-1)
+    return rounding.rounded(product, error, signs=signs).voided(special | (gain + error > rounding.largest))

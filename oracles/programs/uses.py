@@ -1,0 +1,54 @@
+"""What a step's neighbours in a program mean for its rule."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+from oracles.programs.primitive import PRIMITIVES
+from oracles.programs.program import Program, Step
+
+_EXPONENTIALS = ("exp", "exp2")
+_CARRYING = ("reshape", "view", "overwrite", "concatenate", "select", "widen", "narrow", "negate", "allow")
+
+
+@dataclass(frozen=True)
+class Uses:
+    """One entry for each step. The fields are those of `Rounding`."""
+
+    scaled: list[bool]
+    exponentials: list[bool]
+    divisor: list[float]
+    last: list[int]
+    """The last step that takes it, after which it can be forgotten."""
+
+
+@lru_cache(maxsize=8)
+def uses_of(program: Program) -> Uses:
+    steps, count = program.steps, len(program.steps)
+    uses = Uses([False] * count, [False] * count, [0.0] * count, list(range(count)))
+    exponential = [False] * count
+    for number, step in enumerate(steps):
+        operands = step.args[:1] if step.primitive == "divide" else step.args
+        uses.exponentials[number] = any(exponential[arg] for arg in operands)
+        carries = step.primitive in (*_CARRYING, "multiply", "divide")
+        exponential[number] = step.primitive in _EXPONENTIALS or (carries and uses.exponentials[number])
+        for arg in step.args:
+            uses.last[arg] = number
+    for number, step in reversed(list(enumerate(steps))):
+        effect = PRIMITIVES[step.primitive].effect
+        divisor = uses.divisor[number] if step.primitive in _CARRYING else _divisor(program, step)
+        for arg in step.args:
+            uses.scaled[arg] |= effect == "scales" or (effect == "passes" and uses.scaled[number])
+            uses.divisor[arg] = divisor or uses.divisor[arg]
+    for number in (number for formulas in program.outputs.values() for number in formulas):
+        uses.last[number] = count
+    return uses
+
+
+def _divisor(program: Program, step: Step) -> float:
+    for arg in step.args[::-1] if step.primitive in ("multiply", "divide") else ():
+        other = program.steps[arg]
+        if other.primitive == "constant" and not other.shape:
+            number = abs(float(program.constants[other.options[0]]))
+            return number if step.primitive == "divide" else 1 / number if number else math.inf
+    return 0.0
