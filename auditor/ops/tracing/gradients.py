@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Builder, Refusal, Value
 from auditor.ops.tracing.operations import indexing, moves, reductions
-from auditor.ops.tracing.operations.elementwise import above, where, widened
+from auditor.ops.tracing.operations.elementwise import above, minimum, no_gradient, where, widened
 from auditor.ops.tracing.operations.products import matmul, transposed
 
 _ROOT_PI = math.sqrt(math.pi)
@@ -87,10 +87,31 @@ def _sort(grad: Value, y: Value, x: Value) -> list[Value]:
     return [indexing.scatter(moves.zeros_like(x), places, grad, "scatter")]
 
 
-def _scatter(grad: Value, y: Value, base: Value, updates: Value, *rest: Any) -> list[Value]:
+def _cumulative_max(grad: Value, y: Value, x: Value) -> list[Value]:
+    """Each result is the last element so far that rose above all before it."""
+    rises = above(x, moves.pad(y, [(1, -1)], -math.inf))
+    sources = reductions.scan("cumulative_max", where(rises, x.builder.arange(x.shape[-1]), 0), -1)
+    return [indexing.scatter(moves.zeros_like(x), indexing.along(sources, x.shape, -1), grad, "scatter_add")]
+
+
+def _at_updates(grad: Value, *rest: Any) -> Value:
+    """The elements at a scatter's indices, with zero for an update that it drops."""
     indices = [each for each in rest if isinstance(each, Value)]
-    kept = indexing.scatter(grad, indices, moves.zeros_like(updates), "scatter", drop="drop" in rest)
-    return [kept, indexing.gather(grad, indices)]
+    found, inside = indexing.gather(grad, indices), grad.builder.constant(1, BOOL)
+    if "drop" not in rest:
+        return found
+    for index, size in zip(indices, grad.shape, strict=False):
+        inside = inside & (index >= 0) & (index.to(INDEX) < size)
+    return where(inside.reshape([*inside.shape, *[1] * (grad.ndim - len(indices))]), found, 0)
+
+
+def _scatter(grad: Value, y: Value, base: Value, updates: Value, *rest: Any) -> list[Value]:
+    """Where updates share a place, PyTorch gives each the gradient and JAX only the winner. Either is legal."""
+    indices, drop = [each for each in rest if isinstance(each, Value)], "drop" in rest
+    kept = indexing.scatter(grad, indices, moves.zeros_like(updates), "scatter", drop)
+    none = moves.full(y.builder, [*y.shape[: len(indices)], *[1] * (y.ndim - len(indices))], 0, INDEX)
+    rivals = _at_updates(indexing.scatter(none, indices, none.like(1), "scatter_add", drop), *rest)
+    return [kept, where(above(minimum(rivals, 2), 2), 0, _at_updates(grad, *rest))]
 
 
 _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
@@ -107,16 +128,17 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "sum": lambda grad, y, x: [moves.broadcast(grad.reshape([*y.shape, 1]), x.shape)],
     "cumulative_sum": lambda grad, y, x: [_from_the_end(grad)],
     "cumulative_product": lambda grad, y, x: [_from_the_end(grad * y) / x],
+    "cumulative_max": _cumulative_max,
     "max": _max,
     "sort": _sort,
-    "matmul": lambda grad, y, a, b: [matmul(grad, transposed(b)), matmul(transposed(a), grad)],
+    "matmul": lambda grad, y, a, b: [matmul(grad, transposed(b)), matmul(transposed(a), grad, grad.fmt)],
     "reshape": lambda grad, y, x: [grad.reshape(x.shape)],
     "view": _view,
     "overwrite": _overwrite,
     "concatenate": _concatenate,
     "gather": lambda grad, y, x, *indices: [indexing.scatter(moves.zeros_like(x), indices, grad, "scatter_add")],
     "scatter": _scatter,
-    "scatter_add": lambda grad, y, base, updates, *rest: [grad, _scatter(grad, y, base, updates, *rest)[1]],
+    "scatter_add": lambda grad, y, base, updates, *rest: [grad, _at_updates(grad, *rest)],
 }
 """From the gradient of the result, the result, the operands and the options, to the gradients of the operands."""
 
@@ -124,9 +146,7 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
 def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value]) -> dict[str, Value | None]:
     """The gradient of each input, given that of some outputs. None for an input that no output depends on."""
     builder, found = seeds[0][0].builder, dict[int, Value]()
-    steps, wanted = list(builder.steps), {value.number for value in inputs.values()}
-    for number, step in enumerate(steps):
-        wanted.update([number] if not builder.values[number].fmt.integer and wanted.intersection(step.args) else [])
+    steps, wanted = list(builder.steps), _differentiable(builder, inputs)
 
     def add(value: Value, grad: Value | None) -> None:
         if grad is not None and value.number in wanted:
@@ -157,6 +177,22 @@ def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value])
         for arg, part in zip(args, parts, strict=False):
             add(arg, part)
     return {name: found.get(value.number) for name, value in inputs.items()}
+
+
+def _differentiable(builder: Builder, inputs: Mapping[str, Value]) -> set[int]:
+    """The steps from which a gradient can reach an input. One that names no operands for its own may reach any."""
+    found = {value.number for value in inputs.values()}
+    for number, step in enumerate(builder.steps):
+        if number in builder.gradients:
+            args, own = builder.gradients[number]
+            reaches = (
+                any(x.number in found for x in args) if args else own is not no_gradient and builder.varies[number]
+            )
+        else:
+            reaches = not found.isdisjoint(step.args)
+        if reaches and not builder.values[number].fmt.integer:
+            found.add(number)
+    return found
 
 
 def _summed_to(grad: Value, value: Value) -> Value:

@@ -30,8 +30,12 @@ def fused(operation: F) -> F:
     return cast(F, run)
 
 
+def no_gradient(grad: Value) -> list[Value]:
+    return []
+
+
 def detach(x: Value) -> Value:
-    return x if x.fmt.integer else x.builder.with_gradient(x, [], lambda grad: [])
+    return x if x.fmt.integer else x.builder.with_gradient(x, [], no_gradient)
 
 
 def allowing(x: Value, size: Value, roundings: float, fmt: Format | None = None) -> Value:
@@ -68,7 +72,7 @@ def isnan(x: Value) -> Value:
 
 
 def isinf(x: Value) -> Value:
-    return x < x if x.fmt.integer else abs(x).equals(math.inf) & ~isnan(x)
+    return (abs(x).equals(math.inf) if x.fmt.has_inf and not x.fmt.integer else isnan(x)) & ~isnan(x)
 
 
 def isfinite(x: Value) -> Value:
@@ -76,6 +80,8 @@ def isfinite(x: Value) -> Value:
 
 
 def nan_to_num(x: Value, nan: float | None = None, high: float | None = None, low: float | None = None) -> Value:
+    if x.fmt.integer:
+        return x
     high, low = x.fmt.largest if high is None else high, x.fmt.lowest if low is None else low
     return where(isnan(x), nan or 0, where(x.equals(math.inf), high, where(x.equals(-math.inf), low, x)))
 
@@ -127,7 +133,7 @@ def power(x: Value, exponent: Operand) -> Value:
     if isinstance(exponent, Value) or exponent * 2 % 1 or abs(exponent) > _MOST_MULTIPLIED:
         if x.fmt.integer:
             return power(x.to(_FLOAT64), x.like(exponent).to(_FLOAT64)).apply("round_half_even")
-        return (x.apply("log") * exponent).apply("exp")
+        return _any_power(x, exponent)
     if abs(exponent) == 0.5:
         return x.apply("sqrt" if exponent > 0 else "rsqrt")
     if exponent % 1:
@@ -139,6 +145,16 @@ def power(x: Value, exponent: Operand) -> Value:
     half = power(x, exponent // 2)
     result = half * half * x if exponent % 2 else half * half
     return result if exponent == 2 or x.fmt.integer else allowing(result, result, _POW_ROUNDINGS)
+
+
+def _any_power(x: Value, exponent: Operand) -> Value:
+    """A negative number has a power only if the exponent is whole."""
+    if not isinstance(exponent, Value) and exponent % 1 > 0:
+        return (x.apply("log") * exponent).apply("exp")
+    exponent = x.like(exponent)
+    size = (abs(x).apply("log") * exponent).apply("exp")
+    odd = (exponent.to(INDEX) & 1).to(BOOL)
+    return where(x < 0, where(exponent.apply("floor").equals(exponent), where(odd, -size, size), math.nan), size)
 
 
 @fused
@@ -202,5 +218,9 @@ def gelu(x: Value, tanh: bool = False) -> Value:
 
 
 def xlogy(x: Value, logarithm: Value) -> Value:
-    """x times a logarithm, which is zero where x is."""
-    return where(x.equals(0), 0, x * logarithm)
+    """x times a logarithm, which is zero where x is. The slope along x there is the logarithm, if finite."""
+
+    def gradient(grad: Value) -> list[Value]:
+        return [where(x.equals(0) & ~isfinite(logarithm), 0, grad * logarithm), grad * x]
+
+    return x.builder.with_gradient(where(x.equals(0), 0, x * logarithm), [x, logarithm], gradient)

@@ -23,7 +23,7 @@ def gather(x: Value, indices: Sequence[Value]) -> Value:
 def scatter(base: Value, indices: Sequence[Value], updates: Value, combine: Combine, drop: bool = False) -> Value:
     """The base after base[i, j, ...] is set to the updates, or combined with them. `drop` skips those out of range."""
     if combine == "scatter_min":
-        return -scatter(-base, indices, -updates, "scatter_max", drop)
+        return scatter(base.apply("negate"), indices, updates.apply("negate"), "scatter_max", drop).apply("negate")
     shape = np.broadcast_shapes(*(index.shape for index in indices)) + base.shape[len(indices) :]
     args = [base, moves.broadcast(updates, shape), *indices]
     return base.builder.emit(combine, args, base.shape, base.fmt, ("drop",) * drop)

@@ -80,7 +80,7 @@ def sliced(x: Value, axis: int, start: int | None, stop: int | None = None, step
 
 
 def flip(x: Value, axes: Sequence[int]) -> Value:
-    for axis in axes:
+    for axis in axes if x.ndim else ():
         x = sliced(x, axis, None, None, -1)
     return x
 
@@ -96,6 +96,13 @@ def concatenate(parts: Sequence[Value], axis: int) -> Value:
 def stack(parts: Sequence[Value], axis: int) -> Value:
     axis %= parts[0].ndim + 1
     return concatenate([part.reshape((*part.shape[:axis], 1, *part.shape[axis:])) for part in parts], axis)
+
+
+def tile(x: Value, counts: Sequence[int]) -> Value:
+    """x repeated whole along each axis. There is a count for each, and any more add leading axes."""
+    pairs = list(zip(counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
+    spread = x.reshape([each for _, size in pairs for each in (1, size)])
+    return broadcast(spread, [each for pair in pairs for each in pair]).reshape(list(map(math.prod, pairs)))
 
 
 def roll(x: Value, shift: int, axis: int) -> Value:

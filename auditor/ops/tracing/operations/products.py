@@ -9,7 +9,7 @@ import numpy as np
 
 from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.operations import moves, reductions
-from auditor.ops.tracing.operations.elementwise import fused
+from auditor.ops.tracing.operations.elementwise import fused, where
 from oracles.formats import Format
 
 Padding = Sequence[Sequence[int]]
@@ -114,3 +114,12 @@ def pooling_windows(
     """The windows over the last axes, each laid along one new last axis, ready to be reduced."""
     patches = moves.windows(moves.pad(x, padding, fill), window, steps, dilations)
     return patches.reshape([*patches.shape[: x.ndim], math.prod(window)])
+
+
+def running_logsumexp(x: Value, axis: int) -> Value:
+    """Each element's window is the whole line, with what follows the element masked."""
+    lines = moves.move_axis(x, axis, -1) if x.ndim else x.reshape([1])
+    shape = (*lines.shape, lines.shape[-1])
+    earlier = moves.places(x.builder, shape, -1) <= moves.places(x.builder, shape, -2)
+    square = where(earlier, lines.reshape([*shape[:-2], 1, shape[-1]]), -math.inf)
+    return moves.move_axis(reductions.logsumexp(square, -1), -1, axis).reshape(x.shape)
