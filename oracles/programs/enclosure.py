@@ -10,10 +10,12 @@ import numpy as np
 from oracles.arrays import Array, every, varies
 from oracles.formats.rounding import NO_GRAIN, grain
 
+_CEILING, _WIDE_CEILING = np.float64(2.0**500), np.longdouble(2) ** 4000
+
 
 def ceiling(like: Any) -> Any:
     """A size that is past every format that this working precision judges, and whose square it still holds."""
-    return np.float64(2.0**500) if like.dtype == np.float64 else np.longdouble(2) ** 4000
+    return _CEILING if like.dtype == np.float64 else _WIDE_CEILING
 
 
 @dataclass
@@ -28,7 +30,7 @@ class Enclosure:
     size: Array
     """The sum of the sizes of the terms that a value is made of, and so a limit on any finite legal value.
 
-    It is zero just where the value is exactly 0, ±Inf or NaN."""
+    It is zero just where the value is exactly ±Inf, NaN, or a 0 that no terms cancelled to give."""
     nan: Any = False
     """Where NaN is legal."""
     finite: bool = True
@@ -48,7 +50,11 @@ class Enclosure:
             return Enclosure(value, low, high, size)
         special = np.isnan(low) | (np.isinf(low) & (low == high))
         nan = np.asarray(nan | np.isnan(low))
-        size = np.where(special, 0, np.minimum(size, ceiling(size)))
+        size, top = np.where(special, 0, size), ceiling(size)
+        if np.any(past := size > top):  # no size stands for more than the ceiling, so such an end counts as overflow
+            low = np.where(past, np.where(low < -top, -np.inf, np.minimum(low, top)), low)
+            high = np.where(past, np.where(high > top, np.inf, np.maximum(high, -top)), high)
+            size = np.minimum(size, top)
         return Enclosure(value, low, high, size, nan, every(np.isfinite(low) & np.isfinite(high) & ~nan))
 
     @staticmethod
@@ -64,6 +70,11 @@ class Enclosure:
     def extent(self) -> Array:
         """The greatest size of a finite legal value."""
         return np.fmin(np.abs(self.low) if self.exact else np.maximum(-self.low, self.high), self.size)
+
+    @property
+    def cancels(self) -> Array:
+        """Where the terms have both signs, so that their sizes add up to more than the value's."""
+        return self.size > np.maximum(-self.low, self.high) * (1 + 16 * np.finfo(self.size.dtype).eps)
 
     @property
     def gains(self) -> Array:

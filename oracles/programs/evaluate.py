@@ -11,15 +11,16 @@ import oracles.programs.rules  # noqa: F401  (it fills the table)
 from oracles.arrays import Array
 from oracles.contract import Arithmetic, Contract, accumulation, default_accumulator
 from oracles.formats import FORMATS, STORAGE, Format
-from oracles.programs.enclosure import Enclosure
+from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program, Step
-from oracles.programs.rounding import Rounding
+from oracles.programs.rounding import Rounding, lacks
 from oracles.programs.rules.integers import wrapped
 from oracles.programs.uses import uses_of
 
 _CASTS = ("input", "widen", "narrow", "bitcast")
 """They do no arithmetic, so their own format rounds nothing more."""
+_SUMS = ("add", "sum", "cumulative_sum", "matmul", "scatter_add")
 _FLOAT32, _FLOAT64 = FORMATS["float32"], FORMATS["float64"]
 
 
@@ -28,6 +29,7 @@ def evaluate(program: Program, inputs: Mapping[str, Array], contract: Contract) 
     """Each output by each of its formulas."""
     dtype, given, uses = working_dtype(program), input_formats(program), uses_of(program)
     extra = _narrowest_output(program) if contract.extra_roundings else None
+    room = float(min(ceiling(dtype(0)) / 4, _FLOAT64.largest))
     held: dict[int, Enclosure] = {}
     for number, step in enumerate(program.steps):
         fmt, primitive, origin = STORAGE[step.fmt], PRIMITIVES[step.primitive], program.origins[step.origin]
@@ -37,6 +39,7 @@ def evaluate(program: Program, inputs: Mapping[str, Array], contract: Contract) 
             given,
             within or fmt,
             bool(within),
+            room,
             uses.scaled[number],
             uses.exponentials[number],
             uses.divisor[number],
@@ -48,8 +51,10 @@ def evaluate(program: Program, inputs: Mapping[str, Array], contract: Contract) 
             result = primitive.rule(rounding, step, *args)
         if primitive.rounds and not fmt.integer and step.primitive != "input":
             own = fmt if step.primitive not in _CASTS and contract.intermediates == "reference" else None
-            for narrower in (own, to, extra):
-                if narrower and narrower.precision < rounding.arithmetic.fmt.precision:
+            if extra and step.primitive in _SUMS and lacks(extra, rounding.arithmetic.fmt):
+                result = rounding.stored_in_parts(result, extra, contract.extra_roundings)
+            for narrower in (own, to, None if step.primitive in _SUMS else extra):
+                if narrower and lacks(narrower, rounding.arithmetic.fmt):
                     result = rounding.narrowed(result, narrower)
         held[number] = result
         for arg in set(step.args):
@@ -84,7 +89,7 @@ def _narrowest_output(program: Program) -> Format | None:
 class _Exact(Rounding):
     """The arithmetic of integers, which does not round."""
 
-    def rounded(self, x: Enclosure, error: Any, **known: Any) -> Enclosure:  # type: ignore[override]
+    def rounded(self, x: Enclosure, error: Any, **known: Any) -> Enclosure:
         same = x.finite and np.array_equal(x.low, x.high)
         return Enclosure(x.value, x.low, x.low if same else x.high, x.size, x.nan, x.finite)
 
@@ -94,18 +99,20 @@ _INTEGERS = _Exact(Contract(), _UNUSED, _UNUSED, 0.0, 2.0**53, True, False, 0.0)
 
 
 @lru_cache(maxsize=4096)
-def _rounding(contract: Contract, given: tuple[Format, ...], fmt: Format, forced: bool, *uses: Any) -> Rounding:
+def _rounding(
+    contract: Contract, given: tuple[Format, ...], fmt: Format, forced: bool, room: float, *uses: Any
+) -> Rounding:
     """A step is as precise as the accumulator, or as its own format's accumulator if that is narrower.
 
-    Its range is that of its own format's accumulator, unless the contract names one. With `forced`, `fmt` is itself
-    the accumulator.
+    Its range is that of its own format's accumulator, or that of one that the contract names, and at most the `room`
+    that the working precision has. With `forced`, `fmt` is itself the accumulator.
     """
     usual = default_accumulator(*given)
     own = fmt if forced else usual if fmt.integer or contract.intermediates == "accumulator" else fmt.accumulator
     named = [FORMATS[contract.accumulate]] if contract.accumulate else []
-    narrowest = min([*(named or [usual]), own], key=lambda each: each.precision)
+    narrowest = min([*named, usual, own], key=lambda each: each.precision)
     sums = accumulation(replace(contract, accumulate=narrowest.name), *given)
     steps = Arithmetic(narrowest, contract.rounding == "any", contract.flushes)
     operands = [*given, *[FORMATS[name] for name in [contract.inputs] if name]]
     least = max((each.least_normal for each in operands if each.precision < narrowest.precision), default=0.0)
-    return Rounding(contract, steps, sums, least, min(each.largest for each in (*named, own)), *uses)
+    return Rounding(contract, steps, sums, least, min(room, *(each.largest for each in (*named, own))), *uses)

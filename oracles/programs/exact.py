@@ -33,8 +33,9 @@ class ExactValues:
         if (value := self._known.get((number, place))) is None:
             self.spend(1)
             step = self.program.steps[number]
-            value = PRIMITIVES[step.primitive].exact(self, step, place)
-            if (fmt := STORAGE[step.fmt]).integer and mp.isfinite(value):
+            primitive, fmt = PRIMITIVES[step.primitive], STORAGE[step.fmt]
+            value = primitive.exact(self, step, place)
+            if fmt.integer and primitive.rounds and mp.isfinite(value):
                 least = -(1 << fmt.bits - 1) if fmt.signed else 0
                 value = mp.mpf((int(value) - least) % (1 << fmt.bits) + least)
             self._known[number, place] = value

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from oracles.arrays import Array, every
+from oracles.arithmetic.steps import gamma
+from oracles.arrays import Array, every, some
 from oracles.contract import Arithmetic, Contract
 from oracles.formats import Format
 from oracles.programs.enclosure import Enclosure, ceiling
@@ -26,6 +27,11 @@ def underflow_of(arithmetic: Arithmetic) -> Any:
     """η. Half of float64's least number needs the wider working precision, which float64 steps always have."""
     power = arithmetic.underflow
     return 2.0**power * MARGIN if power > -1000 else np.longdouble(2) ** power * MARGIN
+
+
+def lacks(fmt: Format, other: Format) -> bool:
+    """Whether the other format has numbers that this one has not."""
+    return fmt.precision < other.precision or fmt.grain > other.grain or fmt.largest < other.largest
 
 
 @dataclass(frozen=True)
@@ -61,23 +67,39 @@ class Rounding:
         """The result of a step, from its exact result `x` and a limit on the error that it adds.
 
         `signs` says where the result cannot be negative, and where not positive. By default that is where `x` is not.
+        It counts only where no terms cancel, since another order of those can give either sign.
         `grain` is given if every term is exact, and a multiple of 2**grain.
         """
         inexact = x.size > 0
         if grain is not None and grain >= self.arithmetic.grain:
-            inexact = x.size >= np.ldexp(x.size.dtype.type(1), min(grain + self.arithmetic.fmt.precision, 1023))
+            inexact = x.size >= np.ldexp(x.size.dtype.type(1), min(grain + self.tensor_cores.fmt.precision, 1023))
             if x.finite and not np.any(inexact) and x.size.max(initial=0) <= self.largest:
                 return replace(x, high=x.low, grain=grain)
         error = error * inexact
         positive, negative = signs or (x.low >= 0, x.high <= 0)
         low, high, size = x.low - error, x.high + error, x.size + error
-        low, high = np.where(positive & (low < 0), 0, low), np.where(negative & (high > 0), 0, high)
+        if some(positive & (low < 0)) or some(negative & (high > 0)):
+            alike = ~x.cancels
+            positive, negative = positive & alike, negative & alike
+            low, high = np.where(positive & (low < 0), 0, low), np.where(negative & (high > 0), 0, high)
         if x.finite and size.max(initial=0) <= self.largest:
             return Enclosure(x.value, low, high, size, terms=x.terms, gain=x.gain)
         # Some order adds up all the positive terms first, and they come to half of the size plus the value.
-        up = np.logical_not(negative) & (size + np.clip(high, -size, size) > 2 * self._largest(size))
-        down = np.logical_not(positive) & (size - np.clip(low, -size, size) > 2 * self._largest(size))
-        return _overflowed(Enclosure(x.value, low, high, size, x.nan | (up & down), False, x.terms, x.gain), up, down)
+        alike = ~x.cancels
+        up = ~(negative & alike) & ((size + np.clip(high, -size, size)) / 2 > self.largest)
+        down = ~(positive & alike) & ((size - np.clip(low, -size, size)) / 2 > self.largest)
+        result = _overflowed(Enclosure(x.value, low, high, size, x.nan | (up & down), False, x.terms, x.gain), up, down)
+        # The working precision has overflowed, or the kernel's overflow need not leave an Inf to show for it.
+        lost = (x.size != 0) & (np.isnan(low) | np.isnan(high) | ~np.isfinite(size))
+        return result.voided(lost | ((up | down) & (self.arithmetic.chops or not self.arithmetic.fmt.has_inf)))
+
+    def stored_in_parts(self, x: Enclosure, fmt: Format, count: int) -> Enclosure:
+        """A sum whose terms may each pass through this many partial sums that are rounded to the format."""
+        steps = Arithmetic(fmt, self.arithmetic.chops, self.contract.flushes)
+        narrow = replace(self, arithmetic=steps, tensor_cores=steps, largest=min(self.largest, fmt.largest))
+        error = gamma(count, narrow.unit) * x.size + count * x.terms * narrow.underflow
+        result = narrow.rounded(x, error, grain=x.finest)
+        return result.voided(result.infinite) if self.contract.saturate else result
 
     def narrowed(self, x: Enclosure, fmt: Format, chops: bool = False, relative: bool | None = None) -> Enclosure:
         """A value that a kernel may round to this format, and need not.
@@ -91,8 +113,8 @@ class Rounding:
             low, high = np.where((x.low >= 0) & (low < 0), 0, low), np.where((x.high <= 0) & (high > 0), 0, high)
             size = x.size * (1 + unit) + floor
         else:
-            down, up = (np.floor, np.ceil) if steps.chops else (np.rint, np.rint)
-            low, high = np.minimum(x.low, on_grid(x.low, fmt, down)), np.maximum(x.high, on_grid(x.high, fmt, up))
+            below, above = (np.floor, np.ceil) if steps.chops else (np.rint, np.rint)
+            low, high = np.minimum(x.low, on_grid(x.low, fmt, below)), np.maximum(x.high, on_grid(x.high, fmt, above))
             if steps.flushes:
                 low, high = flushed(low, high, fmt)
             if x.exact and x.finite and every(low == high) and x.size.max(initial=0) <= fmt.largest:
@@ -110,9 +132,6 @@ class Rounding:
         unheld = (x.nan & (not fmt.has_nan)) | ((x.low < fmt.least) & (not fmt.signed))
         return _overflowed(result, up, down).voided(unheld)
 
-    def _largest(self, like: Array) -> Any:
-        return min(like.dtype.type(self.largest), ceiling(like) / 4)
-
 
 def flushed(low: Array, high: Array, fmt: Format) -> tuple[Array, Array]:
     """The ends, once any subnormal between them may also be zero."""
@@ -123,6 +142,7 @@ def flushed(low: Array, high: Array, fmt: Format) -> tuple[Array, Array]:
 def _overflowed(x: Enclosure, up: Any, down: Any) -> Enclosure:
     """Add Inf to the legal values. The finite ones stay, since a kernel may have a wider range than the reference."""
     top, ordinary = ceiling(x.size), x.size > 0
+    up, down = up | (x.high > top), down | (x.low < -top)
     low = np.where(down & ordinary, -np.inf, np.where(ordinary, np.minimum(x.low, top), x.low))
     high = np.where(up & ordinary, np.inf, np.where(ordinary, np.maximum(x.high, -top), x.high))
     nan = np.asarray(x.nan | np.isnan(low))

@@ -1,5 +1,6 @@
 """Adding, multiplying and dividing."""
 
+import math
 import operator
 from dataclasses import replace
 from functools import reduce
@@ -15,7 +16,7 @@ from oracles.formats import STORAGE
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.primitive import elementwise, primitive
 from oracles.programs.program import Step
-from oracles.programs.rounding import MARGIN, Rounding, underflow_of
+from oracles.programs.rounding import MARGIN, Rounding, lacks, underflow_of
 
 _DIVISION_ROUNDINGS = 5
 """An approximate reciprocal, good to 2 ULP, and a multiplication."""
@@ -30,7 +31,7 @@ def negate(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 @primitive(elementwise(operator.add), "passes", rounds=True)
 def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     """The terms of each operand may now also pass through the additions of the other's, and one multiplication."""
-    first, second = (x.terms if x.low.shape == step.shape else 1 for x in (a, b))
+    first, second = _open_terms(step, a), _open_terms(step, b)
     unit = rounding.unit if first + second == 2 else rounding.tensor_cores.unit * MARGIN
     error = gamma(second + 1, unit) * a.size + gamma(first + 1, unit) * b.size + 2 * rounding.underflow
     total = _of(a.value + b.value, a.low + b.low, a.high + b.high, a.size + b.size, a, b)
@@ -46,16 +47,20 @@ def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure
 
 @primitive(elementwise(operator.mul), "scales", rounds=True)
 def multiply(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
-    """Either factor may be multiplied into the other's terms one by one, but not both at once."""
-    if step.args[0] == step.args[1]:
+    """Either factor may be multiplied into the other's terms one by one, but not both at once, nor in a square."""
+    if square := step.args[0] == step.args[1]:
         low, high = np.square(np.maximum(np.maximum(a.low, -a.high), 0)), np.square(np.maximum(-a.low, a.high))
+        size, terms = np.square(a.extent), 1
     else:
         low, high = _corners(np.multiply, a, b)
-    product = _of(a.value * b.value, low, high, np.maximum(a.size * b.extent, a.extent * b.size), a, b)
-    product.terms, product.gain = _scaled_terms(step, a, b), np.minimum(a.gains * b.gains, ceiling(low))
+        size, terms = np.maximum(a.size * b.extent, a.extent * b.size), max(_open_terms(step, a), _open_terms(step, b))
+    product = _of(a.value * b.value, low, high, size, a, b)
+    product.terms, product.gain = terms, np.minimum(a.gains * b.gains, ceiling(low))
+    if not (product.finite or square):  # an Inf that is multiplied into terms of both signs
+        product.nan = product.nan | (a.infinite & b.cancels) | (b.infinite & a.cancels)
     error = rounding.unit * product.size + rounding.underflow * product.gain
     result = rounding.rounded(product, error, grain=common_grain(rounding, product_grain, a, b))
-    if product.finite or step.args[0] == step.args[1]:
+    if product.finite or square:
         return result
     # Zero times Inf has no value, and a kernel may skip a product with zero, as it does under a mask.
     return result.voided((a.may_be_zero & (b.infinite | b.only_nan)) | (b.may_be_zero & (a.infinite | a.only_nan)))
@@ -66,7 +71,7 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     least = np.maximum(b.low, -b.high)
     inverse = np.where(least > 0, np.minimum(1 / least, ceiling(least)), 0)
     quotient = _of(a.value / b.value, *_corners(np.divide, a, b), a.size * inverse, a, b)
-    quotient.terms = a.terms if b.low.shape != step.shape else 1
+    quotient.terms = _open_terms(step, a)
     quotient.gain = np.minimum(a.gains * np.maximum(inverse, 1), ceiling(least))
     error = _DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
     undefined = least * ceiling(least) < 1
@@ -80,7 +85,7 @@ def allow(rounding: Rounding, step: Step, x: Enclosure, size: Enclosure) -> Encl
     """x itself, where another algorithm may err by more: by some number of roundings of `size` to some format."""
     count, name = step.options
     steps = rounding.arithmetic
-    if STORAGE[name].precision < steps.fmt.precision:
+    if lacks(STORAGE[name], steps.fmt):
         steps = Arithmetic(STORAGE[name], rounding.contract.rounding == "any", rounding.contract.flushes)
     return rounding.rounded(x, count * (steps.unit * MARGIN * size.extent + underflow_of(steps)))
 
@@ -89,7 +94,7 @@ def common_grain(rounding: Rounding, combine: Any, *operands: Enclosure) -> int 
     """The grain of a result's terms, if they are exact and no later factor could be applied to them first."""
     if rounding.scaled or not all(x.exact for x in operands):
         return None
-    return int(reduce(combine, (x.finest for x in operands)))
+    return reduce(combine, (x.finest for x in operands))
 
 
 def product_grain(first: int, second: int) -> int:
@@ -106,10 +111,9 @@ def _corners(operation: Any, a: Enclosure, b: Enclosure) -> tuple[Array, Array]:
     return reduce(np.minimum, ends), reduce(np.maximum, ends)
 
 
-def _scaled_terms(step: Step, a: Enclosure, b: Enclosure) -> int:
-    """A sum stays one when a common factor scales it."""
-    whole = [x for x in (a, b) if x.low.shape == step.shape]
-    return max(x.terms for x in whole) if len(whole) == 1 or not step.shape else 1
+def _open_terms(step: Step, x: Enclosure) -> int:
+    """The terms of an operand that a kernel can still mix with others. A sum that is broadcast is finished."""
+    return x.terms if x.low.size == math.prod(step.shape) else 1
 
 
 def _only_infinite(x: Enclosure) -> Array:

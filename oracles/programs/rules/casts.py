@@ -17,6 +17,7 @@ from oracles.programs.rounding import MARGIN, Rounding, flushed, on_grid
 _CONSTANT_ROUNDINGS = 4
 """A kernel may work out a constant for itself, as rsqrt(d) with an error of 2 ULP."""
 _FEW_BITS = 3
+_FLOAT32 = FORMATS["float32"]
 
 
 def _held(rounding: Rounding, step: Step) -> Format:
@@ -62,11 +63,15 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
             unit = max(each.unit for each in formats) * MARGIN + _CONSTANT_ROUNDINGS * rounding.unit
             x = rounding.rounded(x, unit * x.size + rounding.underflow)
         for each in formats:
-            x = rounding.narrowed(x, each, relative=False)
-    if fmt.precision > rounding.arithmetic.fmt.precision:
-        wide = replace(rounding.arithmetic.fmt, largest=fmt.largest)
-        x = rounding.narrowed(x, wide, chops=True, relative=False)
-    return x
+            x = rounding.narrowed(x, each, chops=each.name == rounding.contract.scalars, relative=False)
+    return _in_the_accumulator(rounding, x, fmt)
+
+
+def _in_the_accumulator(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:
+    """A value of a format that is more precise than a kernel need be. It keeps that format's range."""
+    if fmt.precision <= rounding.arithmetic.fmt.precision:
+        return x
+    return rounding.narrowed(x, replace(rounding.arithmetic.fmt, largest=fmt.largest), chops=True, relative=False)
 
 
 @primitive(lambda values, step, place: mp.mpf(place), "decides")
@@ -77,13 +82,17 @@ def arange(rounding: Rounding, step: Step, values: Array) -> Enclosure:
 @primitive(elementwise(lambda x: x), "passes", rounds=True)
 def widen(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast that changes no value, but for the wrapping of an integer."""
-    return x
+    fmt = STORAGE[step.fmt]
+    return x if fmt.integer or not x.exact else _in_the_accumulator(rounding, x, fmt)
 
 
 @primitive(elementwise(lambda x: x), "passes", rounds=True)
 def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast to a floating-point format that lacks some of the operand's values. Whole numbers are cast as they are."""
-    return rounding.narrowed(x, _held(rounding, step), relative=False if step.options == ("integers",) else None)
+    held, whole = _held(rounding, step), step.options == ("integers",)
+    if held.precision < _FLOAT32.precision and (whole or x.low.dtype != np.float64):  # libraries go by way of float32
+        x = rounding.narrowed(x, _FLOAT32, relative=False)
+    return _in_the_accumulator(rounding, rounding.narrowed(x, held, relative=False if whole else None), held)
 
 
 @primitive(elementwise(lambda x: x), "decides", rounds=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array
-from oracles.programs.enclosure import Enclosure
+from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.exact import from_float
 from oracles.programs.primitive import elementwise, primitive
 from oracles.programs.program import Step
@@ -31,6 +31,8 @@ class Function:
     minimum: tuple[float, float] | None = None
     """Where it turns, and a lower limit on its value there."""
     periodic: bool = False
+    pole: bool = False
+    """Whether it is unbounded at the start of its domain, with other values at −0 or below. Those are not followed."""
     errors: int = 1
     """How many times the contract's `exp_ulps` it may be off."""
 
@@ -40,7 +42,8 @@ class Function:
         if x.dtype == np.float64:
             from scipy import special
 
-            return getattr(special, self.fast)(x)
+            result = getattr(special, self.fast)(x)
+            return np.where(np.isinf(x), np.inf, result) if self.minimum else result  # its i0(Inf) is NaN
         with mp.workprec(96):  # SciPy has nothing wider than float64
             return np.vectorize(lambda each: _widest(self.at(from_float(each))), [x.dtype])(x)
 
@@ -69,7 +72,7 @@ FUNCTIONS = {
     "log10": Function(np.log10, lambda x: mp.ln(x) / mp.ln10, _POSITIVE),
     "log1p": Function(np.log1p, lambda x: x if mp.isinf(x) else mp.log1p(x), (-1.0, math.inf)),
     "sqrt": Function(np.sqrt, mp.sqrt, _POSITIVE),
-    "rsqrt": Function(lambda x: 1 / np.sqrt(np.abs(x)), lambda x: 1 / mp.sqrt(x) if x else mp.inf, _POSITIVE),
+    "rsqrt": Function(lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x) if x else mp.inf, _POSITIVE, pole=True),
     "cbrt": Function(np.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x))),
     "sigmoid": Function(lambda x: 1 / (1 + np.exp(-x)), _bounded(lambda x: 1 / (1 + mp.exp(-x))), errors=2),
     "tanh": Function(np.tanh, _bounded(mp.tanh)),
@@ -97,9 +100,12 @@ FUNCTIONS = {
         lambda x: mp.loggamma(x) if 0 < x < mp.inf else mp.inf,
         _POSITIVE,
         minimum=(1.4616321449683623, -0.1214862905358497),
+        pole=True,
         errors=2,
     ),
-    "digamma": Function("psi", lambda x: mp.digamma(x) if 0 < x < mp.inf else x or -mp.inf, _POSITIVE, errors=2),
+    "digamma": Function(
+        "psi", lambda x: mp.digamma(x) if 0 < x < mp.inf else x or -mp.inf, _POSITIVE, pole=True, errors=2
+    ),
 }
 
 
@@ -108,30 +114,46 @@ def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> E
     ulps, (least, most) = rounding.contract.exp_ulps * function.errors, function.domain
     moved = (min(rounding.contract.exp_ulps, 8) - 1) * rounding.unit
     low, high = x.low * (1 - np.copysign(moved, x.low)), x.high * (1 + np.copysign(moved, x.high))
-    nan, undefined = x.nan, False
+    nan: Any = x.nan
+    undefined: Any = False
     if function.periodic:
         middle, radius = function((low + high) / 2), (high - low) / 2
         low, high, undefined = np.maximum(middle - radius, -1), np.minimum(middle + radius, 1), x.infinite
     else:
         if least > -math.inf:
-            outside, undefined = (x.low < least) | (x.high > most), (x.high < least) | (x.low > most)
-            low, high, nan = (
-                np.clip(low, least, most),
-                np.clip(high, least, most),
-                nan | outside if outside.any() else nan,
-            )
-        ends = function(low), function(high)
-        turns = function.minimum and (low <= function.minimum[0]) & (high >= function.minimum[0])
-        low, high = np.minimum(*ends), np.maximum(*ends)
-        low = np.where(turns, function.minimum[1], low) if function.minimum else low  # type: ignore[arg-type]
-    result = Enclosure.between(function(x.value), *flushed(low, high, rounding.arithmetic.fmt), nan)
-    # The working precision may itself underflow or overflow, so only an exact 0 or Inf gives an exact one.
-    if np.any(lost := (result.size == 0) & (x.size > 0)):
-        result.size = np.where(lost, np.where(low == 0, rounding.underflow, rounding.largest), result.size)
-    error = 2 * ulps * (rounding.unit * result.size + rounding.underflow)
-    # A zero that stands for something smaller has that thing's sign, and no other.
-    signs = ~np.signbit(low), (high < 0) | ((high == 0) & np.signbit(high))
-    return rounding.rounded(result, error, signs=signs).voided(undefined)
+            undefined = x.low <= least if function.pole else (x.high < least) | (x.low > most)
+            outside = (x.low < least) | (x.high > most)
+            nan = nan | outside if outside.any() else nan
+            low, high = np.minimum(np.maximum(low, least), most), np.minimum(np.maximum(high, least), most)
+        low, high = _image(function, low, high)
+    result = Enclosure.between(function(x.value), *_off_by(ulps, rounding, low, high, x.size > 0), nan)
+    return rounding.rounded(result, 0).voided(undefined)
+
+
+def _image(function: Function, low: Array, high: Array) -> tuple[Array, Array]:
+    """The least and the greatest value of a function that has at most one turning point, between these ends."""
+    ends = function(low), function(high)
+    least = np.minimum(*ends)
+    if function.minimum:
+        place, value = function.minimum
+        least = np.where((low <= place) & (place <= high), value, least)
+    return least, np.maximum(*ends)
+
+
+def _off_by(ulps: float, rounding: Rounding, low: Array, high: Array, ordinary: Array) -> tuple[Array, Array]:
+    """The ends, once a result may be off by so many ULPs but keeps its sign, and may be zero if it is subnormal.
+
+    Of an `ordinary` argument, a 0 or an Inf may be the working precision's own underflow or overflow, so it is not
+    exact. Such a zero still has the sign of what it stands for.
+    """
+    top, relative = ceiling(low), 2 * ulps * rounding.unit
+    positive, negative = ~np.signbit(low), np.signbit(high)
+    floor = 2 * ulps * rounding.underflow * (ordinary | (low != 0))
+    low, high = np.where(ordinary, np.minimum(low, top), low), np.where(ordinary, np.maximum(high, -top), high)
+    low = low * np.maximum(1 - np.copysign(relative, low), rounding.underflow) - floor
+    high = high * np.maximum(1 + np.copysign(relative, high), rounding.underflow) + floor
+    low, high = np.where(positive & (low < 0), 0, low), np.where(negative & (high > 0), 0, high)
+    return flushed(low, high, rounding.arithmetic.fmt)
 
 
 for _name, _function in FUNCTIONS.items():

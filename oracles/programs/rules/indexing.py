@@ -48,11 +48,14 @@ def _exact_gather(values: ExactValues, step: Step, place: int) -> Exact:
 def gather(rounding: Rounding, step: Step, source: Enclosure, *indices: Enclosure) -> Enclosure:
     """Nothing is known where an index is unsure, or out of range."""
     shape, count = source.low.shape, len(indices)
+    if not math.prod(shape[:count]):
+        return Enclosure.exactly(np.zeros(step.shape, source.low.dtype)).voided(True)
     (rows, outside), (last, beyond) = (_rows([getattr(x, end) for x in indices], shape) for end in ("low", "high"))
-    result = rearranged(lambda array: array.reshape(math.prod(shape[:count]), *shape[count:])[rows], [source])
+    by_rows = (math.prod(shape[:count]), *shape[count:])
+    result = rearranged(lambda array: array.reshape(by_rows)[rows], [source])
     result.terms = 1
     if not all(x.exact for x in indices):
-        result.value = source.value.reshape(-1, *shape[count:])[_rows([x.value for x in indices], shape)[0]]
+        result.value = source.value.reshape(by_rows)[_rows([x.value for x in indices], shape)[0]]
     unknown = outside | beyond | (rows != last)
     return result.voided(unknown.reshape(unknown.shape + (1,) * (len(shape) - count)))
 
@@ -77,6 +80,8 @@ def _scatter(
     combine: Any, rounding: Rounding, step: Step, base: Enclosure, updates: Enclosure, *indices: Enclosure
 ) -> Enclosure:
     """The base, with the updates combined into it. With the option "drop", those that are out of range are left out."""
+    if not base.low.size:
+        return base
     (rows, outside), (last, beyond) = (_rows([getattr(x, end) for x in indices], step.shape) for end in ("low", "high"))
     count, width = math.prod(step.shape[: len(indices)]), math.prod(step.shape[len(indices) :])
     unsure = np.logical_or.reduce([np.broadcast_to(x.low != x.high, rows.shape) for x in indices]).ravel()

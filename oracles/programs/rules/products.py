@@ -7,12 +7,12 @@ import numpy as np
 
 from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array, every
-from oracles.formats import FORMATS
+from oracles.formats import FORMATS, Format
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.exact import ExactValues, broadcast_place
 from oracles.programs.primitive import primitive
 from oracles.programs.program import Step
-from oracles.programs.rounding import Rounding
+from oracles.programs.rounding import Rounding, underflow_of
 from oracles.programs.rules.arithmetic import common_grain, product_grain
 from oracles.programs.rules.sums import summation_error
 
@@ -30,7 +30,7 @@ def _exact_dot(values: ExactValues, step: Step, place: int) -> Exact:
 def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     """The rule of sums, on the operands' midpoints and radii. Leading axes broadcast."""
     if narrower := rounding.contract.inputs:
-        a, b = (rounding.narrowed(x, FORMATS[narrower], chops=True) for x in (a, b))
+        a, b = (_narrowed(rounding, x, FORMATS[narrower]) for x in (a, b))
     if a.finite and b.finite:
         return _finite_product(rounding, a, b)
     wild = [np.broadcast_to(x.infinite | x.nan, x.size.shape) for x in (a, b)]
@@ -52,9 +52,14 @@ def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     return result.voided((touched > 0) & ~predicted)
 
 
+def _narrowed(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:
+    """A product may be narrowed before its factors are applied. Chopping a NaN's payload can leave an Inf."""
+    return rounding.narrowed(x, fmt, chops=True, relative=rounding.scaled or x.gain is not None).voided(x.only_nan)
+
+
 def _without(x: Enclosure, wild: Array) -> Enclosure:
     value, low, high, size = (np.where(wild, 0, field) for field in (x.value, x.low, x.high, x.size))
-    return Enclosure(value, low, low if x.exact else high, size, terms=x.terms, grain=x.grain)
+    return Enclosure(value, low, low if x.exact else high, size, terms=x.terms, gain=x.gain, grain=x.grain)
 
 
 def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure:
@@ -82,6 +87,8 @@ def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure
     total = Enclosure(value, middle - spread, middle + spread, size, terms=most, gain=gain)
     unsigned = np.zeros((), bool)
     error = summation_error(rounding, terms, count, size)
+    if a.gain is not None or b.gain is not None:  # an operand's factors may be applied last, after an underflow
+        error = error + underflow_of(rounding.tensor_cores) * gain
     return rounding.rounded(total, error, signs=(unsigned, unsigned), grain=common_grain(rounding, product_grain, a, b))
 
 

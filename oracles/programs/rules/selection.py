@@ -141,7 +141,7 @@ def argsort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     return whole_numbers(value, np.where(sure, order, 0), np.where(sure, order, order.shape[-1] - 1), x)
 
 
-def _has_nan(x: Enclosure) -> Array:
+def _has_nan(x: Enclosure) -> Any:
     return np.broadcast_to(x.nan, x.low.shape).any(axis=-1, keepdims=True)
 
 

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -26,10 +27,10 @@ def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], lea
     high, value = low if x.exact else add_up(x.high), low if x.value is x.low else add_up(x.value)
     terms = np.maximum(count * x.terms, least_count)
     total = Enclosure(value, low, high, size, False, x.finite, max(int(terms.max(initial=1)), 1), add_up(x.gains))
-    signs = tuple(add_up(wrong.astype(dtype)) == 0 for wrong in (x.low < 0, x.high > 0))
+    signs = add_up((x.low < 0).astype(dtype)) == 0, add_up((x.high > 0).astype(dtype)) == 0
     error = summation_error(rounding, terms, count, size)
     if x.finite:
-        return rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, x))  # type: ignore[arg-type]
+        return rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, x))
 
     def anywhere(flags: Any) -> Array:
         return add_up(np.broadcast_to(flags, x.size.shape).astype(dtype)) > 0
@@ -38,7 +39,7 @@ def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], lea
     total.nan, only_nan = anywhere(x.nan | x.infinite), anywhere(x.only_nan)
     total.size = np.where(only_nan | anywhere(x.infinite & (x.size == 0)), 0, size)
     undefined = anywhere(x.low == -np.inf) & anywhere(x.high == np.inf) & ~only_nan
-    return rounding.rounded(total, error, signs=signs).voided(undefined)  # type: ignore[arg-type]
+    return rounding.rounded(total, error, signs=signs).voided(undefined)
 
 
 def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> Array:
@@ -51,10 +52,13 @@ def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> 
 
 @primitive(of_line(mp.fsum), "passes", rounds=True, name="sum")
 def total(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """A sum that is divided by its length may be a running mean, which rounds at zeros too."""
+    """A sum that is divided by its length may be a running mean, which rounds at zeros too.
+
+    Its k-th update subtracts and divides, which is six roundings of the new term and of 1/k of those before it.
+    """
     length = x.size.shape[-1]
     is_mean = length > 1 and math.isclose(rounding.divisor, length, rel_tol=2.0**-7)
-    least_count = length * x.terms + 3 * math.log(length) + 6 if is_mean else 0
+    least_count = length * x.terms + 6 * math.log(length) + 6 if is_mean else 0
     return summed(rounding, x, partial(np.add.reduce, axis=-1), least_count)
 
 
@@ -68,12 +72,18 @@ def cumulative_product(rounding: Rounding, step: Step, x: Enclosure) -> Enclosur
     """Some order multiplies all the factors above 1 first, and another multiplies them in after an underflow."""
     multiply = partial(np.multiply.accumulate, axis=-1)
     middle, size = multiply((x.low + x.high) / 2), multiply(x.extent)
-    spread, gain = size - np.abs(middle), np.fmin(multiply(np.maximum(x.extent, 1)), ceiling(size))
+    spread, gain = size - np.abs(middle), np.fmin(multiply(np.maximum(x.extent, x.gains)), ceiling(size))
     # The oracle's own product can underflow to zero, which only a zero factor may make exact.
     size = np.where(multiply(x.size > 0), np.maximum(size, rounding.underflow), 0)
     count = np.arange(1, x.size.shape[-1] + 1, dtype=size.dtype)
     error = gamma(count, rounding.unit) * size + count * rounding.underflow * gain
     product = Enclosure(multiply(x.value), middle - spread, middle + spread, size, gain=gain)
     signs = np.logical_and.accumulate(x.low >= 0, axis=-1), np.zeros(size.shape, bool)
-    special = np.logical_or.accumulate(x.infinite | x.nan, axis=-1)
-    return rounding.rounded(product, error, signs=signs).voided(special | (gain + error > rounding.largest))
+    so_far = partial(np.logical_or.accumulate, axis=-1)
+    unknown = so_far(x.infinite | x.nan) | ~(gain + error <= rounding.largest)
+    result = rounding.rounded(product, error, signs=signs).voided(unknown)
+    if x.finite:
+        return result
+    nan = so_far(x.only_nan) & ~so_far(x.may_be_zero)
+    low, high = (np.where(nan, np.nan, end) for end in (result.low, result.high))
+    return replace(result, low=low, high=high, size=np.where(nan, 0, result.size))

@@ -5,12 +5,15 @@ from auditor.ops.tracing.operations import moves, reductions
 from auditor.ops.tracing.operations.elementwise import allowing, widened
 from auditor.ops.tracing.operations.products import matmul, transposed
 
+_SPARE_ROUNDINGS = 2.0**-7
+
 
 def attention(q: Value, k: Value, v: Value, bias: Value | None, scale: float) -> Value:
     """softmax(scale·q@kᵀ + bias)@v. A mask is a bias of −Inf, and a row with nothing else has no value.
 
     The weights are rounded to the operands' format before they meet v, and their sum may be taken before that or after.
-    The gradient takes each row's Σ dP·P from the stored output, as Σ dO·O, and rounds dS before or after scaling it.
+    The gradient may use those rounded weights. It takes each row's Σ dP·P from the stored output, as Σ dO·O, and
+    rounds dS before or after scaling it.
     """
     fmt, (wide_q, wide_k, wide_v) = q.fmt, map(widened, (q, k, v))
     narrow = fmt != wide_q.fmt
@@ -18,12 +21,14 @@ def attention(q: Value, k: Value, v: Value, bias: Value | None, scale: float) ->
     weights = reductions.softmax(scores if bias is None else scores + bias.to(scores.fmt))
     stored = weights.to(fmt).to(scores.fmt)
     result = matmul(stored, wide_v)
-    result = (allowing(result, result, 1, fmt) if narrow else result).to(fmt)
+    # The rounded weights add up to 1 within a rounding and an underflow for each key. The margin pays for a few.
+    roundings = 1 + max(k.shape[-2] * fmt.least_normal - _SPARE_ROUNDINGS, 0)
+    result = (allowing(result, result, roundings, fmt) if narrow else result).to(fmt)
 
     def gradient(grad: Value) -> list[Value]:
         wide = widened(grad)
         along_v = matmul(wide, transposed(wide_v))
-        along_scores = weights * (along_v - reductions.total(wide * widened(result), -1, True))
+        along_scores = stored * (along_v - reductions.total(wide * widened(result), -1, True))
         scaled = widened((widened(along_scores.to(fmt)) * scale).to(fmt))
         gradients = [matmul(scaled, wide_k), matmul(transposed(scaled), wide_q), matmul(transposed(stored), wide)]
         return [each.to(fmt) for each in (*gradients, along_scores)]

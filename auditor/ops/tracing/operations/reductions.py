@@ -133,7 +133,7 @@ def norm(x: Value, order: float = 2, axes: Axes = None, keep: bool = False) -> V
 
 def _shifted(x: Value, axes: Axes) -> tuple[Value, Value, Value]:
     """The maximum, x less that, and the sum of the exponentials of those."""
-    top = greatest(x, axes, True)
+    top = (greatest if count_of(x, axes) else total)(x, axes, True)
     gaps = x - (top := where(isinf(top), 0, top))
     return top, gaps, total(gaps.apply("exp"), axes, True)
 
@@ -142,7 +142,7 @@ def logsumexp(x: Value, axes: Axes = None, keep: bool = False) -> Value:
     """Partial results may be merged by logaddexp, which rounds the whole result once for each."""
     top, _, weights = _shifted(widened(x), axes)
     result = top + weights.apply("log")
-    result = allowing(result, result, count_of(x, axes) - 1).to(x.fmt)
+    result = allowing(result, result, max(count_of(x, axes) - 1, 0)).to(x.fmt)
     result = x.builder.with_gradient(result, [x], lambda grad: [grad * (x - result).apply("exp")])
     return result if keep else result.reshape(total(x, axes).shape)
 
