@@ -74,6 +74,8 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     quotient.terms = _open_terms(step, a)
     quotient.gain = np.minimum(a.gains * np.maximum(inverse, 1), ceiling(least))
     error = _DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
+    if not quotient.finite:  # an Inf that is multiplied by a reciprocal that has underflowed to zero
+        quotient.nan = quotient.nan | (a.infinite & (b.extent * rounding.underflow * _DIVISION_ROUNDINGS >= 1))
     undefined = least * ceiling(least) < 1
     return rounding.rounded(quotient, error).voided(
         undefined if quotient.finite else undefined | (a.infinite & b.infinite)

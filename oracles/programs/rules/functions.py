@@ -18,6 +18,8 @@ from oracles.programs.rounding import Rounding, flushed
 
 _FAR = 2**20
 """Past this, mpmath would spend its time on an exponential that no working precision holds."""
+_MOST_BITS = 4096
+"""An angle with more before its point is past every ceiling, so its sine is void, and would take mpmath minutes."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Function:
             return np.vectorize(lambda each: _widest(self.at(from_float(each))), [x.dtype])(x)
 
     def at(self, x: Exact) -> Exact:
+        if self.periodic and mp.mag(x) > _MOST_BITS:
+            return mp.nan
         return self.exact(x) if self.domain[0] <= x <= self.domain[1] else mp.nan
 
 

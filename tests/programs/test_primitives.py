@@ -1,0 +1,213 @@
+"""Each primitive alone, and random compositions of them, against mpmath and against the worst legal kernels."""
+
+import math
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import special
+
+from auditor.ops.tracing.builder import BOOL, INDEX
+from auditor.ops.tracing.operations import elementwise, indexing, moves, products, reductions
+from oracles.contract import Contract
+from oracles.formats import STORAGE
+from oracles.programs.primitive import PRIMITIVES
+from oracles.programs.rules.functions import FUNCTIONS
+from tests.programs.judging import (
+    BF16,
+    F16,
+    F32,
+    F64,
+    FLOATS,
+    assert_sound,
+    enclosure,
+    extreme,
+    finite_extreme,
+    held,
+    ordinary,
+    written,
+)
+
+SEED = int(os.environ.get("AUDITOR_TEST_SEED", 0))
+SHAPE = (3, 3)
+INT8, UINT8 = STORAGE["int8"], STORAGE["uint8"]
+
+
+def applying(name):
+    return lambda x, y: x.apply(name)
+
+
+def of_integers(name):
+    return lambda x, y: (x * 20).to(INT8).apply(name, (y * 2).to(INT8))
+
+
+def scanning(name, *options):
+    return lambda x, y: reductions.scan(name, x, -1, *options)
+
+
+def scattering(name):
+    return lambda x, y: indexing.scatter(x, [reductions.argmax(y, -1)], y, name)
+
+
+def as_bits(x, y):
+    return elementwise.bitcast(elementwise.bitcast(x, STORAGE[f"int{x.fmt.bits}"]), x.fmt)
+
+
+CASES = {
+    **{name: applying(name) for name in (*FUNCTIONS, "negate", "absolute", "floor", "truncate")},
+    **{name: applying(name) for name in ("round_half_even", "round_half_away")},
+    **{name: of_integers(name) for name in ("floor_divide", "shift_left", "shift_right")},
+    **{name: of_integers(name) for name in ("bit_and", "bit_or", "bit_xor")},
+    **{name: scanning(name) for name in ("cumulative_sum", "cumulative_product", "cumulative_max", "sort")},
+    **{name: scattering(name) for name in ("scatter", "scatter_add", "scatter_max")},
+    "input": lambda x, y: x,
+    "constant": lambda x, y: [
+        x.like(0.1),
+        x.like(-1e9),
+        x * 1e-6,
+        x + x.builder.constant(held([1, 2, 3], x.fmt), x.fmt),
+    ],
+    "arange": lambda x, y: x.builder.arange(3).to(x.fmt) * x,
+    "widen": lambda x, y: [x.to(F64), (x * 99).to(INDEX).to(UINT8)],
+    "narrow": lambda x, y: [x.to(F16), x.to(BF16).to(F32) * y.to(F32), (x * 999).to(INDEX).to(BF16)],
+    "to_integer": lambda x, y: (x * 50).to(INT8),
+    "bitcast": as_bits,
+    "exponent": lambda x, y: elementwise.frexp(x)[1],
+    "add": lambda x, y: x + y,
+    "multiply": lambda x, y: [x * y, x * x],
+    "divide": lambda x, y: x / y,
+    "allow": lambda x, y: elementwise.allowing(x, y, 3, F16),
+    "matmul": products.matmul,
+    "sum": lambda x, y: [reductions.total(x, -1), reductions.mean(x)],
+    "less": lambda x, y: x < y,
+    "less_or_equal": lambda x, y: x <= y,
+    "less_or_tie": elementwise.above,
+    "equal": lambda x, y: x.equals(y),
+    "isnan": lambda x, y: elementwise.isnan(x),
+    "select": lambda x, y: elementwise.where(x < 0.5, x, y),
+    "maximum": elementwise.maximum,
+    "max": lambda x, y: reductions.greatest(x, -1),
+    "argmax": lambda x, y: [reductions.argmax(x, -1), reductions.argmax(x, 0, first=False)],
+    "argsort": lambda x, y: [reductions.argsort(x, -1, stable=stable) for stable in (False, True)],
+    "reshape": lambda x, y: x.reshape([-1]),
+    "view": lambda x, y: moves.flip(products.transposed(x), [0]),
+    "overwrite": lambda x, y: moves.pad(x, [(1, 0, 1)], 2),
+    "concatenate": lambda x, y: moves.concatenate([x, y], 1),
+    "gather": lambda x, y: [indexing.gather(x, [reductions.argmax(y, -1)]), indexing.gather(x, [y.to(INDEX)])],
+}
+"""For each primitive, a function of two tensors that uses it."""
+
+
+def blurred(case):
+    """The case on operands that have inherited an error, of many roundings."""
+    return lambda x, y, shift: case(x + shift - shift, y + shift - shift)
+
+
+def test_every_primitive_has_a_case_that_uses_it():
+    assert CASES.keys() == PRIMITIVES.keys()
+    for name, case in CASES.items():
+        program, _ = written(case, held(np.ones(SHAPE)), held(np.ones(SHAPE)))
+        assert name in {step.primitive for step in program.steps}
+
+
+@pytest.mark.parametrize("fmt", FLOATS, ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_a_primitive_encloses_the_truth_and_every_legal_kernel(name, fmt):
+    rng = np.random.default_rng([SEED, fmt.precision, *name.encode()])
+    for fill, pushes in (
+        (ordinary, ("up", "down")),
+        (extreme, ("random", "nearest")),
+        (finite_extreme, ("up", "down")),
+    ):
+        x, y = fill(rng, SHAPE, fmt), fill(rng, SHAPE, fmt)
+        assert_sound(CASES[name], x, y, pushes=pushes)
+        if fill is not finite_extreme:
+            assert_sound(blurred(CASES[name]), x, y, held(16 * ordinary(rng, SHAPE, fmt), fmt), pushes=pushes[:1])
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_the_one_that_its_name_says(name):
+    others = {"rsqrt": lambda x: x**-0.5, "sigmoid": special.expit}
+    function = others.get(name) or getattr(math, name, None) or getattr(special, name)
+    x = 1.75 if name == "acosh" else 0.75
+    for fmt in (F32, F64):
+        result = enclosure(lambda x: x.apply(name), held(x, fmt))
+        assert result.value == pytest.approx(function(x), rel=1e-14)
+        assert result.high - result.low < 100 * fmt.unit * abs(result.value)
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (0, 2), (2, 0)], ids=str)
+@pytest.mark.parametrize("fmt", [F64, F16], ids=str)
+def test_tensors_of_rank_zero_and_empty_ones(shape, fmt):
+    needs_axes = {"constant", "arange", "matmul", "view", "overwrite", "concatenate", "gather"}
+    needs_elements = {"max", "argmax", "scatter", "scatter_add", "scatter_max"}
+    rng = np.random.default_rng(SEED)
+    for name in sorted(CASES.keys() - needs_axes - needs_elements):
+        assert_sound(CASES[name], extreme(rng, shape, fmt), ordinary(rng, shape, fmt), pushes=["random"])
+    for operation in (reductions.softmax, reductions.logsumexp, reductions.variance, reductions.product):
+        assert_sound(lambda x: operation(x, -1), ordinary(rng, shape, fmt), pushes=["random"])  # noqa: B023
+
+
+@pytest.mark.parametrize("rows, inner, columns", [(0, 2, 2), (2, 0, 2), (2, 2, 0)])
+def test_empty_products_and_indices(rows, inner, columns):
+    a, b = held(np.full((rows, inner), np.inf)), held(np.ones((inner, columns)))
+    assert_sound(products.matmul, a, b)
+    index = np.zeros(columns, np.int64)
+    assert_sound(lambda x, index: indexing.gather(x, [index]), a, index, pushes=[])
+    for combine in ("scatter", "scatter_add", "scatter_max"):
+        assert_sound(lambda x, index: indexing.scatter(x, [index], x.like(1), combine, drop=True), a, index)  # noqa: B023
+
+
+@pytest.mark.parametrize("name", ["int8", "uint8", "int32"])
+def test_integers_wrap_in_mpmath_as_in_their_enclosures(name):
+    fmt = STORAGE[name]
+    x = np.array([[fmt.lowest, 0, 1], [fmt.largest, 7, 100], [3, 3, 0]]).astype(fmt.dtype)
+
+    def reference(x, y):
+        sums = [reductions.total(x, 0), reductions.product(x, 0), products.matmul(x, y), reductions.least(x, 0)]
+        return [elementwise.minimum(x, y), x - y, x * y, -x, abs(x), ~x, x.to(BOOL), reductions.sort(x, 0, True), *sums]
+
+    assert_sound(reference, x, x.T[::-1], confirmed=9)
+
+
+COMMON = ["add", "add", "multiply", "multiply", "divide", "matmul", "exp", "select", "sum", "narrow"]
+SLOW_IN_MPMATH = {"erfinv", "i0", "lgamma", "digamma", "erf", "erfc"}
+CONTRACTS = [
+    *[Contract()] * 3,
+    Contract(subnormals="flush", exp_ulps=8),
+    Contract(rounding="any"),
+    Contract(saturate=True),
+    Contract(intermediates="accumulator"),
+    Contract(accumulate="bfloat16"),
+    Contract(inputs="tf32", scalars="float16", extra_roundings=2, accumulate_bits=14),
+]
+
+
+@pytest.mark.parametrize("seed", range(160))
+def test_a_random_composition_encloses_the_truth_and_every_legal_kernel(seed):
+    rng, fmt = np.random.default_rng([SEED, seed]), FLOATS[seed % 4]
+    names = sorted(CASES.keys() - SLOW_IN_MPMATH - {"reshape", "overwrite", "concatenate", "gather"})
+
+    def reference(*known):
+        known = list(known)
+        for _ in range(6):
+            results = CASES[rng.choice(COMMON if rng.random() < 0.6 else names)](
+                known[-1], known[rng.integers(len(known))]
+            )
+            result = results[rng.integers(len(results))] if isinstance(results, list) else results
+            known.append(moves.broadcast(result.to(fmt), SHAPE))
+        return known[3:]
+
+    fill = (ordinary, finite_extreme, extreme)[seed % 3]
+    arrays, contract = [fill(rng, SHAPE, fmt) for _ in range(3)], CONTRACTS[rng.integers(len(CONTRACTS))]
+    assert_sound(reference, *arrays, contract=contract, pushes=("up", "down", "random"), confirmed=1)
+
+
+def test_the_manual_names_every_primitive():
+    page = (Path(__file__).parents[2] / "docs" / "programs.md").read_text()
+    assert [name for name in PRIMITIVES if f"`{name}`" not in page] == []
+
+
+def test_mpmath_does_not_try_the_sine_of_a_number_past_every_range():
+    assert_sound(lambda x: x.apply("exp").apply("sin"), held(1e6))
