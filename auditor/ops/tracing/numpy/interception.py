@@ -1,0 +1,108 @@
+"""Putting stand-ins in the place of functions such as np.zeros, for the reference's own code and while it is traced."""
+
+import dis
+import importlib
+import sys
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+from auditor.ops.tracing.numpy.array import call
+from auditor.ops.tracing.numpy.table import STAND_INS, THREAD
+from auditor.ops.tracing.source import is_users
+
+_LOOKUPS = {dis.opmap.get(name) for name in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM")}
+_LOCK = threading.Lock()
+_traces = Counter[ModuleType]()
+
+
+@cache
+def _stand_in(module: str, name: str) -> Callable[..., Any]:
+    real = vars(sys.modules[module])[name]
+    rule = partial(STAND_INS[module][name], real)
+
+    def stand_in(*args: Any, **kwargs: Any) -> Any:
+        return real(*args, **kwargs) if THREAD.builder is None else call(name, real, rule, args, kwargs)
+
+    return stand_in
+
+
+class _Watched(ModuleType):
+    """A module that gives a stand-in when the user's code looks one of its functions up.
+
+    Compiled code has no frame, so it seems to be its caller. It must get real arrays, and is known by the instruction
+    that is running: a call, not a look-up.
+    """
+
+    def __getattribute__(self, name: str) -> Any:
+        if THREAD.builder and not THREAD.in_rule and name in STAND_INS[module := super().__getattribute__("__name__")]:
+            frame = sys._getframe(1)
+            code = frame.f_code
+            if is_users(code.co_filename) and code.co_name != "<module>" and code.co_code[frame.f_lasti] in _LOOKUPS:
+                return _stand_in(module, name)
+        return super().__getattribute__(name)
+
+
+@contextmanager
+def _watching(module: ModuleType) -> Iterator[None]:
+    with _LOCK:
+        _traces[module] += 1
+        module.__class__ = _Watched
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _traces[module] -= 1
+            module.__class__ = _Watched if _traces[module] else ModuleType
+
+
+def _reached(start: Any) -> set[FunctionType]:
+    """The functions that a callable wraps, closes over or names, and so on from those of them that are the user's."""
+    found, waiting = dict[int, Any](), [start]
+    while waiting:
+        if not callable(each := waiting.pop()) or id(each) in found:
+            continue
+        found[id(each)] = each
+        if type(each) is FunctionType:
+            waiting += [cell.cell_contents for cell in each.__closure__ or () if _is_set(cell)]
+            if is_users(each.__code__.co_filename):
+                waiting += [each.__globals__.get(name) for name in _names_in(each.__code__)]
+        elif type(each) in (partial, MethodType):
+            waiting.append(each.func if type(each) is partial else each.__func__)
+        else:
+            waiting += [getattr(each, "__dict__", {}).get("__wrapped__"), vars(type(each)).get("__call__")]
+    return {each for each in found.values() if type(each) is FunctionType and is_users(each.__code__.co_filename)}
+
+
+def _is_set(cell: CellType) -> bool:
+    try:
+        return cell.cell_contents is not None
+    except ValueError:
+        return False
+
+
+@cache
+def _names_in(code: CodeType) -> frozenset[str]:
+    return frozenset(code.co_names).union(*(_names_in(each) for each in code.co_consts if type(each) is CodeType))
+
+
+@contextmanager
+def intercepting(reference: Callable[..., Any]) -> Iterator[None]:
+    """Give stand-ins for `np.zeros`, and for a plain `zeros` that was imported into the reference's module."""
+    names = [(each.__globals__, name) for each in _reached(reference) for name in _names_in(each.__code__)]
+    if any(name in ("special", "scipy.special") for _, name in names):
+        importlib.import_module("scipy.special")
+    modules = [sys.modules[name] for name in STAND_INS if name in sys.modules]
+    places = {id(vars(each)[name]): (each.__name__, name) for each in modules for name in STAND_INS[each.__name__]}
+    with ExitStack() as stack:
+        for module in modules:
+            stack.enter_context(_watching(module))
+        for namespace, name in names:
+            if place := places.get(id(real := namespace.get(name))):
+                stack.callback(namespace.__setitem__, name, real)
+                namespace[name] = _stand_in(*place)
+        yield
