@@ -215,6 +215,7 @@ REFUSED = {
         "f32(x.sum())",
         "TABLE[i]",
         "np.sum([x, y])",
+        "z = TABLE.copy(); z[0] = w[0]; z",
         "TABLE.copy().__iadd__(w)",
     ],
     "uses svd, which has no rule": ["np.linalg.svd(x)"],

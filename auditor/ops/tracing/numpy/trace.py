@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Builder, Value
+from auditor.ops.tracing.builder import Builder, Refusal, Value
 from auditor.ops.tracing.numpy import (  # noqa: F401  (they fill the table)
     choices,
     contractions,
@@ -18,6 +18,7 @@ from auditor.ops.tracing.numpy import (  # noqa: F401  (they fill the table)
 )
 from auditor.ops.tracing.numpy.array import lifted, new
 from auditor.ops.tracing.numpy.interception import intercepting
+from auditor.ops.tracing.numpy.strided import NEEDS_A_REAL_ARRAY
 from auditor.ops.tracing.numpy.table import THREAD
 from auditor.ops.tracing.trace import Traced
 
@@ -31,6 +32,10 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
             returned = function(**{**arguments, **arrays})
         changed = {name: x.value for name, x in arrays.items() if x.value is not arguments[name]}
         return Traced(_values(returned), changed)
+    except ValueError as error:
+        if isinstance(error.__cause__, Refusal):  # NumPy wraps whatever stops it from setting an element
+            raise Refusal(NEEDS_A_REAL_ARRAY).with_traceback(error.__traceback__) from None
+        raise
     finally:
         THREAD.builder, THREAD.in_rule = before
 
