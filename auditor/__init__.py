@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from auditor.engine.replay import Replay
     from auditor.model.finding import Finding
     from auditor.model.result import Audit, Result
+    from auditor.ops.arguments import Tensor
+    from auditor.ops.decorators import grad, op
     from auditor.targets.declare import target
     from oracles.contract import Contract
 
@@ -24,12 +26,15 @@ __all__ = [
     "InvalidArgument",
     "Replay",
     "Result",
+    "Tensor",
     "Unsupported",
     "UsageError",
     "Verdict",
     "assert_accurate",
     "audit",
     "check",
+    "grad",
+    "op",
     "replay",
     "target",
 ]
@@ -41,6 +46,8 @@ _HOMES = {
     "auditor.engine.replay": ("Replay",),
     "auditor.model.finding": ("Finding",),
     "auditor.model.result": ("Audit", "Result"),
+    "auditor.ops.arguments": ("Tensor",),
+    "auditor.ops.decorators": ("grad", "op"),
     "auditor.targets.declare": ("target",),
     "oracles.contract": ("Contract",),
 }

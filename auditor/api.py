@@ -1,10 +1,13 @@
 """`auditor.audit` and `auditor.replay`, which the command line is built on too."""
 
+import inspect
 import math
 import os
 import secrets
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -27,12 +30,15 @@ from auditor.errors import Unavailable, UsageError
 from auditor.model.case_files import case_paths, load
 from auditor.model.matrix_market import read_matrix
 from auditor.model.result import USUAL_FAIL_ON, Result
+from auditor.ops.functions import name_of
 from auditor.reporting.folder import Folder
-from auditor.targets import switches
+from auditor.targets import pickling, switches
 from auditor.targets.choices import contract_of, failing_outcomes, known_fills, listed
-from auditor.targets.declare import Declaration
+from auditor.targets.declare import Declaration, declaration_of
+from auditor.targets.declare import target as declare
 from auditor.targets.loading import locate, stop_if_loading
 from auditor.targets.machine import uses_gpu
+from auditor.targets.undeclared import by_example
 from oracles.contract import Contract
 
 Kernel = Callable[..., Any] | str | os.PathLike[str]
@@ -65,10 +71,16 @@ def audit(
     usual_seconds: float | None = None,
     handler: Handler | None = None,
     command: str | None = None,
+    reference: Callable[..., Any] | None = None,
+    example: Any = None,
+    **declared: Any,
 ) -> Result:
     """Fuzz a target, shrink its failures, and return what summary.json holds. docs/commands.md has the arguments.
 
     With neither `seconds` nor `cases`, every sweep runs to its end, and the run aims at `usual_seconds` in all.
+
+    A kernel needs no declaration if it comes with its `reference`, and with an `example` of the arguments that both
+    take. The op that is inferred from those is printed. Any keyword of `auditor.target` may then be given too.
     """
     stop_if_loading()
     _require_positive("timeout", timeout, whole=False)
@@ -81,7 +93,16 @@ def audit(
     chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
-    kernels = [_kernel(each, isolate) for each in listed(target)]
+    kernels = listed(target) if not callable(target) else [target]
+    if reference is not None:
+        kernels = [_with_reference(kernel, reference, example, declared, dtypes) for kernel in kernels]
+        dtypes = None
+    elif example is not None or declared:
+        if unknown := [name for name in declared if name not in inspect.signature(declare).parameters]:
+            raise TypeError(f"audit() got an unexpected keyword argument {unknown[0]!r}")
+        raise UsageError(
+            f"{next(iter(declared), 'example')}= goes with reference=, the function that the kernel should match"
+        )
     if not kernels or (len(kernels) > 1 and not isolate):
         raise UsageError("name a target to audit" if not kernels else "isolate=False takes one target at a time")
     if scheduler is not None and not isolate:
@@ -89,14 +110,15 @@ def audit(
     if scheduler is None or device != "cuda":  # a cluster's GPUs are on its workers
         uses_gpu(device)
     # A function's module has run here too, so even a switch at its default may be one that the caller set back.
-    carried = switches.current(defaults_too=any(declaration for _, declaration in kernels))
+    carried = switches.current(defaults_too=not all(isinstance(x, str | os.PathLike) for x in kernels))
     request = Request(tuple(listed(dtypes)), chosen, timeout, focus, carried)
-    sources = [source if scheduler is None else absolute(source) for source, _ in kernels]
     seed = secrets.randbelow(10**9) if seed is None else seed
     started = datetime.now(UTC).isoformat(timespec="seconds")
     blank = Result(seed=seed, started=started, command=command, fail_on=failing, complete=False, audits=[])
 
     with interrupts.deferred(), ExitStack() as stack:
+        loadable = [_loadable(each, isolate, stack) for each in kernels]
+        sources = [source if scheduler is None else absolute(source) for source, _ in loadable]
         folder = None if out is None else stack.enter_context(Folder(Path(out)))
         if folder:
             folder.supersede()
@@ -108,7 +130,7 @@ def audit(
                 handler(event)
 
         try:
-            pool = stack.enter_context(_workers(sources, kernels[0][1], isolate, workers, scheduler, device))
+            pool = stack.enter_context(_workers(sources, loadable[0][1], isolate, workers, scheduler, device))
             with interrupts.allowed():
                 targets = describe(sources, pool)
                 jobs = plan_at_shapes(targets, request, logged) if logged else plan(targets, request)
@@ -163,11 +185,12 @@ def replay_all(
     places = [Path(place) for place in places]
     if not (cases := [(path, load(path)) for path in case_paths(places)]):
         raise UsageError(f"there are no saved cases in {', '.join(map(str, places))}")
-    source, declaration = (None, None) if target is None else _kernel(target, isolate)
     gpu, chosen = uses_gpu(device), None if contract is None else contract_of(contract)
     for name in dict.fromkeys(saved.target for _, saved in cases):
-        kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu, declaration)
-        with closing(kernel):
+        with ExitStack() as stack:
+            source, given = (None, None) if target is None else _loadable(target, isolate, stack, replaying=True)
+            kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu, given)
+            stack.enter_context(closing(kernel))
             for path, saved in cases:
                 if saved.target == name:
                     then = saved.environment
@@ -178,7 +201,7 @@ def replay_all(
 @contextmanager
 def _workers(
     sources: list[str],
-    declaration: Declaration | None,
+    declaration: Any,
     isolate: bool,
     count: int | None,
     scheduler: str | None,
@@ -198,13 +221,35 @@ def _require_positive(name: str, value: Any, whole: bool) -> None:
         raise UsageError(f"{name} must be a positive {'integer' if whole else 'number'}, not {value!r}")
 
 
-def _kernel(kernel: Kernel, isolate: bool) -> tuple[str, Declaration | None]:
+def _with_reference(kernel: Any, reference: Any, example: Any, declared: dict[str, Any], dtypes: Any) -> Declaration:
+    declaration, op = by_example(kernel, reference, example, declared | ({"dtypes": dtypes} if dtypes else {}))
+    if op:
+        print(f"auditor: the example gave this op, which you can declare and adjust:\n  {op}")
+    # Under a top-level function's own name, its saved cases replay from the command line.
+    return declaration.named((locate(kernel) or [declaration.name])[0], "")
+
+
+def _loadable(kernel: Any, isolate: bool, stack: ExitStack, replaying: bool = False) -> tuple[str, Any]:
+    """The source from which a kernel's process loads it, and what that is in this process, if anything.
+
+    Only a replay takes a function with no declaration, since the case may hold its op.
+    """
     if isinstance(kernel, str | os.PathLike):
         return os.fspath(kernel), None
-    declaration = locate(kernel)
-    if isolate and not declaration.target.source:
+    declaration = kernel if isinstance(kernel, Declaration) else declaration_of(kernel)
+    if not (declaration or (replaying and callable(kernel))):
         raise UsageError(
-            f"another process cannot import {declaration.target.name}, which is not at the top level of a file: "
-            "move it there, or pass isolate=False"
+            f"{getattr(kernel, '__name__', kernel)!r} is not decorated with @auditor.target: decorate it, or give "
+            "reference= and example="
         )
-    return declaration.target.source, declaration
+    name, source = locate(kernel) or (declaration.name if declaration else name_of(kernel), "")
+    if isolate and not source:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="auditor-")))
+        functions: list[Any] = (
+            [declaration.function, declaration.reference and declaration.reference.function]
+            if declaration
+            else [kernel]
+        )
+        owners = [inspect.unwrap(each) for each in functions if each]
+        source = pickling.write(replace(declaration, home=None) if declaration else kernel, name, owners, folder)
+    return source, declaration.named(name, source) if declaration else kernel

@@ -14,10 +14,12 @@ from hypothesis import strategies as st
 
 from auditor.errors import UsageError
 from auditor.ops.case import Case
+from auditor.ops.functions import taking
 from auditor.ops.library import op_named
 from auditor.targets.call import call_of
 from auditor.targets.choices import known_fills, known_format, listed
-from auditor.targets.declare import declaration_of, offered, taking, target
+from auditor.targets.declare import declaration_of, target
+from auditor.targets.keywords import offered
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.formats.rounding import encode

@@ -11,9 +11,9 @@ import scipy.special
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import auditor
-from auditor.checking import case_of
 from auditor.engine.judge.values import measure
 from auditor.ops.library import OPS
+from auditor.targets.results import case_of
 
 SIDE, MEMORY_SIDE, TENFOLD_SIDE, SOFTMAX_SIDE, ARB_ROWS = 1024, 2048, 2206, 4096, 128
 rng = np.random.default_rng(0)

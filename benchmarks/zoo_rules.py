@@ -12,11 +12,11 @@ import numpy as np
 
 import auditor
 from auditor import hostcuda
-from auditor.checking import case_of
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import InProcess
 from auditor.ops.library import OPS
-from auditor.targets.loading import locate
+from auditor.targets.declare import declaration_of
+from auditor.targets.results import case_of
 from strategies.space import Recipe
 from zoo.labels import kernels
 from zoo.rules import RULES
@@ -24,7 +24,7 @@ from zoo.rules import RULES
 
 def caught_by(rule, kernel):
     """Whether a rule's own problems and comparison reject a kernel. Problems that it cannot take are left out."""
-    declaration = locate(kernel)
+    declaration = declaration_of(kernel)
     target, op = declaration.target, declaration.target.op
     formats = next(iter(target.dtypes.values()))
     space = target.space(formats, auditor.Contract())

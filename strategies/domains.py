@@ -16,6 +16,10 @@ from strategies.space import Slot
 def discrete_values(slot: Slot, shape: tuple[int, ...], dims: Mapping[str, int], rng: Generator) -> Array:
     """Flags that are all, mostly or hardly ever set. Or indices: anywhere, at the ends, all alike, or special."""
     tensor = slot.tensor
+    if tensor.made:
+        return np.zeros(shape, slot.fmt.dtype)
+    if not tensor.below and slot.fmt.name != "bool":
+        return _whole_numbers(slot, shape, rng)
     if not tensor.below:
         return np.asarray(rng.random(shape) < rng.choice([0.5, 0.5, 0.9, 0.1, 1.0, 0.0]))
     count = axes.length(tensor.below, dims)
@@ -24,6 +28,24 @@ def discrete_values(slot: Slot, shape: tuple[int, ...], dims: Mapping[str, int],
     if tensor.also:
         values = np.where(rng.random(shape) < rng.choice([0.0, 0.3, 0.3, 1.0]), rng.choice(tensor.also, shape), values)
     return np.asarray(values).astype(slot.fmt.dtype)
+
+
+def _whole_numbers(slot: Slot, shape: tuple[int, ...], rng: Generator) -> Array:
+    """Integers from all over their range, small ones, or the range's ends. A wide format stays within ±2**31."""
+    low, high = slot.tensor.between or (-np.inf, np.inf)
+    low, high = int(np.ceil(max(low, slot.fmt.lowest, -(2**31)))), int(min(high, slot.fmt.largest, 2**31 - 1))
+    anywhere = rng.integers(low, high + 1, shape)
+    small, ends = np.clip(rng.integers(-3, 4, shape), low, high), rng.choice([low, high], shape)
+    return np.asarray([anywhere, anywhere, small, ends][rng.integers(4)]).astype(slot.fmt.dtype)
+
+
+def spread_over_range(values: Floats, tensor: Tensor, rng: Generator) -> Floats:
+    """A fill that overshoots a tensor's range would leave nothing but its ends, so most such values are drawn anew."""
+    if not tensor.between or not np.isfinite(tensor.between).all():
+        return values
+    low, high = tensor.between
+    inside = (low <= values) & (values <= high) | (rng.random(values.shape) < rng.choice([0.0, 0.2, 0.2, 1.0]))
+    return np.where(inside, values, rng.uniform(low, high, values.shape))
 
 
 def within_range(values: Floats, tensor: Tensor, fmt: Format) -> Floats:

@@ -23,11 +23,15 @@ _PATTERNS = weighted(dict.fromkeys(PATTERNS, 1) | {"random": 3, "dense": 3})
 _RARITY = {"order": 1, "broadcast": 5, "reversed": 5, "conjugated": 5} | dict.fromkeys(FENCES, 7)
 _MOST_FAR_LINES = 300
 
+ORDINARY_FILLS = ("signed_int", "norm_dist", "full_mantissa")
+"""For a reference's other tensors while one has a fill that is meant to provoke, so that they hide nothing."""
+
 
 def fill_weights(space: Space) -> dict[str, int]:
     if space.fills:
         return dict.fromkeys(space.fills, 1)
     roles = {space.slots[name].tensor.role for name in space.filled}
+    roles |= {"values"} if space.signature.traced else set()
     weights = {name: max(by_role.get(role, 0) for role in roles) for name, by_role in WEIGHTS.items()}
     return {name: weight for name, weight in weights.items() if weight}
 
@@ -48,7 +52,7 @@ def planted_values(operands: list[str]) -> st.SearchStrategy[Planted]:
 
 def recipes(space: Space) -> st.SearchStrategy[Recipe]:
     """Recipes within the space. Most have no NaN, since one NaN hides everything else in its row."""
-    filled = list(space.filled)
+    filled = list(space.filled or space.signature.inputs)
     sizes = st.sampled_from(space.shapes) if space.shapes else shapes(space)
     fills, plantings, seed = weighted(fill_weights(space)), planted_values(filled), seeds()
     free = {name: layouts(slot.freedom) for name, slot in space.slots.items() if slot.freedom.choices}
@@ -61,6 +65,8 @@ def recipes(space: Space) -> st.SearchStrategy[Recipe]:
     def build(draw: st.DrawFn) -> Recipe:
         chosen: dict[str, Any] = {"dims": draw(sizes), "fill": draw(fills), "seed": draw(seed)}
         others = {draw(one_of(filled)): draw(fills)} if len(filled) > 1 and draw(chance(15)) else {}
+        if space.signature.traced and not space.fills and draw(chance(60)):
+            others = dict.fromkeys(set(filled) - {draw(one_of([filled[0], *filled]))}, draw(one_of(ORDINARY_FILLS)))
         scalars = {name: draw(_FACTORS if param.plain else _ADDENDS) for name, param in space.scalars.items()}
         if not space.fills:
             planted = tuple(draw(plantings) for _ in range(draw(counts)))

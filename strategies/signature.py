@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
+from oracles.formats import STORAGE
 from strategies import axes
 
 LEADING = "..."
@@ -49,11 +50,23 @@ class Tensor:
     """A kernel need not take it. A kernel returns any output that it does not take."""
     strided: bool = True
     """False for a tensor that is always packed."""
+    made: bool = False
+    """A reference's own function derives its values from the other arguments."""
+    argument: str = ""
+    """For an output or a `grad_output` of a reference: the argument that holds it, alone or in a tuple.
+
+    Each case's trace gives such a tensor its shape and format."""
 
     @property
     def numeric(self) -> bool:
         """Whether it holds numbers, rather than indices, flags or something that only the op may build."""
-        return not self.below and self.dtype != "bool" and self.role != "derived"
+        whole = self.dtype in STORAGE and STORAGE[self.dtype].integer
+        return not (self.below or whole or self.made) and self.role != "derived"
+
+    @property
+    def plain(self) -> float:
+        """The plainest value: the first index, or else one, as far as its range allows."""
+        return 0 if self.below else min(max(1, self.between[0]), self.between[1]) if self.between else 1
 
 
 @dataclass(frozen=True)
@@ -80,6 +93,8 @@ class Signature:
     params: dict[str, Param] = field(default_factory=dict)
     sparse: tuple[str, str, str] | None = None
     """The tensor that holds a sparse matrix's entries, and the dimensions of that matrix's rows and columns."""
+    traced: bool = False
+    """The op is a reference, so that nothing is known of what it does with its tensors."""
 
     def __post_init__(self) -> None:
         for name, tensor in self.tensors.items():
@@ -92,12 +107,13 @@ class Signature:
             if not param.choices or not set(param.tensors) <= self.tensors.keys():
                 raise ValueError(f"the parameter {name} has no choices, or names a tensor that {self.name} lacks")
         if not (self.inputs and self.outputs):
-            raise ValueError(f"{self.name} needs an input in the audit's format, and an output")
+            raise ValueError(f"{self.name} needs an input and an output")
 
     @cached_property
     def inputs(self) -> tuple[str, ...]:
-        """The tensors whose formats an audit chooses, besides that of the outputs."""
-        return tuple(name for name, x in self.tensors.items() if x.use != "out" and x.numeric and not x.dtype)
+        """The tensors whose formats an audit chooses, besides that of the outputs. Failing any, the first tensor."""
+        given = {name: tensor for name, tensor in self.tensors.items() if tensor.use != "out"}
+        return tuple(name for name, x in given.items() if x.numeric and not x.dtype) or tuple(given)[:1]
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -143,7 +159,7 @@ class Signature:
 
     def separable(self, dims: Collection[str], params: Mapping[str, Any]) -> tuple[str, ...]:
         """The dimensions along which a case and its outputs may be cut alike."""
-        reduced = self.reduced(dims, params)
+        reduced = dims if self.traced else self.reduced(dims, params)
         return tuple(name for name in dims if name not in reduced and self.dims[name].role != "coupled")
 
     def with_leading(self, least: int, most: int) -> "Signature":

@@ -65,6 +65,8 @@ class Space:
     positive: bool = False
     shapes: tuple[Mapping[str, int], ...] = ()
     """If given, only these shapes are used."""
+    own_shapes: tuple[Mapping[str, int], ...] = ()
+    """Shapes that are always tried, however costly."""
     matrix: Sparse | None = None
     """If given, the sparse operand."""
 

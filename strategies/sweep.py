@@ -6,13 +6,15 @@ from itertools import cycle, permutations, product
 from typing import Any
 
 from strategies.dimensions import affordable
-from strategies.recipes import fill_weights
+from strategies.recipes import ORDINARY_FILLS, fill_weights
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
 from strategies.sparsity import PATTERNS
 from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
 _EDGES = (65, 33, 17, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
+_STRONGEST = ("signed_int", "norm_dist", "loud_tail", "few_terms", "dominant", "ones", "large_offset", "few_unmasked")
+_OWN_SHAPE_COST = 1 << 26
 _GOLDEN = (5**0.5 - 1) / 2
 _SEEDS_A_CLASS = 1200
 _HIGH_RANK_SIZES = ((2, 3), (1, 1, 3), (3, 1), (8, 8, 8, 2, 2, 1, 3), (1, 2, 1, 3), (4, 1, 2, 3, 1, 2))
@@ -23,19 +25,52 @@ def sweep(space: Space) -> list[Recipe]:
     """Recipes that each try one thing. Any prefix holds every class of them in proportion, and a spread of each."""
     placed = []
     for number, kind in enumerate(_CLASSES):
-        members = sorted(enumerate(kind(space)), key=lambda pair: pair[0] * _GOLDEN % 1)
+        members = sorted(
+            enumerate(_varied(space, kind) if space.signature.traced else kind(space)),
+            key=lambda pair: pair[0] * _GOLDEN % 1,
+        )
         for turn, (index, recipe) in enumerate(members):
             placed.append((turn / len(members), replace(recipe, seed=number * _SEEDS_A_CLASS + index)))
     ordered = [recipe for _, recipe in sorted(placed, key=lambda pair: pair[0])]
     fills, shapes = cycle(space.fills), cycle(space.shapes)
-    recipes = []
-    for recipe in (Recipe(_sized(space, 1)), Recipe(small(space), seed=1), *ordered):
-        dims = next(shapes) if space.shapes else affordable(space.fit(recipe.dims), space)
+    recipes, own = [], list(_own_shapes(space))
+    for turn, recipe in enumerate((*own, Recipe(_sized(space, 1)), Recipe(small(space), seed=1), *ordered)):
+        dims = space.fit(recipe.dims)
+        dims = dict(next(shapes)) if space.shapes else dims if turn < len(own) else affordable(dims, space)
         recipe = replace(recipe, dims=dims, positive=space.positive)
         if space.fills:
             recipe = replace(recipe, fill=next(fills), other_fills={}, scale="unit", planted=())
         recipes.append(recipe)
     return recipes
+
+
+def _own_shapes(space: Space) -> Iterator[Recipe]:
+    """The target's own shapes, with the fills that show most in a large case."""
+    fills = [name for name in _STRONGEST if name in fill_weights(space)] or [*space.fills]
+    for seed, (name, dims) in enumerate(product(fills, space.own_shapes)):
+        if fills.index(name) >= max(_OWN_SHAPE_COST // space.cost(space.fit(dims)), 3):
+            continue
+        others = dict.fromkeys(space.filled[1:], ORDINARY_FILLS[0]) if space.signature.traced and seed % 2 else {}
+        yield Recipe(small(space) | dict(dims), name, others, seed, choices=_some_choices(space, seed))
+
+
+def _varied(space: Space, kind: Callable[[Space], Iterator[Recipe]]) -> Iterator[Recipe]:
+    """A class of recipes for a reference, in which no sum need be exact and any parameter may pick another kernel.
+
+    So the parameters take turns, and the plain fill gives way to others that show one term, or every bit.
+    """
+    fills = cycle([("norm_dist", "norm_dist"), ("loud_tail", "signed_int"), ("signed_int",) * 2, ("loud_tail",) * 2])
+    for turn, recipe in enumerate(kind(space)):
+        if (recipe.fill, recipe.other_fills, recipe.scale) == ("signed_int", {}, "unit"):
+            first, rest = next(fills) if turn % 5 else ("few_terms", "full_mantissa")
+            recipe = replace(recipe, fill=first, other_fills=dict.fromkeys(space.filled[1:], rest))
+        yield replace(recipe, choices=_some_choices(space, turn) | dict(recipe.choices))
+
+
+def _some_choices(space: Space, turn: int) -> dict[str, Any]:
+    """Choices that differ from turn to turn, and independently of one another."""
+    sized = [(name, param.choices) for name, param in space.choices.items() if param.at_every_size]
+    return {name: each[int(turn * (2 + 3 * at) ** 0.5 % 1 * len(each))] for at, (name, each) in enumerate(sized)}
 
 
 def small(space: Space, length: int | None = None) -> dict[str, int]:
@@ -188,7 +223,7 @@ def _corners(space: Space) -> Iterator[Recipe]:
         yield Recipe(small(space) | {dim: 1}, layouts=layouts)
     for name, other in permutations(space.signature.inputs, 2):
         yield Recipe(small(space, 65), other_fills={other: "zero"}, planted=(Planted(name, "nan", "first"),))
-    if "shifted_rows" in fill_weights(space):
+    if "shifted_rows" in fill_weights(space) and space.filled:
         yield from [Recipe(small(space) | _many_lines(space), "shifted_rows")] * 3
         yield Recipe(_lengthened(space, 70_001, {})[0], planted=(Planted(space.filled[0], "half-max"),))
 
@@ -221,6 +256,15 @@ def _large_choices(space: Space) -> Iterator[Recipe]:
                 yield Recipe(dims, choices={name: value}, layouts=turned if turn % 2 else {})
 
 
+def _one_tensor_at_a_time(space: Space) -> Iterator[Recipe]:
+    """For a reference: each of the stronger fills in each tensor, with ordinary values in the others."""
+    weights, ordinary, lengths = fill_weights(space), cycle(ORDINARY_FILLS), cycle([7, 2, 70, 16, 3])
+    for at, name in enumerate(space.filled if space.signature.traced else ()):
+        for fill in (fill for fill, weight in weights.items() if weight >= (6 if at else 4)):
+            others = dict.fromkeys(set(space.filled) - {name}, next(ordinary))
+            yield Recipe(small(space) | dict.fromkeys(space.long_dims()[-1:], next(lengths)), fill, others)
+
+
 _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _edges,
     _layouts,
@@ -237,4 +281,5 @@ _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _layout_pairs,
     _corners,
     _large_choices,
+    _one_tensor_at_a_time,
 )

@@ -12,7 +12,7 @@ from oracles.formats import Format
 from oracles.formats.rounding import encode, join
 from strategies import axes
 from strategies.buffers import poisoned
-from strategies.domains import discrete_values, within_range
+from strategies.domains import discrete_values, spread_over_range, within_range
 from strategies.fills import FILLS, Grid
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space
@@ -38,8 +38,8 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
             values[:, rng.random(values.shape[1]) < 0.4] = 0.0
         if name in exponents:
             values = _moved(values, exponents[name], slot)
-        parts[name] = np.abs(values) if recipe.positive else values
-    for planted in recipe.planted:
+        parts[name] = spread_over_range(np.abs(values) if recipe.positive else values, slot.tensor, rng)
+    for planted in (each for each in recipe.planted if each.operand in parts):
         _plant(planted, parts, grids, space, rng)
 
     built = {}
@@ -71,7 +71,8 @@ def _grid(name: str, recipe: Recipe, space: Space, long: tuple[str, ...], sparse
         rows, columns = (recipe.dims[dim] for dim in signature.sparse[1:])
         return Grid(sparse.rows.shape, role, sparse.rows, sparse.columns, origin, rows, columns, -2, *shared)
     names, shape = signature.axes(name, recipe.dims), signature.shape(name, recipe.dims)
-    summed = [at for at, axis in enumerate(names) if set(axes.names(axis)) & set(long)][:1]
+    summed = [at for at, axis in enumerate(names) if set(axes.names(axis)) & set(long)]
+    summed = [summed[-1 - recipe.seed // 2 % len(summed) * (recipe.seed % 2)]] if summed else []
     others = [at for at, axis in enumerate(names) if at not in summed and axis not in signature.batch_dims]
     matrix = sorted([*summed, *others[::-1]][:2])
 
@@ -102,6 +103,8 @@ def _exponents(recipe: Recipe, space: Space, rng: Generator) -> dict[str, int]:
     left = space.slots[space.signature.inputs[0]].fmt
     right = next((space.slots[name].fmt for name, role in roles.items() if role == "right"), left)
     first, second = SCALES[recipe.scale](Ends(left, right, space.out, space.accumulator), rng)
+    if space.signature.traced and roles and rng.integers(3):  # one tensor at a time, or most results overflow
+        return {list(roles)[rng.integers(len(roles)) * rng.integers(2)]: first}
     return {name: {"right": second, "addend": first + second}.get(role, first) for name, role in roles.items()}
 
 

@@ -4,7 +4,8 @@ import importlib
 from itertools import permutations
 
 import auditor
-from auditor.targets.declare import declaration_of, taking
+from auditor.ops.functions import taking
+from auditor.targets.declare import declaration_of
 from zoo.labels import FAULTS, kernels
 
 LIMITS = {

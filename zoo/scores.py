@@ -12,7 +12,7 @@ from auditor.engine.causes.features import meets
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.processes.kernel_client import InProcess
 from auditor.model.case_files import load
-from auditor.targets.loading import locate
+from auditor.targets.declare import declaration_of
 from strategies.recipes import recipes
 from strategies.rounds import scatter
 from strategies.space import Recipe, product_of
@@ -93,7 +93,7 @@ def _objections(kernel, audit, saved, several_faults):
     One is superfluous if a case of another seed fails without it, though that case has all the finding's others. A
     range of sizes is false if, at a size within it, neither the minimal case nor any other values will fail.
     """
-    declaration = locate(kernel)
+    declaration = declaration_of(kernel)
     target, contract = declaration.target, auditor.Contract()
     space, drawn, found = target.space(audit.formats, contract), [], []
     with closing(InProcess(False, declaration)) as process, np.errstate(all="ignore"):

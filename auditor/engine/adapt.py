@@ -18,6 +18,8 @@ from strategies.space import Space
 
 def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
     """The case as this target takes it. Raises Unavailable if that would lose something that matters."""
+    if case.op.program and (unknown := case.dims.keys() - {*space.dims, *case.signature.batch_dims}):
+        raise Unavailable(f"the op of {target.name} has no dimension {min(unknown)}")
     if any(size != 1 for dim, size in case.dims.items() if dim not in space.dims):
         raise Unavailable(f"the case is batched, and {target.name} is not")
     dims = {dim: case.dims.get(dim, 1) for dim in space.fit(case.dims)}
@@ -27,7 +29,10 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
     lacks += [name for name in case.operands if name not in space.slots and name not in space.signature.outputs]
     operands, layouts = {}, {}
     for name, slot in space.slots.items():
-        if (values := _operand(case, name, space.signature.shape(name, sizes), space)) is None:
+        # The next trace gives a reference's outputs and grad_output their shapes.
+        traced = slot.tensor.argument and name in case.operands
+        shape = case.operands[name].shape if traced else space.signature.shape(name, sizes)
+        if (values := _operand(case, name, shape, space)) is None:
             lacks.append(f"that shape of {name}")
             continue
         layout = case.layouts.get(name, Layout())
@@ -37,8 +42,9 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
     params, lost = _params(case, dims, space, needed)
     if lacks or lost:
         raise Unavailable(f"{target.name} does not take {', '.join([*lacks, *lost])}")
-    fitted = Case(target.op, dims, operands, case.out, layouts, params)
-    if flaw := target.op.flaw(fitted):
+    op = case.op if target.op.program else target.op
+    fitted = Case(op, dims, operands, case.out, layouts, params, case.seed)
+    if flaw := op.flaw(fitted):
         raise UsageError(f"the case is damaged: {flaw}")
     return fitted
 
@@ -67,6 +73,8 @@ def _params(
             value = value % rank - rank  # counted from the end, it is the same axis at any rank
         way_of_calling = name in (INVALID, ALONGSIDE) or (name == SCALARS and name in needed)
         matters = value != own.plain if own else value and way_of_calling
+        if theirs and value in ("inf", "-inf"):  # as JSON spells them
+            value = next((choice for choice in theirs.choices if str(choice) == value), value)
         if theirs and (theirs.kind == "scalar" or value in theirs.choices):
             params[name] = value
         elif matters:

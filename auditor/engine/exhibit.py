@@ -70,6 +70,7 @@ def observation(witness: Witness, case: Case) -> str:
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
+    start += "" if part.confirmed else " (too large for mpmath)"
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:
         return f"{start}   off by {abs(part.ulps):.4g} ULP, where the contract allows {part.allowed_ulps:.4g}"

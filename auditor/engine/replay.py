@@ -86,7 +86,7 @@ def replay_case(
     """Without a `contract`, the target's present declaration applies, or the saved one if the run overrode it."""
     outcome, op = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, ""), saved.case.op.name
     try:
-        targets = kernel.describe(source_of(saved, path) if source is None else source)
+        targets = kernel.describe(source_of(saved, path) if source is None else source, saved.case)
         if len(same_op := [target for target in targets if target.op.name == op]) != 1:
             names = ", ".join(f"{target.name} ({target.op.name})" for target in targets)
             raise UsageError(f"the case is a {op}, so it needs exactly one such target, not {names}")

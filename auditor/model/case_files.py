@@ -22,9 +22,12 @@ from auditor.model.result import Environment
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from auditor.ops.op import Op
+from auditor.ops.traced import Calling, TracedOp
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import STORAGE, format_named, format_of
+from oracles.programs.program import Origin, Program, Step
+from oracles.programs.validation import program_flaw
 from strategies.buffers import BOUNDARY
 from strategies.layouts import Layout
 from strategies.signature import Signature
@@ -47,12 +50,25 @@ class _Stored(Struct, omit_defaults=True):
     layout: Layout | None = None
 
 
+class _Traced(Struct):
+    """A reference as it was traced for one call."""
+
+    signature: Signature
+    calling: Calling
+    steps: tuple[Step, ...]
+    outputs: dict[str, tuple[int, ...]]
+    constants: list[_Stored]
+    origins: tuple[Origin, ...]
+    seed: Size = 0
+
+
 class _Call(Struct, kw_only=True):
     dims: dict[str, Size]
     scalars: dict[str, tuple[float, float]] = {}
     choices: dict[str, bool | int | float | str | None] = {}
     out: str
     operands: dict[str, _Stored]
+    traced: _Traced | None = None
 
 
 class _File(_Call, kw_only=True):
@@ -96,6 +112,12 @@ def save(saved: Saved, path: Path) -> None:
         large[member := f"array{len(large)}"] = bits
         return _Stored(values.dtype.name, list(values.shape), member=member, layout=layout)
 
+    def traced(case: Case) -> _Traced | None:
+        if not (isinstance(op := case.op, TracedOp) and (program := op.program)):
+            return None
+        constants, outputs = list(map(stored, program.constants)), dict(program.outputs)
+        return _Traced(op.signature, op.calling, program.steps, outputs, constants, program.origins, case.seed)
+
     def call(case: Case) -> _Call:
         scalars = [name for name, param in case.signature.params.items() if param.kind == "scalar"]
         return _Call(
@@ -104,6 +126,7 @@ def save(saved: Saved, path: Path) -> None:
             choices={name: value for name, value in case.params.items() if name not in scalars},
             out=case.out,
             operands={name: stored(values, case.layouts.get(name)) for name, values in case.operands.items()},
+            traced=traced(case),
         )
 
     state = "fixed" if saved.finding.state == "fixed" else "new"
@@ -135,7 +158,7 @@ def save(saved: Saved, path: Path) -> None:
 
 
 def load(path: Path) -> Saved:
-    """A saved case of any format, checked against its own signature. Its op has no oracle: a target brings that."""
+    """A saved case of any format, checked against its own signature. A built-in op's oracle comes with the target."""
     file = read_json(path, _File, "saved case", format1.case)
     try:
         case, *earlier = (_case(call, file, path) for call in (file, *file.earlier_calls))
@@ -174,7 +197,12 @@ def load(path: Path) -> Saved:
 
 
 def _case(call: _Call, file: _File, path: Path) -> Case:
-    op = Op(file.signature)
+    op, traced = Op(file.signature), call.traced
+    if traced:
+        constants = tuple(_array("a constant", stored, file, path) for stored in traced.constants)
+        op = TracedOp(
+            traced.signature, Program(traced.steps, traced.outputs, constants, traced.origins), traced.calling
+        )
     if op.cost(call.dims) > _MOST_COST or op.signature.largest_tensor(call.dims) > MOST_ELEMENTS:
         raise UsageError(f"{path}: {call.dims} is past the limit of {MOST_ELEMENTS:,} elements an operand")
     operands = {name: _array(name, stored, file, path) for name, stored in call.operands.items()}
@@ -182,8 +210,16 @@ def _case(call: _Call, file: _File, path: Path) -> Case:
     for name, layout in layouts.items():
         _check_layout(name, layout, operands[name].shape)
     scalars = {name: complex(*parts) if parts[1] else parts[0] for name, parts in call.scalars.items()}
-    case = Case(op, call.dims, operands, format_named(call.out).name, layouts, scalars | call.choices)
-    if flaw := op.flaw(case):
+    case = Case(
+        op,
+        call.dims,
+        operands,
+        format_named(call.out).name,
+        layouts,
+        scalars | call.choices,
+        traced.seed if traced else 0,
+    )
+    if flaw := op.flaw(case) or (op.program and program_flaw(op.program, case.operands, op.signature.outputs)):
         raise ValueError(flaw)
     return case
 

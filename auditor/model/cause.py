@@ -61,6 +61,8 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     """The share of calls that fail, if not all do."""
     reproduced: bool = True
     """False if it was seen, but no fresh process would show it again."""
+    outputs: tuple[str, ...] = ()
+    """For wrong values of a reference: the outputs that are wrong. A failure of any other is another bug."""
 
     def relaxed(self, contract: Contract) -> Contract:
         return replace(contract, **self.relaxation)  # type: ignore[arg-type]
@@ -80,4 +82,4 @@ class Cause(Struct, frozen=True, omit_defaults=True):
             return ",".join(sorted(named))
         features = (feature for condition in self.conditions if not condition.minor for feature in condition.any_of)
         codes = {f"{'ragged' if x.tile else x.kind}:{x.detail if x.kind == 'values' else x.subject}" for x in features}
-        return ",".join([self.symptom, *sorted(codes), *["flaky"] * (self.rate is not None)])
+        return ",".join([self.symptom, *self.outputs, *sorted(codes), *["flaky"] * (self.rate is not None)])

@@ -51,6 +51,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """How far the conditions on sizes were tried."""
     passing: str | None = None
     """The nearest case that passes."""
+    note: str | None = None
+    """That the reference, as its own library runs it, errs as much."""
     accept: str | None = None
     """The line that declares a contract under which the failures pass."""
     rate: float | None = None

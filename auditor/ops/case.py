@@ -32,6 +32,8 @@ class Case:
     layouts: Mapping[str, Layout] = field(default_factory=dict)
     params: Mapping[str, Any] = field(default_factory=dict)
     """The op's parameters, and any choice of how the kernel is called."""
+    seed: int = 0
+    """For the generator that a reference's `make` functions are given."""
 
     def __post_init__(self) -> None:
         layouts = {name: layout.at_rank(self.operands[name].ndim) for name, layout in self.layouts.items()}
@@ -67,7 +69,9 @@ class Case:
     @property
     def formats(self) -> dict[str, str]:
         """Those of the inputs and of "out", which an audit chooses."""
-        return {name: self.operands[name].dtype.name for name in self.signature.inputs} | {"out": self.out}
+        tensors = self.signature.tensors
+        chosen = {x: self.out if tensors[x].dtype else self.operands[x].dtype.name for x in self.signature.inputs}
+        return chosen | {"out": self.out}
 
     @property
     def numeric(self) -> list[str]:

@@ -1,5 +1,6 @@
 """What an op is: a signature, a cost and an oracle. Whatever follows from the signature is done here, for every op."""
 
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from oracles.arrays import Array, Ints
 from oracles.contract import default_accumulator
 from oracles.formats import FORMATS, Format
 from oracles.judging.expectation import Oracle
+from oracles.programs.program import Program
 from strategies import axes
 from strategies.domains import outside_domain, within_range
 from strategies.signature import LEADING, Signature
@@ -49,6 +51,8 @@ class Op:
     """A subclass must give `blocks`. The rest has defaults that suit any signature."""
 
     signature: Signature
+    program: Program | None = None
+    """For a case of a reference: that reference, traced at the case's sizes."""
 
     formula: ClassVar[str] = ""
     steps: ClassVar[frozenset[str]] = frozenset()
@@ -59,6 +63,8 @@ class Op:
     """Of the first input, if that may lack some of its named axes too."""
     traits: ClassVar[Mapping[str, Trait]] = {}
     """The features of a case that only this op has."""
+    most_spot_checked: ClassVar[float] = math.inf
+    """The cost of the largest passing case that is worth a look in mpmath."""
 
     @property
     def name(self) -> str:
@@ -113,7 +119,7 @@ class Op:
         if missing := [name for name, x in signature.tensors.items() if name not in case.operands and x.use != "out"]:
             return f"{self.name} needs {', '.join(missing)}"
         for name, values in case.operands.items():
-            if values.shape != (shape := case.shape(name)):
+            if values.shape != (shape := case.shape(name)) and (self.program or not signature.tensors[name].argument):
                 return f"{name} has shape {values.shape}, where the others call for {shape}"
             if domain := outside_domain(values, signature.tensors[name], case.sizes):
                 return f"{name} must be {domain}"
@@ -140,7 +146,8 @@ class Op:
             params[axis] = params[axis] % rank - rank * (params[axis] < 0)
         values = operands(recipe, space, params, sparse) | self.derived(recipe, sparse)
         layouts = {name: recipe.layouts.get(name, slot.freedom.plain) for name, slot in space.slots.items()}
-        return Case(self, dict(recipe.dims), {name: values[name] for name in layouts}, space.out.name, layouts, params)
+        held = {name: values[name] for name in layouts}
+        return Case(self, dict(recipe.dims), held, space.out.name, layouts, params, recipe.seed)
 
     def derived(self, recipe: Recipe, sparse: Sparse | None) -> dict[str, Array]:
         """The tensors that only the op can build."""
@@ -158,7 +165,7 @@ class Op:
                     if values.shape[at]:
                         taken[name] = values.take(kept, at)
                     else:
-                        one = within_range(np.array(float(not tensor.below)), tensor, case.format_of(name))
+                        one = within_range(np.array(float(tensor.plain)), tensor, case.format_of(name))
                         taken[name] = np.full(
                             (*values.shape[:at], len(kept), *values.shape[at + 1 :]), one, values.dtype
                         )

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from auditor.ops.library import OPS
 from auditor.reporting.words import table
 from auditor.targets import builtin
-from auditor.targets.declare import offered
+from auditor.targets.keywords import offered
 from auditor.targets.machine import gpus
 from oracles.contract import PRESETS
 from oracles.formats import FORMATS, Format

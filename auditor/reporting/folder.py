@@ -78,7 +78,7 @@ class Folder:
 
     def keep(self, saved: Saved, source: str) -> str | None:
         """Save a run's case, in place of the one that the same run wrote for it before."""
-        if "::" in source:
+        if ".py::" in source:
             saved = replace(saved, source=os.path.relpath(source.rpartition("::")[0], self.path.resolve() / "cases"))
         key = saved.target, saved.dtype, saved.case.digest + saved.finding.id
         if not (path := self._ours.get(key) or self._place_for(saved)).exists():

@@ -88,6 +88,7 @@ def finding_text(audit: Audit, finding: Finding, folder: Path) -> str:
     if finding.state != "new":
         return printable(head)
     body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing, *finding.tried]
+    body += [finding.note]
     body += [f"also shows as {other.kind}: {other.cause} ({other.id})" for other in finding.also]
     actions = {"replay": replay_command(finding, folder), "accept": finding.accept}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]

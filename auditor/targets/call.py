@@ -1,11 +1,12 @@
 """A case as one call of one target: its arena and its arguments."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from auditor.ops.case import Case
+from auditor.ops.reference import OUT, grouped, numbered
 from auditor.targets import blas_form
 from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
 from oracles.arrays import Array
@@ -22,7 +23,7 @@ class Call:
     windows: tuple[tuple[int, int, int], ...]
     fences: tuple[int, ...]
     arguments: dict[str, Any]
-    """A View stands for an array."""
+    """A View stands for an array, in a tuple too."""
     returns: dict[str, tuple[tuple[int, ...], str]]
     """The shape and format of each output that the kernel returns."""
     formats: frozenset[str]
@@ -69,23 +70,27 @@ def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
     for name in sorted(case.operands, key=lambda name: name in signature.outputs):
         held[name] = case.operands[name], case.layouts.get(name, Layout())
     arena = lay_out(held)
-    arguments |= {**arena.views, "formats": case.formats}
+    views = dict(arena.views)
+    # Outputs that have names of their own, as gradients do, also go by the one argument that holds them.
+    if buffers := [name for name in case.operands if signature.tensors[name].argument == OUT]:
+        views |= dict(zip(numbered(OUT, len(buffers)), map(views.pop, buffers), strict=True))
+    arguments |= {**grouped(views), "formats": case.formats}
     invalid: dict[str, Any] = dict(blas_form.INVALID)
     if target.blas:
         flat, short = blas_form.arguments(case, arena, target.order)
         arguments, invalid = arguments | flat, invalid | short
     if spoiled := invalid_argument(case):
         arguments[spoiled] = invalid.get(spoiled)
-    returns = {name: (case.shape(name), case.format_of(name).name) for name in signature.outputs if name not in wanted}
+    returns = {name: (case.shape(name), case.format_of(name).name) for name in signature.outputs if name not in held}
     passed = {name: arguments[name] for name in wanted}
     formats = frozenset(case.formats.values())
     return Call(arena.image, arena.size, arena.windows, arena.fences, passed, returns, formats), arena
 
 
-def with_other_caller(call: Call, case: Case, target: Target, space: Space) -> Call:
-    """The call with that of a second thread, if the case asks for one. It follows from the case, so that it replays."""
+def other_caller(case: Case, space: Space) -> Case | None:
+    """What a second thread calls meanwhile, if the case asks for one. It follows from the case, so that it replays."""
     if not (kind := case.params.get(ALONGSIDE)) or invalid_argument(case):
-        return call
+        return None
     other = case
     for name in case.numeric:
         other = other.with_values(name, 1 - 2 * decode(case.operands[name]))
@@ -95,4 +100,4 @@ def with_other_caller(call: Call, case: Case, target: Target, space: Space) -> C
         other = other.with_layouts(**{x: plain[x] if case.layouts[x] == turned[x] else turned[x] for x in turned})
     for dim, size in case.dims.items() if kind == "another size" else ():
         other = case.op.resized(other, dim, space.dims[dim].fit(size // 2 + 2))
-    return replace(call, alongside=call_of(other, target)[0])
+    return other

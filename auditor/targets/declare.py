@@ -4,35 +4,58 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from auditor.errors import UsageError
-from auditor.ops.library import op_named
+from auditor.ops.autograd import DIFFERENTIATING, gradients_by
+from auditor.ops.functions import by_name, name_of, taking
+from auditor.ops.inference import draft_op, inferred_op
+from auditor.ops.library import op_named, reference_named
 from auditor.ops.op import Op
-from auditor.targets import blas_form
+from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference, reference_of
+from auditor.ops.traced import Calling, TracedOp
+from auditor.targets import keywords
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
+from auditor.targets.keywords import by_format, one_of
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.formats import FORMATS
-from strategies.buffers import BOUNDARY
-from strategies.layouts import COLUMN_MAJOR, FAMILIES, ROW_MAJOR
+from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR
 from strategies.signature import LEADING
-from strategies.space import MOST_ELEMENTS, Sizes
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+BACKWARD = ".backward"
+"""What the name of a target's gradient adds to its own."""
+
 _ATTRIBUTE = "__auditor_declaration__"
-_MOST_RANK = 8
 
 
 @dataclass(frozen=True)
 class Declaration:
-    target: Target
     function: Callable[..., Any]
-    home: dict[str, Any]
+    describe: Callable[[], Target]
+    """For a reference this traces it, which is put off until the target is needed."""
+    name: str
+    source: str = ""
+    home: Mapping[str, Any] | None = None
     """The globals of the module that declared it."""
+    reference: Reference | None = None
+    backward: "Declaration | None" = None
+
+    @cached_property
+    def target(self) -> Target:
+        return replace(self.describe(), name=self.name, source=self.source)
+
+    def named(self, name: str, source: str) -> "Declaration":
+        backward = self.backward and self.backward.named(name + BACKWARD, source + BACKWARD)
+        return replace(self, name=name, source=source, backward=backward)
+
+    def with_backward(self) -> list["Declaration"]:
+        return [self, self.backward] if self.backward else [self]
 
 
 def declaration_of(value: object) -> Declaration | None:
@@ -40,12 +63,12 @@ def declaration_of(value: object) -> Declaration | None:
 
 
 def target(
-    op: str | Op,
+    op: str | Op | Callable[..., Any],
     *,
     dtypes: Iterable[Any] | str | None = None,
     other_dtypes: Iterable[Any] | str = (),
     out_dtype: Any = None,
-    arrays: str = "numpy",
+    arrays: str | None = None,
     layouts: str | Mapping[str, str] | None = None,
     order: str = "column",
     align: int | None = None,
@@ -58,172 +81,144 @@ def target(
     validates: bool = False,
     concurrent: bool = False,
     contract: Contract | str | Mapping[Any, Contract | str] = "ieee",
+    backward: bool | Iterable[str] = False,
+    overwrites: Iterable[str] | str = (),
+    shapes: Iterable[Mapping[str, int]] = (),
+    configs: Mapping[str, Iterable[Any]] | None = None,
 ) -> Callable[[F], F]:
-    """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md."""
-    if callable(op):
-        raise UsageError('say which op the function computes, as in @auditor.target("gemm")')
-    chosen, home = op_named(op), sys._getframe(1).f_globals
+    """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md.
+
+    `op` is a built-in op's name, or a reference that `auditor.op` or `auditor.grad` gave.
+    """
+    given, home, reference = dict(locals()), sys._getframe(1).f_globals, reference_of(op)
+    if callable(op) and not reference:
+        raise UsageError(
+            'say which op the function computes, as in @auditor.target("gemm"), or give a reference that is decorated '
+            "with @auditor.op"
+        )
+    chosen = reference or op_named(op)
+    given["arrays"] = arrays or (reference.library if reference and reference.library in LIBRARIES else "numpy")
+    for each in ("dtypes", "other_dtypes", "overwrites", "shapes"):  # they are read more than once
+        given[each] = given[each] if given[each] is None else listed(given[each])
 
     def declare(function: F) -> F:
-        name = getattr(function, "__name__", type(function).__name__)
+        name = getattr(function, "__name__", None) or name_of(function)
         try:
-            parameters = _parameters(function, chosen)
-            stacked = "batch_count" in parameters if batched is None else bool(batched)
-            _check_call(chosen, parameters, arrays)
-            by_row = parameters if _one_of("scales", scales, ("tensor", "row")) == "row" else ()
-            own = chosen.variant(parameters, _leading(chosen, parameters, stacked, ranks), by_row=by_row)
-            outputs = {fmt: known_format(out).name for fmt, out in _by_format(out_dtype).items()}
-            entries = ["float32"] if dtypes is None else listed(dtypes)
-            others = FORMATS if dtypes is None else [known_format(fmt).name for fmt in listed(other_dtypes)]
-            declared = Target(
-                name=name,
-                source="",
-                op=own,
-                parameters=parameters,
-                dtypes=dict(resolve_formats(own, entry, outputs) for entry in entries),
-                other_dtypes=tuple(others),
-                outputs=outputs,
-                arrays=_one_of("arrays", arrays, LIBRARIES),
-                layouts=_layouts(chosen, layouts, "lda" in parameters, arrays),
-                order=COLUMN_MAJOR if _one_of("order", order, ("column", "row")) == "column" else ROW_MAJOR,
-                align=_alignment(align),
-                ranks=ranks and (ranks[0], ranks[1]),
-                dims=_dims(own, limits or {}, multiple_of or {}),
-                scalars=_one_of("scalars", scalars, ("host", "device", "both")),
-                validates=bool(validates),
-                concurrent=bool(concurrent),
-                contracts={fmt: contract_of(each) for fmt, each in _by_format(contract).items()},
-            )
-            if not declared.dtypes:
-                raise UsageError("dtypes is empty")
+            declaration = _declaration(name, function, chosen, given)
+            if backward:
+                declaration = replace(declaration, backward=_of_gradient(declaration, chosen, given))
         except UsageError as error:
             raise UsageError(f"{name}: {error}") from None
 
         # A wrapper of its own lets one function be declared several times, and lets a built-in be declared at all.
-        @functools.wraps(function)
+        @functools.wraps(function, updated=("__dict__",) * inspect.isroutine(function))
         def kernel(*args: Any, **kwargs: Any) -> Any:
             return function(*args, **kwargs)
 
-        setattr(kernel, _ATTRIBUTE, Declaration(declared, function, home))
+        setattr(kernel, _ATTRIBUTE, replace(declaration, home=home).named(name, ""))
         return cast(F, kernel)
 
     return declare
 
 
-def taking(name: str, parameters: Iterable[str], function: F) -> F:
-    """Give a function of keyword arguments a name and a signature, so that it can be declared."""
-    named = [inspect.Parameter(parameter, inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    function.__signature__, function.__name__ = inspect.Signature(named), name  # type: ignore[attr-defined]
-    return function
+def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, given: dict[str, Any]) -> Declaration:
+    """A reference's keywords are checked at once against its draft, and again once its outputs are known."""
+    if not isinstance(op, Reference):
+        declared = _target(function, op, given)
+        return Declaration(function, lambda: declared, name)
+    draft = _target(function, draft_op(op), given)
 
-
-def _one_of(keyword: str, value: Any, choices: Iterable[str]) -> Any:
-    if not isinstance(value, str) or value not in choices:
-        raise UsageError(f"{keyword} must be one of {', '.join(choices)}, not {value!r}")
-    return value
-
-
-def _by_format(value: Any) -> dict[str, Any]:
-    if isinstance(value, Mapping):
-        return {known_format(fmt).name: each for fmt, each in value.items()}
-    return {} if value is None else dict.fromkeys(FORMATS, value)
-
-
-def offered(op: Op) -> tuple[list[str], list[str]]:
-    """The arguments that a kernel of this op must take, and those that it may."""
-    signature = op.signature
-    required = [name for name, tensor in signature.tensors.items() if not tensor.optional and tensor.use != "out"]
-    optional = sorted(
-        (name for name in signature.tensors if name not in required), key=lambda x: x not in signature.outputs
-    )
-    return required, [*optional, *signature.params, *signature.dims]
-
-
-def _parameters(function: Callable[..., Any], op: Op) -> tuple[str, ...]:
-    required, optional = offered(op)
-    try:
-        given = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        raise UsageError(f"its parameters cannot be read; wrap it in a function of {', '.join(required)}") from None
-    named = [p for p in given if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    blas = blas_form.PARAMETERS.get(op.name, ())
-    known = (*required, *optional, *(blas if "lda" in (p.name for p in named) else ()), "formats")
-    for parameter in named:
-        if parameter.name not in known and parameter.default is parameter.empty:
-            hint = "; it belongs to the BLAS form, which a function chooses by naming lda" * (parameter.name in blas)
-            raise UsageError(f"{op.name} has no parameter {parameter.name!r}{hint}. It offers {', '.join(known)}")
-    parameters = tuple(p.name for p in named if p.name in known)
-    if missing := [name for name in required if name not in parameters]:
-        raise UsageError(f"a {op.name} target must take {', '.join(required)}, and it lacks {', '.join(missing)}")
-    return parameters
-
-
-def _check_call(op: Op, parameters: tuple[str, ...], arrays: str) -> None:
-    signature = op.signature
-    for output in signature.outputs:
-        askers = [*(name for name, param in signature.params.items() if output in param.tensors), "lda"]
-        if output not in parameters and (asker := next((x for x in askers if x in parameters), None)):
-            raise UsageError(f"it takes {asker}, so it must also take the output {output}")
-        if arrays == "jax" and output in parameters:
-            raise UsageError(f"JAX arrays cannot be written to: drop {output} and return the result")
-
-
-def _leading(op: Op, parameters: tuple[str, ...], batched: bool, ranks: Any) -> tuple[int, int] | None:
-    """The least and the most leading axes, if the target says."""
-    axes = op.signature.tensors[op.signature.inputs[0]].axes
-    if (batched or ranks) and LEADING not in axes:
-        raise UsageError(f"{op.name} has no batched form")
-    if batched and "lda" in parameters and "batch_count" not in parameters:
-        raise UsageError("a batched function in BLAS form must take batch_count")
-    if ranks is None:
-        return (1, 1) if batched else None
-    if batched or "lda" in parameters:
-        raise UsageError("ranks goes with neither batched nor the BLAS form, which fix the rank")
-    named = len(axes) - 1
-    least = named if op.least_rank is None else op.least_rank
-    pair = isinstance(ranks, tuple | list) and len(ranks) == 2 and all(isinstance(rank, int) for rank in ranks)
-    if not (pair and least <= ranks[0] <= ranks[1] and named <= ranks[1] <= _MOST_RANK):
-        raise UsageError(
-            f"ranks must be (least, most), from {least} to {_MOST_RANK} and reaching {named}, not {ranks!r}"
+    def describe() -> Target:
+        assert isinstance(draft.op, TracedOp)
+        inferred = inferred_op(op, draft.op, draft.dims, next(iter(draft.dtypes.values())), draft.shapes)
+        try:
+            declared = _target(function, inferred, given)
+        except UsageError as error:
+            raise UsageError(f"{name}: {error}") from None
+        calling = Calling(
+            declared.arrays, tuple(op.entries), op.positional, "by_autograd" in given, declared.overwrites
         )
-    if sized := next((name for name in parameters if name in op.signature.dims and ranks[0] < named), None):
-        raise UsageError(f"it takes {sized}, so its ranks must begin at {named}")
-    return ranks[0] - named, ranks[1] - named
+        return replace(declared, op=replace(declared.op, calling=calling))  # type: ignore[call-arg]
+
+    return Declaration(function, describe, name, reference=op)
 
 
-def _layouts(op: Op, layouts: str | Mapping[str, str] | None, blas: bool, arrays: str) -> dict[str, str]:
-    names = [name for name, tensor in op.signature.tensors.items() if tensor.strided]
-    given = layouts if isinstance(layouts, Mapping) else {} if layouts is None else dict.fromkeys(names, layouts)
-    for name, family in given.items():
-        _one_of("an operand in layouts", name, op.signature.tensors)
-        _one_of("layouts", family, FAMILIES)
-    if arrays == "jax":  # its arrays have no strides
-        return dict.fromkeys(names, "contiguous")
-    return {name: given.get(name, "blas" if blas else "any") for name in names}
+def _of_gradient(forward: Declaration, op: Op | Reference, given: dict[str, Any]) -> Declaration:
+    """The target whose kernel is the library's autograd over this one. Autograd may hand it any `grad_output`."""
+    if given["arrays"] not in DIFFERENTIATING:
+        raise UsageError(
+            f'backward=True needs arrays="torch" or "jax". Declare another kernel\'s gradient as a target of '
+            f"auditor.grad({op.name if isinstance(op, Reference) else repr(op.name)})"
+        )
+    declared = _target(forward.function, draft_op(op) if isinstance(op, Reference) else op, given)
+    reference = op if isinstance(op, Reference) else reference_named(op)
+    signature, parameters = declared.op.signature, declared.parameters
+    if odd := next(
+        (
+            x
+            for x in parameters
+            if x == OUT or (x not in reference.entries and x in {**signature.tensors, **signature.params})
+        ),
+        None,
+    ):
+        raise UsageError(f"with backward=True it must return its result, and cannot take {odd}")
+    gradient = reference.gradient(None if given["backward"] is True else given["backward"])
+    kernel = gradients_by(given["arrays"], by_name(forward.function), gradient.wanted)
+    layouts = {x: family for x, family in declared.layouts.items() if x in reference.entries}
+    own: dict[str, Any] = {"layouts": layouts, "out_dtype": None, "validates": False, "batched": None, "ranks": None}
+    if isinstance(given["layouts"], Mapping) and GRAD_OUTPUT in given["layouts"]:
+        layouts[GRAD_OUTPUT] = given["layouts"][GRAD_OUTPUT]
+    if axes := next((x.axes for x in draft_op(reference).signature.tensors.values() if LEADING in x.axes), None):
+        most, optional = len(signature.batch_dims), len(set(signature.optional_dims) & set(signature.batch_dims))
+        own["ranks"] = len(axes) - 1 + most - optional, len(axes) - 1 + most
+    function = taking(forward.name, [*parameters, GRAD_OUTPUT], kernel)
+    return _declaration(
+        forward.name + BACKWARD, function, gradient, given | own | {"backward": False, "by_autograd": True}
+    )
 
 
-def _alignment(align: Any) -> int | None:
-    if align is not None and align not in [2**power for power in range(BOUNDARY.bit_length())]:
-        raise UsageError(f"align must be a power of two up to {BOUNDARY}, not {align!r}")
-    return align and int(align)
-
-
-def _dims(op: Op, limits: Mapping[str, Any], multiples: Mapping[str, Any]) -> dict[str, Sizes]:
-    if not (isinstance(limits, Mapping) and isinstance(multiples, Mapping)):
-        raise UsageError('limits and multiple_of go by dimension, as in {"n": (1, 256)} and {"k": 8}')
-    names = [name for name, dim in op.signature.dims.items() if not dim.derived]
-    for name in (*limits, *multiples):
-        _one_of("a dimension", name, names)
-    dims = {}
-    for name in names:
-        key = "batch" if name in op.signature.batch_dims and name not in limits else name  # its limits hold for all
-        pair, multiple = limits.get(key, (op.signature.dims[name].least, None)), multiples.get(name, 1)
-        if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(isinstance(x, int | None) for x in pair)):
-            raise UsageError(f"the limits of {name} must be two integers, (least, most), not {pair!r}")
-        if not isinstance(multiple, int) or multiple < 1:
-            raise UsageError(f"multiple_of {name} must be a positive integer, not {multiple!r}")
-        sizes = Sizes(pair[0] or 0, MOST_ELEMENTS if pair[1] is None else min(pair[1], MOST_ELEMENTS), multiple)
-        if not 0 <= sizes.least <= sizes.fit(0):
-            raise UsageError(f"no size of {name} up to {MOST_ELEMENTS:,} is within {pair} and a multiple of {multiple}")
-        dims[name] = sizes
-    return dims
+def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> Target:
+    configs = keywords.knobs(given["configs"] or {}, op)
+    parameters, arrays = keywords.parameters_taken(function, op, configs), given["arrays"]
+    keywords.check_call(op, parameters, arrays)
+    if given["validates"] and op.signature.traced:
+        raise UsageError("validates=True goes with the built-in ops only")
+    stacked = "batch_count" in parameters if given["batched"] is None else bool(given["batched"])
+    by_row = parameters if one_of("scales", given["scales"], ("tensor", "row")) == "row" else ()
+    ranks = given["ranks"]
+    # A reference that has been traced has had its leading axes spelt out already.
+    settled = isinstance(op, TracedOp) and bool(op.work)
+    own = op.variant(
+        parameters, None if settled else keywords.leading_axes(op, parameters, stacked, ranks), by_row=by_row
+    )
+    outputs = {fmt: known_format(out).name for fmt, out in by_format(given["out_dtype"]).items()}
+    if not (entries := ["float32"] if given["dtypes"] is None else given["dtypes"]):
+        raise UsageError("dtypes is empty")
+    others = FORMATS if given["dtypes"] is None else [known_format(fmt).name for fmt in given["other_dtypes"] or ()]
+    dims = keywords.dimension_sizes(own, given["limits"] or {}, given["multiple_of"] or {})
+    layouts, overwrites = given["layouts"], given["overwrites"] or ()
+    if given["backward"]:  # what is said of grad_output is for the gradient's target
+        overwrites = [name for name in overwrites if name != GRAD_OUTPUT]
+        layouts = {k: v for k, v in layouts.items() if k != GRAD_OUTPUT} if isinstance(layouts, Mapping) else layouts
+    return Target(
+        name="",
+        source="",
+        op=own,
+        parameters=parameters,
+        dtypes=dict(resolve_formats(own, entry, outputs) for entry in entries),
+        other_dtypes=tuple(others),
+        outputs=outputs,
+        arrays=one_of("arrays", arrays, LIBRARIES),
+        layouts=keywords.layout_families(op, layouts, "lda" in parameters, arrays),
+        order=COLUMN_MAJOR if one_of("order", given["order"], ("column", "row")) == "column" else ROW_MAJOR,
+        align=keywords.alignment(given["align"]),
+        ranks=ranks and (ranks[0], ranks[1]),
+        dims=dims,
+        scalars=one_of("scalars", given["scalars"], ("host", "device", "both")),
+        validates=bool(given["validates"]),
+        concurrent=bool(given["concurrent"]),
+        contracts={fmt: contract_of(each) for fmt, each in by_format(given["contract"]).items()},
+        overwrites=keywords.scratch_inputs(overwrites, op),
+        shapes=keywords.own_shapes(given["shapes"], dims),
+        configs=configs,
+    )

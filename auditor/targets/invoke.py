@@ -37,7 +37,12 @@ class Invoker:
         self.arrays.reserve(call.size)
         for place, address, length in call.windows:
             self.arrays.write(address, call.image[place : place + length])
-        return {name: self.arrays.view(x) if isinstance(x, View) else x for name, x in call.arguments.items()}
+        return {name: self._placed(argument) for name, argument in call.arguments.items()}
+
+    def _placed(self, argument: Any) -> Any:
+        if isinstance(argument, tuple):
+            return tuple(map(self._placed, argument))
+        return self.arrays.view(argument) if isinstance(argument, View) else argument
 
     def launch(self, arguments: dict[str, Any]) -> Any:
         if not self._positional:
@@ -94,21 +99,23 @@ class Invoker:
         names = list(call.returns)
         if len(names) > 1 and not (isinstance(returned, tuple | list) and len(returned) == len(names)):
             raise _Malformed(f"returned {_kind(returned)}: return a tuple of {', '.join(names)}")
-        values = returned if len(names) > 1 else [returned]
+        values = returned if isinstance(returned, tuple | list) and len(returned) == len(names) else [returned]
         return {
             name: self._result(name, value, *call.returns[name]) for name, value in zip(names, values, strict=False)
         }
 
     def _result(self, name: str, returned: Any, shape: tuple[int, ...], dtype: str) -> Array:
+        tensor = self.target.op.signature.tensors[name]
         try:
             result = self.arrays.to_host(returned, STORAGE[dtype])
         except TypeError:
             raise _Malformed(
-                f"returned {_kind(returned)}: return the result, or take `{name}` and write into it"
+                f"returned {_kind(returned)}: return the result, or take `{tensor.argument or name}` and write into it"
             ) from None
         which = f" for {name}" if len(self.target.op.signature.outputs) > 1 else ""
         if (got := result.dtype.name) != dtype:
-            fix = f'declare out_dtype="{got}", or cast it' if got in FORMATS else "cast it"
+            declarable = got in FORMATS and (not tensor.argument or (name == "out" and not STORAGE[dtype].integer))
+            fix = f'declare out_dtype="{got}", or cast it' if declarable else "cast it"
             raise _Malformed(f"returned {got}{which} where {dtype} was expected: {fix}")
         if result.shape != shape:
             raise _Malformed(

@@ -5,18 +5,19 @@ import importlib.util
 import re
 import sys
 import traceback
-from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from auditor.errors import Unavailable, UsageError
-from auditor.targets import builtin
+from auditor.ops.case import Case
+from auditor.targets import builtin, pickling
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.builtin import shared_blas
-from auditor.targets.declare import Declaration, declaration_of
+from auditor.targets.declare import BACKWARD, Declaration, declaration_of
 from auditor.targets.invoke import describe
+from auditor.targets.undeclared import from_saved_case
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 _PACKAGES = LIBRARIES | {"triton": "triton"}
@@ -32,17 +33,30 @@ def stop_if_loading() -> None:
         raise _ScriptBeginsAuditing
 
 
-def load(source: str) -> list[Declaration]:
-    """Import the targets that `source` names, each with its own name and source."""
+def load(source: str, saved: Case | None = None) -> list[Declaration]:
+    """Import the targets that `source` names, each with its own name and source, and with any gradient's.
+
+    A function that has no declaration is taken only to replay a `saved` case that holds its own program.
+    """
+    forward = source.removesuffix(BACKWARD)
+    found = [each for declaration in _load(forward, saved) for each in declaration.with_backward()]
+    if forward != source and not saved and not (found := [x for x in found if x.name.endswith(BACKWARD)]):
+        raise UsageError(f"{forward} is not declared with backward=True")
+    return found
+
+
+def _load(source: str, saved: Case | None) -> list[Declaration]:
     if source.startswith(shared_blas.SCHEME):
         return shared_blas.load(source)
     if re.search(r"\.(so[.\d]*|dylib)$", source) and "/" in source:
         raise UsageError(f"{source} is a shared library: if it is a BLAS, give it as {shared_blas.SCHEME}{source}")
     if found := builtin.matching(source):
-        return [_named(declaration, name, name) for name, declaration in found.items()]
+        return [declaration.named(name, name) for name, declaration in found.items()]
     place, _, name = source.rpartition("::") if "::" in source else (source, "", "")
     if re.search(r"\.py:\w+$", source):
         raise UsageError(f"a file and a name are joined by two colons: {source.replace('.py:', '.py::')}")
+    if place.endswith(pickling.SUFFIX) and name:
+        return [_unpickled(place, name, saved).named(name.replace("|", "::"), source)]
     if place.endswith(".py") or name or "/" in place:
         path = Path(place).expanduser().resolve()
         module, prefixes = _import_file(path, place), (f"{project_path(path)}::", f"{path}::")
@@ -50,25 +64,26 @@ def load(source: str) -> list[Declaration]:
         place, _, name = source.partition(":")
         module, prefixes = _import_module(place, source), (f"{place}:",) * 2
     found = {key: declaration for key, value in vars(module).items() if (declaration := declaration_of(value))}
+    if name and name not in found and saved and saved.op.program and callable(plain := getattr(module, name, None)):
+        found[name] = from_saved_case(plain, saved)
     if name and name not in found:
         problem = "is not decorated with @auditor.target" if hasattr(module, name) else "does not exist"
         raise UsageError(f"{name} in {place} {problem}; the targets there are {', '.join(found) or 'none'}")
     if not found:
         raise UsageError(f"{place} has no function decorated with @auditor.target")
     own = [key for key, declaration in found.items() if declaration.home is vars(module)]
-    return [_named(found[key], *(prefix + key for prefix in prefixes)) for key in ([name] if name else own or found)]
+    return [found[key].named(*(prefix + key for prefix in prefixes)) for key in ([name] if name else own or found)]
 
 
-def locate(function: Any) -> Declaration:
-    """A decorated function of this process, with the source from which another process can load it, if any can."""
-    if not (declaration := declaration_of(function)):
-        raise UsageError(f"{getattr(function, '__name__', function)!r} is not decorated with @auditor.target")
-    file = declaration.home.get("__file__")
-    key = next((key for key, value in declaration.home.items() if value is function), None)
+def locate(function: Any) -> tuple[str, str] | None:
+    """The name of a function at the top level of a file, and the source from which another process can load it."""
+    declaration = declaration_of(function)
+    home = (declaration and declaration.home) or vars(sys.modules.get(getattr(function, "__module__", ""), sys))
+    file, key = home.get("__file__"), next((key for key, value in home.items() if value is function), None)
     if not (key and file and Path(file).is_file()):
-        return declaration
+        return None
     path = Path(file).resolve()
-    return _named(declaration, f"{project_path(path)}::{key}", f"{path}::{key}")
+    return f"{project_path(path)}::{key}", f"{path}::{key}"
 
 
 def project_path(path: Path) -> str:
@@ -78,8 +93,19 @@ def project_path(path: Path) -> str:
     return path.relative_to(root).as_posix()
 
 
-def _named(declaration: Declaration, name: str, source: str) -> Declaration:
-    return replace(declaration, target=replace(declaration.target, name=name, source=source))
+def _unpickled(place: str, name: str, saved: Case | None) -> Declaration:
+    try:
+        value = pickling.read(place)
+    except Exception as error:
+        raise UsageError(f"{name} does not load in another process: {describe(error)}. Pass isolate=False") from None
+    return value if isinstance(value, Declaration) else adopted(value, saved)
+
+
+def adopted(function: Any, saved: Case | None) -> Declaration:
+    """The declaration of a function that has none, from the case that it is to replay."""
+    if not (saved and saved.op.program):
+        raise UsageError(f"{getattr(function, '__name__', function)!r} is not decorated with @auditor.target")
+    return from_saved_case(function, saved)
 
 
 def _import_file(path: Path, shown: str) -> ModuleType:

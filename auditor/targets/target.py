@@ -1,7 +1,7 @@
 """What a kernel says that it supports, and the space of cases that follows from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from auditor.errors import UsageError
@@ -50,6 +50,9 @@ class Target:
     concurrent: bool
     contracts: Mapping[str, Contract]
     """By input format."""
+    overwrites: tuple[str, ...] = ()
+    shapes: tuple[Mapping[str, int], ...] = ()
+    configs: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @property
     def blas(self) -> bool:
@@ -57,7 +60,7 @@ class Target:
 
     @property
     def batched(self) -> bool:
-        return "batch" in self.dims
+        return bool(self.op.signature.batch_dims)
 
     def formats_for(self, entry: object) -> tuple[str, Mapping[str, str]]:
         """The label and formats of the audit that `--dtype` asks for."""
@@ -87,14 +90,15 @@ class Target:
         """Every case that this target accepts in these formats. With `fences`, also against unreadable pages."""
         signature, slots = self.op.signature, {}
         for name, tensor in signature.tensors.items():
-            if name in self.parameters:
+            if (tensor.argument or name) in self.parameters:
                 fmt = STORAGE[signature.dtype(name, formats)]
                 slots[name] = Slot(tensor, fmt, self._freedom(name, fmt, huge_offsets, fences))
         accumulator = default_accumulator(*(FORMATS[formats[name]] for name in signature.inputs))
         if contract.accumulate and not (accumulator.part or accumulator.integer):
             accumulator = min(accumulator, FORMATS[contract.accumulate], key=lambda fmt: fmt.precision)
         params = signature.params | self._ways_to_call()
-        return Space(signature, self.dims, slots, params, FORMATS[formats["out"]], accumulator, self.op.cost)
+        out = FORMATS[formats["out"]]
+        return Space(signature, self.dims, slots, params, out, accumulator, self.op.cost, own_shapes=self.shapes)
 
     def declared(self) -> dict[str, Any]:
         """What limits the search, for reports."""
@@ -115,10 +119,10 @@ class Target:
             "scalars": self.scalars,
             "validates": self.validates,
             "concurrent": self.concurrent,
-        }
+        } | {name: value for name in ("overwrites", "shapes", "configs") if (value := getattr(self, name))}
 
     def _ways_to_call(self) -> dict[str, Param]:
-        signature, ways = self.op.signature, {}
+        signature, ways = self.op.signature, {name: Param(values) for name, values in self.configs.items()}
         if any(param.kind == "scalar" for param in signature.params.values()):
             ways[SCALARS] = Param(
                 ("host", "device") if self.scalars == "both" else (self.scalars,), at_every_size=False
@@ -138,7 +142,7 @@ class Target:
         allowed = blas_form.allowed_layouts(family, name, self.parameters) if self.blas else set(FAMILIES[family])
         if not self.blas and (self.arrays in _NO_NEGATIVE_STRIDES or (self.align or 1) > size):
             allowed.add("forward")  # the first element of a reversed view would not be aligned
-        if tensor.use != "in":
+        if tensor.use != "in" or tensor.made or name in self.overwrites:
             allowed -= {"broadcast", "shared"}
         if family == "contiguous" and tensor.strided and (self.align or BOUNDARY) < BOUNDARY:
             allowed.add("offset")

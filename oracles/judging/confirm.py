@@ -46,6 +46,7 @@ def confirm(
         return _without_a_finite_truth(results, special, expected, out, contract)
 
     whole = oracle.exact(contract, place)
+    assert whole is not None  # only a program, which gives its own ends, may be past mpmath's reach
     truths = [whole.real, whole.imag][: len(got)]
     for tier in [expected] if fast is None else [expected, fast.pick(index)]:
         _check_radius(tier, truths)

@@ -12,15 +12,26 @@ from oracles.contract import Contract, default_accumulator
 from oracles.formats import STORAGE, Format
 from oracles.judging.expectation import Expectation
 from oracles.programs.enclosure import Enclosure
-from oracles.programs.evaluate import evaluate, input_formats
+from oracles.programs.evaluate import evaluate, input_formats, working_dtype
 from oracles.programs.exact import exact_element
 from oracles.programs.program import Program
 from oracles.programs.rounding import on_grid
 
-MOST_FLOAT64_ELEMENTS = 1 << 24
-"""The most that a program may compute, in all its steps, where it is judged in long double."""
+MOST_ELEMENTS = 1 << 31
+MOST_FLOAT64_ELEMENTS = 1 << 26
+"""The most numbers that a program may compute in all its steps, and the most where it is judged in long double."""
 
 _ROUNDINGS_A_STEP = 4
+
+
+def too_large(program: Program) -> str | None:
+    """Why a program is past the size that is judged, if it is."""
+    wide = working_dtype(program) != np.float64
+    work, most = (
+        program.elements + program.products // (4 if wide else 256),
+        MOST_FLOAT64_ELEMENTS if wide else MOST_ELEMENTS,
+    )
+    return f"the reference computes more than {most:,} numbers{' in float64' * wide}" if work > most else None
 
 
 class Evaluation:

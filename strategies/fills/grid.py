@@ -59,12 +59,13 @@ WEIGHTS: dict[str, dict[Role, int]] = {}
 """How often the search draws each fill, for an op that has a tensor in each of these roles."""
 
 
-def fill(*, sums: int = 0, logits: int = 0) -> Callable[[Fill], Fill]:
+def fill(*, sums: int = 0, logits: int = 0, general: int = 0) -> Callable[[Fill], Fill]:
     """Register a fill under its function's name, with its weights in the search."""
 
     def register(function: Fill) -> Fill:
         FILLS[function.__name__] = function
-        WEIGHTS[function.__name__] = {"left": sums, "right": sums, "logits": logits, "values": max(sums, logits)}
+        weights = {"left": sums, "right": sums, "logits": logits, "values": max(sums, logits, general)}
+        WEIGHTS[function.__name__] = weights  # type: ignore[assignment]
         return function
 
     return register

@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import auditor
+from auditor.ops.functions import taking
 from auditor.reporting.rebuild import rebuild
-from auditor.targets.declare import taking
 from zoo.pairs import pairs, run_pair, save_alone
 
 SMALL = {"m": (0, 9), "n": (0, 9), "k": (0, 70)}

@@ -199,7 +199,7 @@ def test_the_references_of_the_zoo_trace(path):
     source = "\n".join(line for line in path.read_text().splitlines() if not line.startswith("@auditor"))
     exec(source, functions := {})
     for function in filter(inspect.isfunction, functions.values()):
-        first, second, *parameters = inspect.signature(function).parameters
+        _, _, *parameters = inspect.signature(function).parameters
         settings = dict.fromkeys(parameters, 0.1)
         check(lambda x, y, f=function, settings=settings: f(x, y, **settings), [X, ROW], 1e-3, backward=True)
 

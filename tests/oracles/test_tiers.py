@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import auditor
-from auditor.checking import case_of
 from auditor.engine.judge.values import measure
 from auditor.ops.library import OPS
+from auditor.targets.results import case_of
 from oracles.arithmetic.exact import mp
 from oracles.arithmetic.exponential import EXP_ERROR, double_double_exp
 from oracles.contract import Contract

@@ -87,7 +87,7 @@ def test_a_bad_declaration_names_its_cause(keywords, message):
 
 def test_a_closure_is_told_to_run_in_process():
     with pytest.raises(auditor.UsageError, match="isolate=False"):
-        auditor.audit(auditor.target("gemm")(lambda a, b: a @ b), cases=1)
+        auditor.audit(lambda a, b: a @ b, cases=1)
 
 
 def test_a_script_can_audit_its_own_kernel_with_no_main_guard(tmp_path):

@@ -20,6 +20,7 @@ from strategies.layouts import FENCES
 from strategies.specials import plain_scalars
 
 _MOST_LAYOUTS_NAMED = 3
+_MOST_CONFIG_COST = 1 << 22
 
 
 def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Condition]:
@@ -66,6 +67,8 @@ def _layout_text(feature: Feature, case: Case, experiment: Experiment) -> str:
 
 def _choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
     for name, param in experiment.space.choices.items():
+        if case.params[name] == param.plain and name in experiment.runner.target.configs:
+            yield from _first_config_condition(experiment, case, name)
         if case.params[name] == param.plain or not _cures(experiment, case, Feature("choice", name)):
             continue
         others = {x: case.with_params(**{name: x}) for x in (case.params[name], *param.choices) if x != param.plain}
@@ -76,6 +79,18 @@ def _choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition
             yield Condition("a second thread calling it", features, tried=f"that thread had {' or '.join(failing)}")
         else:
             yield Condition(f"{'an invalid' if name == INVALID else f'{name} ='} {' or '.join(failing)}", features)
+
+
+def _first_config_condition(experiment: Experiment, case: Case, name: str) -> Iterator[Condition]:
+    """A knob's first value is needed if another passes, and does so at the larger sizes where its own tiles end."""
+    space, larger = experiment.space, case
+    for dim in (dim for dim, size in case.dims.items() if size > FEW):
+        larger = case.op.resized(larger, dim, space.dims[dim].fit(8 * case.dims[dim] + 1))
+    cases = [case, experiment.refilled(case, dict(larger.dims))] if larger.cost <= _MOST_CONFIG_COST else [case]
+    values = space.choices[name].choices
+    failing = [str(x) for x in values if not all(experiment.passes(each.with_params(**{name: x})) for each in cases)]
+    if len(failing) < len(values):
+        yield Condition(f"{name} = {' or '.join(failing)}", tuple(Feature("choice", name, x) for x in failing))
 
 
 def _scalar_conditions(experiment: Experiment, case: Case, needed: Sequence[Feature]) -> Iterator[Condition]:

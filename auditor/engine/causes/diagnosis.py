@@ -6,7 +6,8 @@ import numpy as np
 
 from auditor.engine.causes.conditions import conditions_of
 from auditor.engine.causes.features import without
-from auditor.engine.causes.relaxations import Evidence, Relaxation, best_explanation, excusing
+from auditor.engine.causes.relaxation import Relaxation
+from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
 from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
@@ -42,10 +43,12 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
         lengths = (*case.reduced, *case.sizes.keys() - case.dims.keys()) if _SUMMING & relaxation.fields.keys() else ()
         sizes = [x for x in major if x.any_of[0].kind in ("size", "cost") and x.any_of[0].subject not in lengths]
+        sizes = [] if "narrowed" in relaxation.fields else sizes
         text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
         return Cause(symptom, text, relaxation.fields, tuple(sizes), slight), passing
 
-    text = symptom_text(symptom, slight)
+    outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
+    text = symptom_text(symptom, slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
     if unwritten := symptom == VALUES and _unwritten(experiment, minimal):
         conditions = [each for each in conditions if each.any_of[0].detail != "old"]
         major, text = [each for each in conditions if not each.minor], f"leaves an element of {unwritten} unwritten"
@@ -60,7 +63,7 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         )
     elif not shown:
         text += " even on the plainest case" + "; no relaxation or feature explains it" * (symptom == VALUES)
-    return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate), passing
+    return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate, outputs=outputs), passing
 
 
 def symptom_text(symptom: str, slight: bool) -> str:
@@ -96,7 +99,9 @@ def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Conditi
     ordinary = "exp" not in minimal.case.op.steps or (small and failed["near"] >= _LEAST_ORDINARY * tried["near"])
     allowed = experiment.contract.changes().keys()  # more of what is already allowed has shown before
     plausible = [
-        x for x in excuses if not x.loose or x.fields.keys() <= allowed or (shows and (ordinary or x.excess > 1))
+        x
+        for x in excuses
+        if not x.loose or x.fields.keys() <= allowed - {"narrowed"} or (shows and (ordinary or x.excess > 1))
     ]
     return best_explanation(plausible, evidence, experiment.contract)
 

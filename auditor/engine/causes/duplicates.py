@@ -2,7 +2,7 @@
 
 A finding explains a failure only if all of this holds, and a failure that none explains is new:
 
-- The symptom is the same, and the failure is not gross where the finding was slight.
+- The symptom is the same, no other output is wrong, and the failure is not gross where the finding was slight.
 - The input is not one that the kernel passed when the finding was saved.
 - The failure goes away under the finding's relaxation. Or it meets every condition of the finding, and goes away when
   any one of them is taken out.
@@ -78,7 +78,9 @@ class Attribution:
         """A finding that passes every part of the test but the removal of its conditions."""
         for saved in self.findings:
             cause = saved.cause
-            if cause.relaxation or not _could_explain(saved, trial.case, symptom, cause.slight and trial.gross):
+            if cause.relaxation or not _could_explain(
+                saved, trial.case, symptom, cause.slight and trial.gross, trial.wrong_outputs
+            ):
                 continue
             if any(_stays(trial.case, each, self.runner) for each in cause.conditions):
                 continue
@@ -131,15 +133,17 @@ def same_bug(one: Saved, other: Saved) -> bool:
         meets(one.case, x) for x in other.cause.conditions if not (x.minor or (by_values and _about_values(x)))
     )
     grosser = one.cause.slight and not other.cause.slight
-    return _could_explain(one, other.case, other.cause.symptom, grosser) and all(theirs_met)
+    return _could_explain(one, other.case, other.cause.symptom, grosser, other.cause.outputs) and all(theirs_met)
 
 
 def _about_values(condition: Condition) -> bool:
     return condition.any_of[0].kind in ("values", "trait")
 
 
-def _could_explain(saved: Saved, case: Case, symptom: str, grosser: bool) -> bool:
-    return saved.cause.symptom == symptom and not grosser and all(meets(case, each) for each in saved.cause.conditions)
+def _could_explain(saved: Saved, case: Case, symptom: str, grosser: bool, outputs: tuple[str, ...]) -> bool:
+    cause = saved.cause
+    alike = cause.symptom == symptom and not grosser and set(outputs) <= set(cause.outputs or outputs)
+    return alike and all(meets(case, each) for each in cause.conditions)
 
 
 def _stays(case: Case, condition: Condition, runner: CaseRunner) -> bool:

@@ -48,7 +48,12 @@ def has(case: Case, feature: Feature) -> bool:
 def without(case: Case, condition: Condition, space: Space) -> Case:
     """The case, changed as little as it takes for it not to meet the condition. Its limits may not allow that."""
     for feature in condition.any_of:
-        case = _without(case, feature, space) if has(case, feature) else case
+        if feature.kind == "choice" and feature.subject in space.choices and has(case, feature):
+            named = [each.detail for each in condition.any_of]
+            choices = space.choices[feature.subject].choices
+            case = case.with_params(**{feature.subject: next((x for x in choices if str(x) not in named), choices[0])})
+        elif has(case, feature):
+            case = _without(case, feature, space)
     return case
 
 
@@ -107,10 +112,9 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
             if feature.detail == "order":
                 reset["conjugated"] = False
             return case.with_layouts(**{subject: replace(case.layouts[subject], **reset)})
-        case "choice" | "scalar" if subject in space.params:
+        case "scalar" if subject in space.params:
             plain = space.params[subject].plain
-            other = plain + 1 if feature.kind == "scalar" and case.params[subject] == plain else plain
-            return case.with_params(**{subject: other})
+            return case.with_params(**{subject: plain + 1 if case.params[subject] == plain else plain})
         case "values":
             for holder in [subject] if subject else value_classes.holders(case, feature.detail):
                 case = value_classes.without(case, holder, feature.detail)

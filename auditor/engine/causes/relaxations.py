@@ -1,12 +1,13 @@
 """Finding the smallest relaxation of the contract that explains some failures."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
+from auditor.engine.causes.narrowings import program_relaxations
+from auditor.engine.causes.relaxation import PARTICULAR, Relaxation
 from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
 from oracles.contract import PRESETS, Contract, accumulation
@@ -18,41 +19,23 @@ _LEAST_COVERED = 0.9
 _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _PAST_ROUNDING = 3
+_MOST_SIMULATED = 24
 _NARROWINGS = [FORMATS[name] for name in ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")]
-_PARTICULAR = 100
-"""The bits that a relaxation keeps if it only allows something for particular values."""
 
 
-@dataclass(frozen=True)
-class Relaxation:
-    fields: dict[str, Any]
-    text: str
-    bits: float = _PARTICULAR
-    """About how many significant bits such a kernel keeps. The relaxations that keep most are tried first."""
-    step: str = ""
-    """The kind of step that an op must take for it to matter."""
-    excess: float = 1.0
-    """How many times past the bound such a kernel goes, at the least, on some values."""
+def _shown(relaxation: Relaxation, failure: Measurement, contract: Contract) -> bool:
+    """Whether a failure that it excuses is what such arithmetic does, rather than merely something that it allows.
 
-    @property
-    def loose(self) -> bool:
-        """Whether it widens every error bound."""
-        return self.bits < _PARTICULAR
-
-    def of(self, contract: Contract) -> Contract:
-        return replace(contract, **self.fields)
-
-    def shown_by(self, failure: Measurement, contract: Contract) -> bool:
-        """Whether a failure that it excuses is what such arithmetic does, rather than merely something that it allows.
-
-        A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
-        """
-        if not self.loose:
-            return failure.max_ratio >= _PAST_ROUNDING
-        line = failure.worst_line()
-        if failure.kind != "inaccurate" or _ratio(line, self.of(contract)) < _LEAST_USED:
-            return False
-        return not (self.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
+    A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
+    """
+    if relaxation.reproduces:
+        return relaxation.reproduces(failure)
+    if not relaxation.loose:
+        return failure.max_ratio >= _PAST_ROUNDING
+    line = failure.worst_line()
+    if failure.kind != "inaccurate" or _ratio(line, relaxation.of(contract)) < _LEAST_USED:
+        return False
+    return not (relaxation.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
 
 
 def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
@@ -89,7 +72,7 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
                 {"scalars": fmt.name}, f"narrows its scalars to {fmt}", 60 + (fmt == out), "product", excess
             )
         if narrower and narrows:
-            bits = fmt.precision + 0.5 if coarser else _PARTICULAR
+            bits = fmt.precision + 0.5 if coarser else PARTICULAR
             yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", bits)
         if narrower and fmt.stored and fmt.bits > 8:
             yield Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", fmt.precision, "sum")
@@ -99,9 +82,13 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
 
 
 def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:
-    """The relaxations under which one failure passes, from the smallest up."""
-    offered = (each for each in _table(failure.case, contract) if each.step in ("", *failure.case.op.steps))
-    return [each for each in sorted(offered, key=lambda each: -each.bits) if _ratio(failure, each.of(contract)) <= 1]
+    """The relaxations under which one failure passes: the smallest first, and those that reproduce it before others."""
+    case = failure.case
+    table = program_relaxations(case, contract) if case.op.program else _table(case, contract)
+    offered = [each for each in table if each.step in ("", *case.op.steps)]
+    offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
+    excuses = (each for each in offered if _ratio(failure, each.of(contract)) <= 1)
+    return [each for each in excuses if not each.reproduces or each.reproduces(failure)]
 
 
 @dataclass
@@ -128,6 +115,8 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         explained = evidence.certain + [each for each in evidence.likely if _ratio(each, relaxed) <= 1]
         if len(explained) < _LEAST_COVERED * (len(evidence.certain) + len(evidence.likely)):
             continue
+        if relaxation.reproduces and not all(map(relaxation.reproduces, explained[:_MOST_SIMULATED])):
+            continue
         if max((each.max_ratio for each in explained), default=0.0) < relaxation.excess:
             continue
         gained: list[Measurement] = []
@@ -135,9 +124,9 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         for each in left:
             (rest if _ratio(each, relaxed) > 1 else gained).append(each)
         witnesses, needed = (gained, 1) if best else (explained, evidence.witnesses)
-        if len(list(islice((each for each in witnesses if relaxation.shown_by(each, contract)), needed))) == needed:
+        if len(list(islice((each for each in witnesses if _shown(relaxation, each, contract)), needed))) == needed:
             best, left = relaxation, rest
-        if best and not left:
+        if best and (best.reproduces or not left):
             break
     return best
 

@@ -29,7 +29,7 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     least = {dim: _least(experiment, case, dim) for dim in case.sizes}
     large = [dim for dim in case.dims if least[dim] > FEW]
     if _depends_on_cost(experiment, case, [dim for dim in large if least[dim] > _LEAST_TRADED]):
-        text = f"{'·'.join(case.dims)} ≥ {case.cost}"
+        text = f"{'·'.join(case.dims)} ≥ {product_of(case.dims) if case.op.program else case.cost}"
         return [Condition(text, (Feature("cost", least=int(case.cost * _COST_MARGIN)),))]
     for dim in (dim for dim in case.sizes if 1 < least[dim] <= FEW):
         dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}

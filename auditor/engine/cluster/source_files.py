@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from auditor.targets import pickling
 from auditor.targets.loading import project_path
 
 _INSTALLED = ("auditor", "oracles", "strategies")
@@ -23,6 +24,9 @@ class SourceFiles:
         for source in sources:
             if (path := _file_of(source)) is None:
                 roots, pending = [Path.cwd()], list(_module_files(Path.cwd(), source.partition(":")[0]))
+            elif path.suffix == pickling.SUFFIX:
+                files[path] = path.read_bytes()
+                continue
             elif path.is_file():
                 top = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
                 roots, pending = (
@@ -61,7 +65,7 @@ def relocated(source: str, root: str) -> str:
 
 def _file_of(source: str) -> Path | None:
     place = source.rpartition("::")[0] or source
-    return Path(place).expanduser().resolve() if place.endswith(".py") else None
+    return Path(place).expanduser().resolve() if place.endswith((".py", pickling.SUFFIX)) else None
 
 
 def _imported(path: Path, content: bytes, roots: list[Path]) -> Iterator[Path]:

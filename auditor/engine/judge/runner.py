@@ -1,21 +1,25 @@
 """Running cases on one target in one set of formats."""
 
+import time
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from auditor.engine.judge.programs import Programs
 from auditor.engine.judge.trial import Trial, trial_of
 from auditor.engine.processes.kernel_client import KernelClient
-from auditor.errors import Unavailable, UsageError
+from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.model.cause import FATAL
 from auditor.ops.case import Case
-from auditor.targets.call import Reply, call_of, invalid_argument, with_other_caller
+from auditor.targets.call import Reply, call_of, invalid_argument, other_caller
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
 from strategies.sweep import small
 
 _LEAST_COMPILING = 0.01
+_LEAST_LOADING = 0.5
+"""A trace that takes longer has had to start a process, or to import a library."""
 _FREE_COMPILATIONS = 32
 """Later ones count as search time, or a kernel that compiles for every shape would make a timed run endless."""
 _LEAST_TIMED_COST = 4096
@@ -27,7 +31,7 @@ class CaseRunner:
         self.op = target.op
         self.compiling = 0.0
         """Seconds so far that no budget is charged for."""
-        self._compilations = 0
+        self._compilations, self._programs = 0, Programs(kernel, target)
         self._has_returned = False
         self._pace: dict[str, tuple[int, float]] = {}
 
@@ -53,28 +57,50 @@ class CaseRunner:
             self._observe(each, kernel)
         return self._observe(case, kernel).under(contract)
 
+    def run_reference(self, case: Case, contract: Contract) -> Trial | None:
+        """The case's reference in the kernel's place, as its own library runs it, if it can be run."""
+        got = self.kernel.ask("run_reference", self.target.source, case) if case.op.program else None
+        return None if got is None else Trial(case, got=got).under(contract)
+
     def expected_seconds(self, dims: dict[str, int]) -> float:
         """A guess from the largest similar case so far. It only serves to spare a slow kernel the largest cases."""
         done, seconds = self._pace.get(self._longest(dims), (1, 0.0))
         return seconds * self.op.cost(dims) / done if done >= _LEAST_TIMED_COST else 0.0
 
     def _observe(self, case: Case, kernel: KernelClient, timeout: float = 0.0) -> Trial:
+        try:
+            case = self._completed(case)
+            other = (other := other_caller(case, self.space)) and self._completed(other)
+        except Unsupported as error:
+            return Trial(case, declined=str(error), undeclared=True)
         call, arena = call_of(case, self.target)
         # The BLAS form may pass two sizes swapped, and the limits may be meant either way.
-        passed = {dim: call.arguments[dim] for dim in case.dims if call.arguments.get(dim, -1) >= 0}
+        passed = {
+            dim: call.arguments[dim] for dim in case.dims if self.target.blas and call.arguments.get(dim, -1) >= 0
+        }
         if any(size != case.dims[dim] and size not in self.space.dims[dim] for dim, size in passed.items()):
             return Trial(case, declined="outside its limits once transposed", undeclared=True)
-        call = with_other_caller(call, case, self.target, self.space)
+        call = replace(call, alongside=call_of(other, self.target)[0]) if other else call
         reply = kernel.call(self.target.source, call, timeout or self.timeout)
         kernel.history.add(case, reply.status in FATAL)
-        self._compilations += reply.compiling > _LEAST_COMPILING
-        self.compiling += reply.compiling if self._compilations <= _FREE_COMPILATIONS else 0.0
+        self._note_compiling(reply.compiling)
         if reply.status == "returned":
             self._has_returned = True
             self._note_pace(case, reply.seconds)
         elif (reply.missing or reply.status in ("malformed", "unavailable")) and not invalid_argument(case):
             self._require_a_result(reply)
-        return trial_of(case, call, arena, reply)
+        return trial_of(case, call, arena, reply, self.target.overwrites)
+
+    def _completed(self, case: Case) -> Case:
+        started = time.monotonic()
+        case = self._programs.completed(case)
+        if (seconds := time.monotonic() - started) > _LEAST_LOADING:
+            self._note_compiling(seconds)
+        return case
+
+    def _note_compiling(self, seconds: float) -> None:
+        self._compilations += seconds > _LEAST_COMPILING
+        self.compiling += seconds if self._compilations <= _FREE_COMPILATIONS else 0.0
 
     def _require_a_result(self, reply: Reply) -> None:
         """What goes wrong with every call is a matter of setting up. What goes wrong with only some is a finding."""
@@ -82,7 +108,11 @@ class CaseRunner:
         for dims in usual:
             if self._has_returned:
                 return
-            call, _ = call_of(case := self.op.build(Recipe(self.space.fit(dims)), self.space), self.target)
+            try:
+                case = self._completed(self.op.build(Recipe(self.space.fit(dims)), self.space))
+            except Unsupported:
+                continue
+            call, _ = call_of(case, self.target)
             status = self.kernel.call(self.target.source, call, self.timeout).status
             self.kernel.history.add(case, status in FATAL)
             self._has_returned = status == "returned"

@@ -40,6 +40,10 @@ class Trial:
     def gross(self) -> bool:
         return bool(self.measurement and self.measurement.gross)
 
+    @property
+    def wrong_outputs(self) -> tuple[str, ...]:
+        return tuple(self.measurement.wrong_outputs) if self.measurement else ()
+
     def under(self, contract: Contract, effort: float | None = None) -> "Trial":
         """The same outcome, with its values judged by this contract."""
         if self.got is None or (self.measurement and self.measurement.contract == contract):
@@ -51,8 +55,8 @@ class Trial:
         return replace(self, faults=faults, measurement=measurement)
 
 
-def trial_of(case: Case, call: Call, arena: Arena, reply: Reply) -> Trial:
-    """Every fault of a reply but wrong values."""
+def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[str, ...] = ()) -> Trial:
+    """Every fault of a reply but wrong values. The kernel may have written over the `scratch` inputs."""
     if reply.status in ("declined", "unavailable"):
         return Trial(case, declined=reply.message)
     if spoiled := invalid_argument(case):
@@ -67,10 +71,11 @@ def trial_of(case: Case, call: Call, arena: Arena, reply: Reply) -> Trial:
 
     assert reply.image is not None
     got = dict(reply.results)
-    for name in (name for name in case.signature.outputs if name not in got):
+    for name in (name for name in (*case.signature.outputs, *scratch) if name not in got):
         place = arena.in_image[name]  # with each output copied over, any other difference is a stray write
-        got[name] = place.of(reply.image).copy()
-        place.of(arena.image, bits_dtype(got[name].dtype))[...] = got[name].view(bits_dtype(got[name].dtype))
+        written = place.of(reply.image).copy()
+        place.of(arena.image, bits_dtype(written.dtype))[...] = written.view(bits_dtype(written.dtype))
+        got |= {} if name in scratch else {name: written}
     return Trial(case, _memory_faults(arena, reply.image), got, seconds=reply.seconds)
 
 

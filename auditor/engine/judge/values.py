@@ -54,6 +54,7 @@ class Measurement:
     """The most that the contract allowed a well-conditioned element."""
     ratios: Floats | None = None
     """Error over bound for each element of the first output, if its last two axes are long enough to draw."""
+    wrong_outputs: dict[str, None] = field(default_factory=dict)
     _small_beside_terms: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
@@ -154,6 +155,7 @@ def measure(case: Case, got: Mapping[str, Array], contract: Contract, effort: fl
         if result._worst is None or ratio > result.max_ratio:
             result.max_ratio, result._worst = ratio, (block, worst, expected)
         if ratio > 1:
+            result.wrong_outputs[block.output] = None
             result._small_beside_terms &= _small_beside_terms(comparison, block.oracle.out)
         if result.tally:
             result.tally.add(comparison)

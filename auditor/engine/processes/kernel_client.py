@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -13,8 +13,10 @@ from auditor.engine.processes.kernel_server import KernelServer
 from auditor.engine.processes.rpc import Child, Died
 from auditor.errors import UsageError
 from auditor.model.result import Environment
+from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply
 from auditor.targets.declare import Declaration
+from auditor.targets.loading import adopted
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
 
@@ -42,7 +44,10 @@ class KernelClient(Protocol):
 
     def close_second(self) -> None: ...
 
-    def describe(self, source: str) -> list[Target]: ...
+    def describe(self, source: str, saved: Case | None = None) -> list[Target]: ...
+
+    def ask(self, method: str, source: str, *args: Any) -> Any:
+        """Have the kernel's process do something other than call it, such as trace its reference."""
 
     def call(self, source: str, call: Call, timeout: float) -> Reply: ...
 
@@ -63,6 +68,8 @@ class KernelProcess:
         # Each set of formats has a first call of its own, which may load another library or other device code.
         self._warm_ups: dict[frozenset[str], Call | None] = {}
         self._ready: set[frozenset[str]] = set()
+        self._adopted: tuple[str, Case] | None = None
+        """What a new process must be told before it can call a function that has no declaration."""
 
     def carry(self, switches: Mapping[str, Any]) -> None:
         if switches != self._switches:
@@ -75,6 +82,7 @@ class KernelProcess:
             self.close_second()
             self._second = KernelProcess(self.gpu)
             self._second.carry(self._switches)
+            self._second._adopted = self._adopted
         return self._second
 
     def close_second(self) -> None:
@@ -82,19 +90,20 @@ class KernelProcess:
             self._second.close()
         self._second = None
 
-    def describe(self, source: str) -> list[Target]:
-        return self.loading("describe", source)
+    def describe(self, source: str, saved: Case | None = None) -> list[Target]:
+        self._adopted = (source, saved) if saved else None
+        return self.ask("describe", source, saved)
 
     def environment(self, source: str) -> Environment:
         if not self._ready:
-            self.loading("prepare", source, self._switches)
-        return self.loading("environment", source)
+            self._prepare(source)
+        return self.ask("environment", source)
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
         started = time.perf_counter()
         formats = call.formats
         if formats not in self._ready:
-            self.loading("prepare", source, self._switches)
+            self._prepare(source)
             self._ready.add(formats)
             if warm_up := self._warm_ups.get(formats):
                 self._call(source, warm_up, timeout + _FIRST_CALL_GRACE)
@@ -116,7 +125,7 @@ class KernelProcess:
             self._stop()
             return f"crash: in a repeated call, {error}" if str(error) else "hang: a repeated call did not return"
 
-    def loading(self, method: str, source: str, *args: Any) -> Any:
+    def ask(self, method: str, source: str, *args: Any) -> Any:
         """A request that may import the target, and whose failure is therefore no finding."""
         try:
             return self._started().request(method, source, *args, timeout=_MOST_LOADING)
@@ -131,6 +140,11 @@ class KernelProcess:
         self.close_second()
         self._stop()
         self._output.close()
+
+    def _prepare(self, source: str) -> None:
+        if self._adopted and not self._child:
+            self.ask("describe", *self._adopted)
+        self.ask("prepare", source, self._switches)
 
     def _call(self, source: str, call: Call, timeout: float) -> Reply:
         compiling = 0.0
@@ -188,10 +202,12 @@ class InProcess:
 
     isolated = False
 
-    def __init__(self, gpu: bool, declaration: Declaration | None = None) -> None:
+    def __init__(self, gpu: bool, declaration: Declaration | Callable[..., Any] | None = None) -> None:
         self.gpu, self.history = 0 if gpu else None, History()
         self._server = KernelServer(lambda seconds: None, gpu)
-        self._given = [self._server.add(declaration)] if declaration else []
+        self._given = declaration
+        for each in declaration.with_backward() if isinstance(declaration, Declaration) else ():
+            self._server.add(each)
 
     def carry(self, switches: Mapping[str, Any]) -> None:
         """The caller's switches are in force already."""
@@ -202,8 +218,14 @@ class InProcess:
     def close_second(self) -> None:
         pass
 
-    def describe(self, source: str) -> list[Target]:
-        return self._given or self._server.describe(source)
+    def describe(self, source: str, saved: Case | None = None) -> list[Target]:
+        if self._given is None:
+            return self._server.describe(source, saved)
+        declaration = self._given if isinstance(self._given, Declaration) else adopted(self._given, saved)
+        return [self._server.add(each) for each in declaration.with_backward()]
+
+    def ask(self, method: str, source: str, *args: Any) -> Any:
+        return getattr(self._server, method)(source, *args)
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
         return self._server.call(source, call)

@@ -20,6 +20,8 @@ from msgspec.structs import replace as replace_struct
 
 from auditor import hostcuda
 from auditor.model.result import Environment
+from auditor.ops.case import Case
+from auditor.ops.reference import Reference, Shapes
 from auditor.targets import switches
 from auditor.targets.call import Call, Reply
 from auditor.targets.concurrency import call_concurrently
@@ -27,8 +29,11 @@ from auditor.targets.declare import Declaration
 from auditor.targets.invoke import Invoker
 from auditor.targets.loading import load
 from auditor.targets.machine import code_digest, environment
+from auditor.targets.references import made_tensors, reference_outputs
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
+from oracles.arrays import Array
+from oracles.programs.program import Program
 
 _COMPILERS = re.compile(
     r"<frozen importlib|numba/(core|cuda|cuda/core)/(compiler|codegen|caching)|numba/core/dispatcher|cudadrv/nv"
@@ -58,13 +63,25 @@ class KernelServer:
             _install_runner_on_import()
 
     def add(self, declaration: Declaration) -> Target:
-        self._declared[declaration.target.source] = declaration
+        self._declared[declaration.source] = declaration
+        self._invokers.pop(declaration.source, None)
         return declaration.target
 
-    def describe(self, source: str) -> list[Target]:
-        targets = [self.add(declaration) for declaration in load(source)]
+    def describe(self, source: str, saved: Case | None = None) -> list[Target]:
+        """`saved` is the case that is to be replayed, for a function that has no declaration."""
+        targets = [self.add(declaration) for declaration in load(source, saved)]
         self._code = self._code or code_digest()
         return targets
+
+    def trace(self, source: str, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str]) -> Program:
+        return self._reference(source).program(shapes, params, casts)
+
+    def make(self, source: str, case: Case) -> dict[str, Array]:
+        return made_tensors(self._reference(source), case)
+
+    def run_reference(self, source: str, case: Case) -> dict[str, Array] | None:
+        reference = self.invoker(source) and self._declared[source].reference
+        return reference_outputs(reference, case, self._gpu) if reference else None
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)
@@ -98,6 +115,12 @@ class KernelServer:
 
     def close(self) -> None:
         self._closed.set()
+
+    def _reference(self, source: str) -> Reference:
+        self.invoker(source)
+        reference = self._declared[source].reference
+        assert reference
+        return reference
 
     def _call_with_company(self, source: str, call: Call, other: Call) -> Reply:
         invoker = self.invoker(source)

@@ -9,6 +9,7 @@ from auditor.engine.causes.diagnosis import diagnose, symptom_text
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.exhibit import exhibit, observation
 from auditor.engine.judge.trial import Trial
+from auditor.engine.judge.values import Measurement
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.shrinker import Shrinker
@@ -100,6 +101,7 @@ def saved_finding(
         needs=[each.text for each in cause.conditions],
         tried=[each.tried for each in cause.conditions if each.tried and not each.minor and not cause.relaxation],
         passing=passing,
+        note=_about_the_reference(known, wrong_values) if wrong_values else None,
         accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
         rate=cause.rate,
         exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
@@ -108,6 +110,14 @@ def saved_finding(
     return Saved(
         runner.target.name, label, finding, cause, trial.case, known.contract, environment, trial.got or {}, earlier
     )
+
+
+def _about_the_reference(known: Attribution, failure: Measurement) -> str | None:
+    """A library may itself round more often than its formula says, and then a kernel may only be following it."""
+    trial = known.runner.run_reference(failure.case, failure.contract)
+    if not (trial and trial.measurement and trial.faults and trial.measurement.max_ratio >= failure.max_ratio / 2):
+        return None
+    return "the reference itself, as its own library runs it here, errs as much on this case"
 
 
 def _bare(symptom: str, when: str, rate: float | None = None, reproduced: bool = True) -> Cause:

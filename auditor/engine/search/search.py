@@ -124,13 +124,14 @@ class _Search:
         coverage, shard = self.coverage, self.shard
         # Shapes that the user named are run however slow they are, and the sweep begins with each of them in turn.
         least = len(self.space.shapes) if self.space.shapes and shard.index == SWEEP else _LEAST_CASES
-        out_of_time = self.spent > shard.seconds and coverage.attempted >= least
+        own = shard.index == SWEEP and any(dims.items() <= recipe.dims.items() for dims in self.space.own_shapes)
+        out_of_time = self.spent > shard.seconds and coverage.attempted >= least and not own
         if coverage.attempted >= self._most_cases or out_of_time or self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
             raise _ShardEnds
         if (now := time.monotonic()) - self._notified > _PROGRESS_SECONDS:
             self._notified = now
             self.notify(coverage.cases)
-        if not self.space.shapes and self.runner.expected_seconds(dict(recipe.dims)) > shard.slowest:
+        if not (self.space.shapes or own) and self.runner.expected_seconds(dict(recipe.dims)) > shard.slowest:
             coverage.decline("too slow")
             return None
 
@@ -141,7 +142,8 @@ class _Search:
             return replace(trial, declined=declined)
         self.fatal_in_a_row = self.fatal_in_a_row + 1 if trial.faults.keys() & FATAL else 0
         coverage.add(recipe, trial)
-        checkable = not trial.faults and max(case.dims.values(), default=0) <= _MOST_SPOT_CHECK_TERMS
+        small = max(case.dims.values(), default=0) <= _MOST_SPOT_CHECK_TERMS and case.cost <= case.op.most_spot_checked
+        checkable = small and not trial.faults
         if checkable and trial.measurement and coverage.cases % _SPOT_CHECK_EVERY == 1:
             coverage.spot_checks += bool(trial.measurement.confirm())
         return trial

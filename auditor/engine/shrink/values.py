@@ -93,10 +93,10 @@ def simplify_values(
 
 
 def _simplify_discrete(name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]) -> None:
-    """Make indices zero and flags true: all of them, or else one by one."""
+    """Make indices zero, and flags and other integers one: all of them, or else one by one."""
     tensor, values = current().signature.tensors[name], current().operands[name]
-    plain = values.dtype.type(not tensor.below)
-    odd = np.flatnonzero((values != plain) & (tensor.role != "derived" and tensor.use != "out"))
+    plain = values.dtype.type(tensor.plain)
+    odd = np.flatnonzero((values != plain) & (tensor.role != "derived" and tensor.use != "out" and not tensor.made))
     for places in [odd, *odd[:_MOST_SINGLE_ENTRIES, None]] if len(odd) else ():
         changed = current().operands[name].copy()
         changed.flat[places] = plain

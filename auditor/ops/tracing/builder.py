@@ -237,9 +237,10 @@ class Builder:
         (result,) = evaluate(self.program({"": [value]}), {}, Contract())[""]
         return np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
 
-    def program(self, outputs: Mapping[str, Sequence[Value]]) -> Program:
+    def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:
         """The program of these outputs, with no step that they do not need."""
         needed = {value.number for formulas in outputs.values() for value in formulas}
+        needed.update(number for number, step in enumerate(self.steps) if every_input and step.primitive == "input")
         for number in range(len(self.steps) - 1, -1, -1):
             needed.update(self.steps[number].args if number in needed else ())
         new = {old: number for number, old in enumerate(sorted(needed))}

@@ -1,12 +1,14 @@
 """Finding the line of the user's reference that is being traced."""
 
+import inspect
 import linecache
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from oracles.programs.program import Origin
 
@@ -37,3 +39,10 @@ def calling_frames() -> Iterable[tuple[CodeType, int]]:
     while frame.f_back:
         frame = frame.f_back
         yield frame.f_code, frame.f_lineno
+
+
+def origin_of_function(function: Callable[..., Any]) -> Origin:
+    """Where a function begins."""
+    inner = inspect.unwrap(function)
+    code = getattr(getattr(inner, "forward", inner), "__code__", None)
+    return origin_among("", [(code, code.co_firstlineno)] if code else [])._replace(text="")

@@ -13,6 +13,8 @@ from auditor.ops.tracing.source import origin_among
 from oracles.programs.program import Origin
 
 LIBRARIES = ("torch", "numpy", "jax")
+OPERATIONS = "operations"
+"""The library of a reference that is written in our own operations, and so takes Values as they are."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ def trace(library: str, builder: Builder, function: Callable[..., Any], argument
 
     A front end is the module `LIBRARY/trace.py`, whose `trace` takes the last three arguments.
     """
+    if library == OPERATIONS:
+        return Traced(function(**arguments), {})
     try:
         front_end = importlib.import_module(f"auditor.ops.tracing.{library}.trace")
     except ModuleNotFoundError as error:

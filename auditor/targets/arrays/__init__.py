@@ -34,3 +34,13 @@ def to_host(array: Any) -> Array:
     if not hasattr(array, "__array__"):
         raise TypeError(f"a {type(array).__name__} is not an array")
     return np.asarray(array)
+
+
+def library_of(value: Any) -> str | None:
+    """The library that an array is of. None for anything else, a NumPy scalar included."""
+    if hasattr(value, "detach"):
+        return "torch"
+    if hasattr(value, "copy_to_host"):
+        return "numba"
+    home = type(value).__module__.partition(".")[0].removesuffix("lib")
+    return "numpy" if isinstance(value, np.ndarray) else home if home in ("jax", "cupy") else None

@@ -4,7 +4,8 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from auditor.targets.declare import taking, target
+from auditor.ops.functions import taking
+from auditor.targets.declare import target
 from oracles.formats import FORMATS
 
 PACKAGES = ("numba_cuda",)

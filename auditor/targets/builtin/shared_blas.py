@@ -4,7 +4,7 @@ import ctypes
 import os
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from auditor.errors import Unavailable, Unsupported, UsageError
-from auditor.targets.declare import Declaration, declaration_of, taking, target
+from auditor.ops.functions import taking
+from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.machine import note_library
 
 SCHEME = "blas:"
@@ -94,7 +95,7 @@ def load(source: str) -> list[Declaration]:
     library = _open(path)
     shown = os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
     found = [
-        replace(each, target=replace(each.target, name=f"{SCHEME}{shown}:{name}", source=f"{SCHEME}{path}:{name}"))
+        each.named(f"{SCHEME}{shown}:{name}", f"{SCHEME}{path}:{name}")
         for name in ([routine] if routine else _ROUTINES)
         if (each := _declaration(library, name))
     ]

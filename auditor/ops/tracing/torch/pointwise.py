@@ -8,7 +8,7 @@ from typing import Any
 from auditor.ops.tracing.builder import BOOL, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import moves
-from auditor.ops.tracing.torch.table import RULES, as_dtype, format_of, promoted, rule
+from auditor.ops.tracing.torch.table import RULES, as_dtype, held_in, promoted, rule
 from oracles.programs.rules.functions import FUNCTIONS
 
 
@@ -27,7 +27,8 @@ _OF_FLOATS: dict[str, Callable[..., Value]] = {
     "silu": ew.silu,
     "log_sigmoid": lambda x: -ew.softplus(-x),
     "mish": ew.fused(lambda x: x * ew.softplus(x).apply("tanh")),
-    "xlogy": ew.fused(lambda x, y: ew.xlogy(x, y.apply("log"))),
+    "xlogy": ew.fused(lambda x, y: ew.where(ew.isnan(y), y, ew.xlogy(x, y.apply("log")))),
+    "special_xlog1py": ew.fused(lambda x, y: ew.where(ew.isnan(y), y, ew.xlogy(x, y.apply("log1p")))),
 }
 _OF_ANY: dict[str, Callable[..., Value]] = {
     "mul": operator.mul,
@@ -52,11 +53,10 @@ _OF_ANY: dict[str, Callable[..., Value]] = {
     "trunc": _primitive("truncate"),
     "round.default": _primitive("round_half_even"),
     **dict.fromkeys(["sign", "sgn"], ew.sign),
-    "signbit": lambda x: ew.above(x.like(0), x),
+    "signbit": lambda x: x < 0 if x.fmt.integer else ew.above(x.like(0), x),
     "floor_divide": ew.floor_divide,
     "remainder": ew.remainder,
     "fmod": ew.fmod,
-    "pow": ew.power,
     "isnan": ew.isnan,
     "isinf": ew.isinf,
     "isfinite": ew.isfinite,
@@ -80,7 +80,7 @@ def _logical(operation: Callable[..., Value], *operands: Value) -> Value:
 RULES.update({name: partial(_promoting, operation, True) for name, operation in _OF_FLOATS.items()})
 RULES.update({name: partial(_promoting, operation, False) for name, operation in _OF_ANY.items()})
 RULES.update({f"logical_{name}": partial(_logical, operation) for name, operation in _OF_FLAGS.items()})
-RULES.update({"detach": ew.detach, "nan_to_num": ew.nan_to_num, "frexp": ew.frexp})
+RULES.update({"nan_to_num": ew.nan_to_num, "frexp": ew.frexp})
 
 
 @rule("add")
@@ -101,8 +101,16 @@ def rsub(a: Any, b: Any, alpha: float = 1) -> Value:
 
 @rule("div")
 def div(a: Any, b: Any, rounding_mode: str | None = None) -> Value:
-    divide = {None: operator.truediv, "floor": ew.floor_divide, "trunc": ew.truncated_divide}[rounding_mode]
-    return divide(*promoted(a, b, floating=rounding_mode is None))  # type: ignore[operator]
+    divide: Any = {None: operator.truediv, "floor": ew.floor_divide, "trunc": ew.truncated_divide}[rounding_mode]
+    return divide(*promoted(a, b, floating=rounding_mode is None))
+
+
+@rule("pow")
+def power(x: Any, exponent: Any) -> Value:
+    base, held = promoted(x, exponent)
+    if base.fmt.integer and not isinstance(exponent, Value) and exponent < 0:
+        raise ValueError("integers have no negative powers")
+    return ew.power(base, held if isinstance(exponent, Value) else exponent)
 
 
 @rule("clamp")
@@ -120,7 +128,7 @@ def where(flags: Value, a: Any, b: Any) -> Value:
 
 @rule("masked_fill")
 def masked_fill(x: Value, mask: Value, fill: Any) -> Value:
-    return ew.where(mask, fill.to(x.fmt) if isinstance(fill, Value) else fill, x)
+    return ew.where(mask, held_in(x.builder, fill, x.fmt), x)
 
 
 @rule("gelu")
@@ -157,11 +165,6 @@ def cast(x: Value, dtype: Any = None) -> Value:
     return as_dtype(x, dtype)
 
 
-@rule("view.dtype")
-def bitcast(x: Value, dtype: Any) -> Value:
-    return ew.bitcast(x, format_of(dtype))
-
-
 @rule("copy", "fill")
 def copy(x: Value, source: Any, non_blocking: bool = False) -> Value:
-    return moves.broadcast(x.like(source).to(x.fmt), x.shape)
+    return moves.broadcast(held_in(x.builder, source, x.fmt), x.shape)

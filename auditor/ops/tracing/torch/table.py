@@ -1,12 +1,13 @@
 """The table of rules for PyTorch's operators, and PyTorch's promotion of formats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cache, reduce
 from typing import Any, TypeVar
 
 import torch
 
-from auditor.ops.tracing.builder import Value, format_for
+from auditor.ops.tracing.builder import INDEX, Builder, Value, format_for
 from oracles.formats import Format
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -15,6 +16,14 @@ RULES: dict[str, Callable[..., Any]] = {}
 """By operator, or by operator and overload. A rule takes the operator's arguments, with a Value for each tensor."""
 FACTORIES: set[str] = set()
 """The rules that take the builder first, since they may have no tensor to find it by."""
+
+
+@dataclass(frozen=True)
+class Updating:
+    """What a rule gives for an operator that also changes some of its arguments, which go by position."""
+
+    returned: Value
+    arguments: Mapping[int, Value]
 
 
 def rule(*names: str, factory: bool = False) -> Callable[[F], F]:
@@ -51,14 +60,28 @@ def as_dtype(x: Value, dtype: Any) -> Value:
     return x if dtype is None else x.to(format_of(dtype))
 
 
+def held_in(builder: Builder, number: Any, fmt: Format) -> Value:
+    """A number or a tensor in this format. A number is cut towards zero, and wraps, to become an integer."""
+    if isinstance(number, Value):
+        return number.to(fmt)
+    if isinstance(number, complex):
+        format_for("complex64")
+    if not fmt.integer or (fmt.lowest <= number <= fmt.largest and number % 1 == 0):
+        return builder.constant(number, fmt)
+    return builder.constant(bool(number) if fmt.name == "bool" else int(number), INDEX).to(fmt)
+
+
+def for_each_axis(values: Sequence[int] | int, rank: int) -> list[int]:
+    values = [values] if isinstance(values, int) else list(values)
+    return values * rank if len(values) == 1 else values
+
+
 def promoted(*operands: Any, floating: bool = False) -> list[Any]:
     """The operands as Values of one format. None stays None.
 
     Tensors with axes decide it. Those of rank 0, and then numbers, count only if they are of a higher kind.
     """
     tensors = [x for x in operands if isinstance(x, Value)]
-    if any(isinstance(x, complex) for x in operands):
-        format_for("complex64")
     groups = (
         [x.fmt for x in tensors if x.ndim],
         [x.fmt for x in tensors if not x.ndim],
@@ -68,8 +91,7 @@ def promoted(*operands: Any, floating: bool = False) -> list[Any]:
     fmt = max(
         (reduce(_both, group) for group in groups if group), key=lambda fmt: (not fmt.integer, fmt.name != "bool")
     )
-    model = tensors[0].builder.constant(0, fmt)
-    return [x.to(fmt) if isinstance(x, Value) else None if x is None else model.like(x) for x in operands]
+    return [None if x is None else held_in(tensors[0].builder, x, fmt) for x in operands]
 
 
 def _both(first: Format, second: Format) -> Format:

@@ -1,0 +1,55 @@
+"""Giving each case of a reference its own program. The kernel's process traces, since only it runs the user's code."""
+
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+from auditor.engine.processes.kernel_client import KernelClient
+from auditor.errors import Unsupported
+from auditor.ops.case import Case
+from auditor.ops.inference import require_outputs
+from auditor.ops.traced import TracedOp
+from auditor.targets.target import Target
+from oracles.programs.oracle import too_large
+from oracles.programs.program import Program
+
+_MOST_KEPT = 256
+
+
+class Programs:
+    def __init__(self, kernel: KernelClient, target: Target) -> None:
+        self._kernel, self._target = kernel, target
+        self._traced = lru_cache(_MOST_KEPT)(self._trace)
+
+    def completed(self, case: Case) -> Case:
+        """The case with its program and the tensors that are derived. Raises Unsupported if it has none.
+
+        A built-in op needs no program, and an op that came from a saved case has its own.
+        """
+        op = self._target.op
+        if not isinstance(op, TracedOp) or op.program:
+            return case
+        tensors = op.signature.tensors
+        shapes = tuple(
+            (x, (values.shape, values.dtype.name)) for x, values in case.operands.items() if not tensors[x].argument
+        )
+        program = self._traced(
+            shapes, tuple((x, repr(case.params[x]), case.params[x]) for x in op.signature.params), case.out
+        )
+        if isinstance(program, str):
+            raise Unsupported(program)
+        if any(tensor.made for tensor in tensors.values()):
+            case = case.with_operands(**self._kernel.ask("make", self._target.source, replace(case, op=op)))
+        return op.with_program(case, program)
+
+    def _trace(self, shapes: Any, params: Any, out: str) -> Program | str:
+        """Each parameter comes with its repr, which tells 1 from True and from 1.0."""
+        target, casts = self._target, {"": out} if self._target.outputs else {}
+        try:
+            program: Program = self._kernel.ask(
+                "trace", target.source, dict(shapes), {x: value for x, _, value in params}, casts
+            )
+        except Unsupported as error:
+            return str(error)
+        require_outputs(target.op.name, list(target.op.signature.outputs), program)
+        return too_large(program) or program

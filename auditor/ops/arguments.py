@@ -1,0 +1,133 @@
+"""The entries of `@auditor.op`: what each argument of a reference is."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import UsageError
+from auditor.ops.functions import required_names
+from oracles.formats import STORAGE, format_named
+from strategies import axes, signature
+from strategies.signature import LEADING
+
+GENERATORS = ("rng", "generator")
+"""The names by which a `make` function may take its random generator."""
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """An argument that is not simply any float tensor in the audit's format."""
+
+    axes: str
+    """Such as "batch seq 2*half". "" is rank 0, and a first "..." stands for any leading axes."""
+    dtype: Any = None
+    """A format of its own."""
+    _: KW_ONLY
+    below: str | int | None = None
+    """For indices, which are int64 unless told: the dimension that they point into."""
+    also: Iterable[int] = ()
+    """Further legal indices, such as a label to ignore."""
+    between: tuple[float, float] | None = None
+    """A closed range that holds every value."""
+    make: Callable[..., Any] | None = None
+    """Gives the values. It may take any other argument or dimension by name, and `rng`, a NumPy generator."""
+
+    def declared(self) -> signature.Tensor:
+        """Raises ValueError for a declaration that makes no sense."""
+        if not isinstance(self.axes, str):
+            raise ValueError(f'its axes must be text such as "rows hidden", not {self.axes!r}')
+        names, below = axis_names(self.axes), "" if self.below is None else "".join(axis_names(str(self.below)))
+        dtype = storage_name(self.dtype) if self.dtype is not None else "int64" * bool(below)
+        also = tuple(self.also) if isinstance(self.also, Iterable) else (self.also,)
+        if LEADING in names[1:]:
+            raise ValueError('"..." may only come first')
+        if below and (not STORAGE[dtype].integer or dtype == "bool"):
+            raise ValueError(f"indices must be integers, not {dtype}")
+        if also and not (below and all(isinstance(each, int) for each in also)):
+            raise ValueError("also= lists further integers, and goes with below=")
+        if sum(each is not None for each in (self.below, self.between, self.make)) > 1:
+            raise ValueError("give only one of below=, between= and make=")
+        if self.make is not None and not callable(self.make):
+            raise ValueError(f"make= must be a function, not {self.make!r}")
+        return signature.Tensor(names, dtype=dtype, below=below, also=also, between=self._range(), made=bool(self.make))
+
+    def _range(self) -> tuple[float, float] | None:
+        if self.between is None:
+            return None
+        ends = list(self.between) if isinstance(self.between, Iterable) else []
+        if not (
+            len(ends) == 2 and all(isinstance(end, int | float | np.number) for end in ends) and ends[0] <= ends[1]
+        ):
+            raise ValueError(f"between= must be (low, high), not {self.between!r}")
+        return float(ends[0]), float(ends[1])
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in vars(self).items() if name != "axes" and value not in (None, ())}
+        listed = "".join(f", {name}={value!r}" for name, value in given.items()).replace("'", '"')
+        return f'auditor.Tensor("{self.axes}"{listed})' if given else f'"{self.axes}"'
+
+
+Entry = Tensor | list[Any]
+
+
+def axis_names(text: str) -> tuple[str, ...]:
+    """Axes may also have commas between them, and spaces around their operators."""
+    names = tuple(re.sub(r"\s*([*+-])\s*", r"\1", text).replace(",", " ").split())
+    for name in set(names) - {LEADING}:
+        axes.terms(name)
+    return names
+
+
+def storage_name(dtype: Any) -> str:
+    text = str(getattr(dtype, "__name__", dtype)).removeprefix("torch.")
+    fmt = STORAGE.get(text) or format_named(dtype)
+    if fmt.part or not fmt.stored:
+        raise ValueError(f"a reference cannot take {fmt}")
+    return fmt.name
+
+
+def is_choice(value: Any) -> bool:
+    return value is None or isinstance(value, bool | int | float | str)
+
+
+def entries_of(given: Mapping[str, Any]) -> dict[str, Entry]:
+    """Text is a tensor's axes, a list is a parameter's choices, and a lone number is its only choice."""
+    entries: dict[str, Entry] = {}
+    for name, entry in given.items():
+        if isinstance(entry, str | Tensor):
+            entries[name] = Tensor(entry) if isinstance(entry, str) else entry
+            continue
+        listed = list(entry) if isinstance(entry, list | tuple | range) else [entry]
+        entries[name] = choices = [each.item() if isinstance(each, np.generic) else each for each in listed]
+        if not choices or not all(map(is_choice, choices)):
+            raise UsageError(
+                f'{name} must be axes such as "rows hidden", an auditor.Tensor, or a list of choices that are numbers, '
+                f"booleans, strings or None, not {entry!r}"
+            )
+    return entries
+
+
+def declared_parts(
+    entries: Mapping[str, Entry],
+) -> tuple[dict[str, signature.Dim], dict[str, signature.Tensor], dict[str, signature.Param]]:
+    tensors: dict[str, signature.Tensor] = {}
+    for name, entry in entries.items():
+        try:
+            tensors |= {name: entry.declared()} if isinstance(entry, Tensor) else {}
+        except ValueError as error:
+            raise UsageError(f"{name}: {error}") from None
+    used = [axis for tensor in tensors.values() for axis in (*tensor.axes, tensor.below) if axis]
+    dims = {dim: signature.Dim() for axis in used if axis != LEADING for dim in axes.names(axis)}
+    if not tensors:
+        raise UsageError('it declares no tensor: give one its axes, as in x="rows hidden"')
+    if LEADING in used and "batch" in dims:
+        raise UsageError('"..." calls its axes batch, batch2 and so on, so name the other dimension differently')
+    for name, entry in entries.items():
+        known = [*entries, *dims, *GENERATORS]
+        if isinstance(entry, Tensor) and entry.make and (odd := set(required_names(entry.make)) - set(known)):
+            raise UsageError(f"the make= of {name} takes {min(odd)}, and it may take only {', '.join(known)}")
+    params = {name: signature.Param(tuple(entry)) for name, entry in entries.items() if isinstance(entry, list)}
+    return dims, tensors, params

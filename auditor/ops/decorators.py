@@ -1,0 +1,54 @@
+"""`auditor.op` and `auditor.grad`."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from auditor.errors import UsageError
+from auditor.ops.arguments import declared_parts, entries_of
+from auditor.ops.functions import by_name, name_of, parameters_of, require_arguments, taking
+from auditor.ops.library import reference_named
+from auditor.ops.reference import GRAD_OUTPUT, Reference, as_function, reference_of
+from auditor.ops.tracing.source import origin_of_function
+from auditor.ops.tracing.trace import LIBRARIES
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def op(library: str = "torch", /, **arguments: Any) -> Callable[[F], F]:
+    """Declare a reference function as an op, with an entry for each of its arguments. docs/references.md has them.
+
+    `library` is "torch", "numpy" or "jax". The function stays callable, and gains `.also`, which adds another legal
+    formula for the same values.
+    """
+    if callable(library):
+        raise UsageError('say what its arguments are, as in @auditor.op(x="rows hidden", eps=[1e-6])')
+    if library not in LIBRARIES:
+        raise UsageError(f"a reference's library must be one of {', '.join(LIBRARIES)}, not {library!r}")
+
+    def declare(function: F) -> F:
+        try:
+            entries = entries_of(arguments)
+            declared_parts(entries)
+            require_arguments(function, list(entries))
+        except UsageError as error:
+            origin = origin_of_function(function)
+            raise UsageError(f"{name_of(function)}: {error}" + f" ({origin.where})" * bool(origin.file)) from None
+        order = [*parameters_of(function), *entries]
+        entries = {name: entries[name] for name in sorted(entries, key=order.index)}
+        return as_function(Reference(name_of(function), library, by_name(function), entries), function)  # type: ignore[return-value]
+
+    return declare
+
+
+def grad(op: Callable[..., Any], of: Iterable[str] | str | None = None) -> Callable[..., Any]:
+    """The op that takes the same arguments and `grad_output`, and gives the gradients of the float tensors, in order.
+
+    `of` names the tensors, if not all of them have one. With several float outputs, `grad_output` is a tuple.
+    """
+    reference = (reference_of(op) or reference_named(op)).gradient(of)
+    names = [*reference.entries, GRAD_OUTPUT]
+
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        return reference.function(**dict(zip(names, args, strict=False)), **kwargs)
+
+    return as_function(reference, taking(reference.name, names, gradient, positional=True))

@@ -1,0 +1,70 @@
+"""Reading the parameters of a user's function, and calling it with its arguments by name."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from auditor.errors import UsageError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """A module's are those of its `forward`. A built-in function may not say, and is then taken to accept anything."""
+    try:
+        return inspect.signature(getattr(function, "forward", function)).parameters
+    except (TypeError, ValueError):
+        return inspect.signature(lambda *args, **kwargs: None).parameters
+
+
+def required_names(function: Callable[..., Any]) -> list[str]:
+    named = (x for x in parameters_of(function).values() if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD))
+    return [parameter.name for parameter in named if parameter.default is parameter.empty]
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", None)
+    return (name or type(function).__name__).strip("<>")
+
+
+def by_name(function: Callable[..., Any], positional: Iterable[str] | None = None) -> Callable[..., Any]:
+    """The function, taking all its arguments by name. `positional` are those that it is then given by position."""
+    only = [name for name, x in parameters_of(function).items() if x.kind is x.POSITIONAL_ONLY]
+    leading = list(only if positional is None else positional)
+
+    @functools.wraps(function, updated=())
+    def call(**given: Any) -> Any:
+        return function(*[given.pop(name) for name in leading if name in given], **given)
+
+    return call
+
+
+def require_arguments(function: Callable[..., Any], names: list[str]) -> None:
+    parameters = parameters_of(function)
+    anything = any(x.kind is x.VAR_KEYWORD for x in parameters.values())
+    if unknown := [name for name in names if name not in parameters and not anything]:
+        raise UsageError(f"it has no argument {unknown[0]}; it takes {', '.join(parameters) or 'none'}")
+    if missing := [name for name in required_names(function) if name not in names]:
+        raise UsageError(
+            f'its argument {missing[0]} is not declared: give it axes such as "rows hidden", or a list of choices'
+        )
+
+
+def with_fixed(function: Callable[..., Any], positional: Sequence[str], fixed: Mapping[str, Any]) -> Callable[..., Any]:
+    """The function, taking its arguments by name, and with these ones filled in."""
+    call = by_name(function, positional)
+
+    def filled(**given: Any) -> Any:
+        return call(**given, **fixed)
+
+    filled.__wrapped__ = function  # type: ignore[attr-defined]
+    return filled
+
+
+def taking(name: str, parameters: Iterable[str], function: F, positional: bool = False) -> F:
+    """Give a function of any arguments a name and a signature, so that it can be declared."""
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if positional else inspect.Parameter.KEYWORD_ONLY
+    signature = inspect.Signature([inspect.Parameter(parameter, kind) for parameter in parameters])
+    function.__signature__, function.__name__ = signature, name  # type: ignore[attr-defined]
+    return function

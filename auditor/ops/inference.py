@@ -1,0 +1,208 @@
+"""What a reference's declaration leaves unsaid, learnt by tracing it at a few sizes.
+
+That is its outputs, the dimensions that it reduces, the factors of its matrix products, and its cost. All but the
+list of outputs only guide the search: each case is judged by its own trace.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from itertools import cycle
+
+from auditor.errors import Unsupported, UsageError
+from auditor.ops.arguments import declared_parts
+from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
+from auditor.ops.traced import Term, TracedOp
+from oracles.programs.program import Program, Step
+from strategies import axes
+from strategies.signature import Role, Signature, Tensor
+from strategies.space import Sizes
+
+Dims = Mapping[str, int]
+
+_PRIMES = (3, 5, 7, 11, 13, 17, 19, 23)
+_REDUCING = ("sum", "max", "argmax", "sort", "argsort", "matmul", "cumulative_sum", "cumulative_product")
+_MOVING = ("reshape", "view", "widen", "narrow")
+_ELEMENTS_A_UNIT, _PRODUCTS_A_UNIT, _UNITS_A_STEP = 2, 64, 2000
+"""A unit of cost is what one product is to a gemm, so that the costliest cases take about as long."""
+
+
+def draft_op(reference: Reference) -> TracedOp:
+    """The op as it is declared, with stand-ins for the tensors that only a trace can describe."""
+    dims, tensors, params = declared_parts(reference.entries)
+    if taken := {OUT, GRAD_OUTPUT if reference.forward else OUT} & reference.entries.keys():
+        raise UsageError(
+            f"{reference.name}: the name {min(taken)} is the auditor's own, so call that argument otherwise"
+        )
+    tensors |= {GRAD_OUTPUT: Tensor((), dtype="out", argument=GRAD_OUTPUT)} if reference.forward else {}
+    tensors[OUT] = Tensor((), "out", optional=True, argument=OUT)
+    signature = Signature(reference.name, dims, tensors, params, traced=True)
+    return TracedOp(signature)
+
+
+def inferred_op(
+    reference: Reference,
+    draft: TracedOp,
+    limits: Mapping[str, Sizes],
+    formats: Mapping[str, str],
+    hints: tuple[Dims, ...],
+) -> TracedOp:
+    """`hints` are sizes that the kernel is known to take. Raises UsageError if the reference fails at every size."""
+    signature = draft.signature
+
+    def traced(dims: Dims, params: Mapping[str, object] = {}, steady: bool = False) -> Program:
+        shapes = {name: (signature.shape(name, dims), signature.dtype(name, formats)) for name in reference.tensors}
+        return (reference.steady_program if steady else reference.program)(shapes, params)
+
+    dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), traced)
+    params: Mapping[str, object] = {}
+    for other in ({name: value} for name, param in signature.params.items() for value in param.choices[1:]):
+        with suppress(Unsupported):
+            require_outputs(reference.name, list(program.outputs), variant := traced(dims, other, steady=True))
+            if sum(
+                len(variant.output(x).shape) - len(program.output(x).shape) for x in program.outputs
+            ) > 0 or _seed_rank(variant) > _seed_rank(program):
+                program, params = variant, other
+    grown = {}
+    for dim, size in dims.items():
+        with suppress(Unsupported):
+            if (larger := limits[dim].fit(2 * size)) != size or (larger := limits[dim].fit(size // 2)) != size:
+                grown[dim] = larger, traced({**dims, dim: larger}, params)
+
+    tensors = _with_outputs(signature, dims, program, grown, formats["out"])
+    tensors |= {
+        name: replace(tensors[name], role=role) for name, role in _factors(program).items() if tensors[name].numeric
+    }
+    reduced = [dim for dim, (_, other) in grown.items() if _reduced_lengths(other) != _reduced_lengths(program)]
+    roles = {
+        x: replace(dim, role="reduced") if x in reduced and dim.role != "batch" else dim
+        for x, dim in signature.dims.items()
+    }
+    return replace(draft, signature=replace(signature, dims=roles, tensors=tensors), work=_work(dims, program, grown))
+
+
+def require_outputs(name: str, outputs: list[str], program: Program) -> None:
+    if set(program.outputs) != set(outputs):
+        raise UsageError(
+            f"the reference {name} gives {', '.join(outputs)} for some arguments, and {', '.join(program.outputs)} "
+            "for others: declare an op for each"
+        )
+
+
+def _seed_rank(program: Program) -> int:
+    return sum(len(x.shape) for x in program.steps if x.primitive == "input" and x.options[0].startswith(GRAD_OUTPUT))
+
+
+def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tuple[Dims, ...]) -> Iterator[Dims]:
+    """Sizes that differ come first, since those show a mix-up of axes."""
+    names = [name for name in signature.dims if name not in signature.optional_dims[1:]]
+    for scale in (1, 2, 8):
+        for order in (names, names[::-1]):
+            yield {name: limits[name].fit(size * scale) for name, size in zip(order, cycle(_PRIMES))}
+    for sizes in (*hints, *(dict.fromkeys(names, size) for size in (8, 64, 128, 256, 1))):
+        yield {name: limits[name].fit(sizes.get(name, 1)) for name in names}
+
+
+def _first_that_works(
+    reference: Reference, sizes: Iterator[Dims], traced: Callable[..., Program]
+) -> tuple[Dims, Program]:
+    failures = []
+    for dims in sizes:
+        try:
+            program = traced(dims, steady=True)
+        except Unsupported as error:
+            failures.append((dims, error))
+            continue
+        # A reference that works only where all sizes are equal has its axes mixed up.
+        if not failures or len(set(dims.values())) > 1 or len(dims) < 2 or max(dims.values()) > 8:
+            return dims, program
+    (dims, failure), name = failures[0], (reference.forward or reference).name
+    shown = ", ".join(f"{dim} = {size}" for dim, size in dims.items())
+    raise UsageError(
+        f"the reference {name} fails on the arguments that it declares. {f'With {shown}, ' if dims else ''}"
+        f"{str(failure).replace('the reference', 'it' if dims else 'It', 1)}"
+    )
+
+
+def _with_outputs(
+    signature: Signature, dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program]], out: str
+) -> dict[str, Tensor]:
+    tensors = {name: tensor for name, tensor in signature.tensors.items() if not tensor.argument}
+    known = [*dims, *(axis for tensor in tensors.values() for axis in tensor.axes if axis not in signature.dims)]
+
+    def described(name: str, use: str, argument: str) -> Tensor:
+        step, names = _step(program, name), list[str]()
+        others = {
+            dim: (size, shape)
+            for dim, (size, x) in grown.items()
+            if len(shape := _step(x, name).shape) == len(step.shape)
+        }
+        for at, length in enumerate(step.shape):
+            seen = [(dims, length), *(({**dims, dim: size}, shape[at]) for dim, (size, shape) in others.items())]
+            fitting = (axis for axis in known if all(axes.length(axis, sizes) == found for sizes, found in seen))
+            rising = (dim for dim, (size, shape) in others.items() if (shape[at] - length) * (size - dims[dim]) > 0)
+            axis = next(fitting, None) or next(rising, str(length))
+            names += signature.batch_dims[::-1] if axis in signature.batch_dims else [axis]
+        dtype = "out" if step.fmt == out else step.fmt
+        return Tensor(tuple(names), use, dtype=dtype, optional=use == "out", argument=argument)  # type: ignore[arg-type]
+
+    for name in (step.options[0] for step in program.steps if step.primitive == "input"):
+        tensors[name] = tensors.get(name) or described(name, "in", GRAD_OUTPUT)
+    for name in program.outputs:
+        tensors[name] = replace(tensors[name], use="inout") if name in tensors else described(name, "out", OUT)
+    return tensors
+
+
+def _step(program: Program, name: str) -> Step:
+    if name in program.outputs:
+        return program.output(name)
+    return next(step for step in program.steps if step.primitive == "input" and step.options == (name,))
+
+
+def _factors(program: Program) -> dict[str, Role]:
+    """The inputs that meet in the first matrix product of two inputs."""
+
+    def source(number: int) -> str | None:
+        while (step := program.steps[number]).primitive in _MOVING:
+            number = step.args[0]
+        return step.options[0] if step.primitive == "input" else None
+
+    pairs = ([source(arg) for arg in step.args] for step in program.steps if step.primitive == "matmul")
+    return next(({a: "left", b: "right"} for a, b in pairs if a and b and a != b), {})
+
+
+def _reduced_lengths(program: Program) -> list[int]:
+    """A loop in Python shows as more steps."""
+    lengths = [program.steps[step.args[0]].shape[-1] for step in program.steps if step.primitive in _REDUCING]
+    return [*lengths, len(program.steps)]
+
+
+def _work(dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program]]) -> tuple[Term, ...]:
+    """The cost as a polynomial in the dimensions, with a term for each way in which the size of a step grows."""
+
+    def sizes(program: Program) -> list[float]:
+        own = [math.prod(step.shape) / _ELEMENTS_A_UNIT * (step.primitive != "reshape") for step in program.steps]
+        matmuls = (
+            (step, program.steps[step.args[0]].shape[-1]) for step in program.steps if step.primitive == "matmul"
+        )
+        return [*own, *(math.prod(step.shape) * inner / _PRODUCTS_A_UNIT for step, inner in matmuls)]
+
+    def power(dim: str, before: float, after: float) -> int:
+        growth = math.log(max(after, 1e-9) / before) / math.log(grown[dim][0] / dims[dim])
+        return max(round(growth), 1) if growth > 0.02 else 0
+
+    base, others = sizes(program), {dim: sizes(other) for dim, (_, other) in grown.items()}
+    looped = {x: power(x, sum(base), sum(other)) for x, other in others.items() if len(other) > 1.25 * len(base)}
+    terms: dict[tuple[tuple[str, int], ...], float] = defaultdict(float)
+    for at, size in enumerate(base):
+        if size:
+            powers = {
+                x: power(x, *(size, other[at]) if len(other) == len(base) else (sum(base), sum(other)))
+                for x, other in others.items()
+            }
+            terms[tuple(powers.items())] += size / math.prod(dims[x] ** each for x, each in powers.items())
+    if looped:
+        terms[tuple((x, 1) for x in looped)] += len(base) * _UNITS_A_STEP / math.prod(dims[x] for x in looped)
+    return tuple((factor, {dim: each for dim, each in powers if each}) for powers, factor in terms.items())

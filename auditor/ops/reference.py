@@ -1,0 +1,194 @@
+"""An op that is given by a reference function, and the programs that it traces to."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from auditor.errors import UsageError
+from auditor.ops.arguments import Entry, Tensor, declared_parts
+from auditor.ops.autograd import gradients_by
+from auditor.ops.functions import by_name, name_of, require_arguments
+from auditor.ops.tracing.builder import Builder, Refusal, Value, format_for
+from auditor.ops.tracing.gradients import gradients
+from auditor.ops.tracing.operations.moves import zeros_like
+from auditor.ops.tracing.source import origin_of_function
+from auditor.ops.tracing.trace import explained, trace
+from oracles.programs.program import Program
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+OUT, GRAD_OUTPUT = "out", "grad_output"
+Shapes = Mapping[str, tuple[tuple[int, ...], str]]
+"""The shape and the format of each tensor."""
+
+_ATTRIBUTE = "__auditor_reference__"
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """It lives only where the user's code may run. The search gets a `TracedOp`."""
+
+    name: str
+    library: str
+    function: Callable[..., Any]
+    """It takes the arguments by name."""
+    entries: Mapping[str, Entry]
+    formulas: list[Callable[..., Any]] = field(default_factory=list)
+    """Other legal ways to the same values."""
+    forward: "Reference | None" = None
+    """For a gradient: the op that it is the gradient of."""
+    wanted: tuple[str, ...] = ()
+    """For a gradient: the tensors that it is taken with respect to."""
+    positional: int = 0
+    """How many of the first arguments a kernel that has no declaration takes by position."""
+
+    @property
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: entry for name, entry in self.entries.items() if isinstance(entry, Tensor)}
+
+    def with_choices(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """Its parameters' values. One that a kernel does not take has its first choice."""
+        return {name: params.get(name, entry[0]) for name, entry in self.entries.items() if isinstance(entry, list)}
+
+    def gradient(self, wanted: Iterable[str] | None = None) -> "Reference":
+        declared = declared_parts(self.entries)[1]
+        floats = [name for name, x in declared.items() if not x.made and not (x.dtype and format_for(x.dtype).integer)]
+        chosen = tuple(floats if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
+        if self.forward or not chosen or not set(chosen) <= set(floats):
+            offered = "" if self.forward else ", ".join(floats)
+            raise UsageError(f"{self.name} has gradients for {offered or 'nothing'}" + f", not {chosen}" * bool(chosen))
+        function = gradients_by(self.library, self.function, chosen)
+        return replace(self, name=f"grad({self.name})", function=function, formulas=[], forward=self, wanted=chosen)
+
+    def program(self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}) -> Program:
+        """Trace it. `casts` are formats for its outputs, by name, or under "" for all that are not integers.
+
+        Raises Unsupported if the reference fails on these arguments, and UsageError if it cannot be judged.
+        """
+        builder = Builder()
+        with explained((self.forward or self).name):
+            arguments: dict[str, Any] = {
+                x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors
+            }
+            formulas = self._formulas(builder, arguments | self.with_choices(params))
+            outputs = {name: [_cast(each[name], name, casts) for each in formulas] for name in formulas[0]}
+        return builder.program(outputs, every_input=True)
+
+    def steady_program(self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}) -> Program:
+        """Like `program`, but it traces twice, which shows a reference that draws random numbers in any way."""
+        first, second = (self.program(shapes, params, casts) for _ in range(2))
+        for one, other in zip(first.steps, second.steps, strict=False):
+            held = [
+                x.constants[one.options[0]] for x in (first, second) if one == other and one.primitive == "constant"
+            ]
+            if one != other or (held and np.asarray(held[0]).tobytes() != np.asarray(held[1]).tobytes()):
+                with explained((self.forward or self).name):
+                    raise _at(Refusal.random("two calls gave different values"), first.origins[one.origin])
+        return first
+
+    def _formulas(self, builder: Builder, arguments: dict[str, Any]) -> list[dict[str, Value]]:
+        """The outputs by each formula."""
+        if not self.forward:
+            found = [self._outputs(builder, self.function, arguments)]
+        else:
+            forward = self.forward._formulas(builder, arguments)
+            floats = [name for name, value in forward[0].items() if not value.fmt.integer]
+            if not floats:
+                raise _at(
+                    Refusal("gives only integers, which have no gradient"), origin_of_function(self.forward.function)
+                )
+            names = numbered(GRAD_OUTPUT, len(floats))
+            seeds = [
+                builder.input(name, forward[0][x].shape, forward[0][x].fmt)
+                for name, x in zip(names, floats, strict=True)
+            ]
+            inputs, found = {name: arguments[name] for name in self.wanted}, []
+            for outputs in forward:
+                grads = gradients([(outputs[name], seed) for name, seed in zip(floats, seeds, strict=True)], inputs)
+                found.append(
+                    {f"grad_{x}": zeros_like(inputs[x]) if grad is None else grad for x, grad in grads.items()}
+                )
+            arguments = arguments | {GRAD_OUTPUT: seeds[0] if len(seeds) == 1 else tuple(seeds)}
+        for formula in self.formulas:
+            other = list(self._outputs(builder, formula, arguments).values())
+            if (theirs := _described(other)) != (ours := _described(found[0].values())):
+                refusal = Refusal(f"gives {ours}, but its other formula {name_of(formula)} gives {theirs}")
+                raise _at(refusal, origin_of_function(formula))
+            found.append(dict(zip(found[0], other, strict=True)))
+        return found
+
+    def _outputs(self, builder: Builder, function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Value]:
+        """What a formula returns, and then the arguments that it changes."""
+        flat = dict(arguments)
+        if isinstance(seeds := flat.get(GRAD_OUTPUT), tuple):
+            flat |= dict(zip(numbered(GRAD_OUTPUT, len(flat.pop(GRAD_OUTPUT))), seeds, strict=True))
+        traced = trace(self.library, builder, lambda **given: function(**grouped(given)), flat)
+        returned = list(traced.returned) if isinstance(traced.returned, tuple | list) else [traced.returned]
+        if traced.changed and all(each is None or any(each is x for x in traced.changed.values()) for each in returned):
+            returned = []
+        if odd := [each for each in returned if not isinstance(each, Value)] or [None] * (
+            not returned and not traced.changed
+        ):
+            kind = "None" if odd[0] is None else f"a {type(odd[0]).__name__}"
+            refusal = Refusal(
+                f"returns {kind}: return a {self.library} array or a tuple of them, or change an argument"
+            )
+            raise _at(refusal, origin_of_function(function))
+        return dict(zip(numbered(OUT, len(returned)), returned, strict=True)) | dict(traced.changed)
+
+
+def numbered(argument: str, count: int) -> list[str]:
+    """The names of the tensors that one argument holds, alone or as a tuple."""
+    return [argument] if count == 1 else [f"{argument}[{at}]" for at in range(count)]
+
+
+def grouped(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Values by argument, with x[0], x[1] and so on as the tuple x."""
+    arguments: dict[str, Any] = {}
+    for name, value in values.items():
+        argument, bracket, _ = name.partition("[")
+        arguments[argument] = (*arguments.get(argument, ()), value) if bracket else value
+    return arguments
+
+
+def _described(values: Iterable[Value]) -> str:
+    return ", ".join(f"{value.fmt} of shape {value.shape}" for value in values)
+
+
+def _cast(value: Value, name: str, casts: Mapping[str, str]) -> Value:
+    fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
+    return value.to(format_for(fmt)) if fmt else value
+
+
+def _at(refusal: Refusal, origin: Any) -> Refusal:
+    refusal.origin = origin
+    return refusal
+
+
+def reference_of(value: object) -> Reference | None:
+    return getattr(value, _ATTRIBUTE, None) if inspect.isfunction(value) else None
+
+
+def as_function(reference: Reference, function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that calls this one, and stands for the op."""
+
+    @functools.wraps(function, updated=())
+    def declared(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    def also(formula: F) -> F:
+        try:
+            require_arguments(formula, [*reference.entries, *[GRAD_OUTPUT] * bool(reference.forward)])
+        except UsageError as error:
+            raise UsageError(f"{name_of(formula)}, another formula of {reference.name}: {error}") from None
+        reference.formulas.append(by_name(formula))
+        # `@op.also` over a function of the op's own name must leave that name the op.
+        return declared if name_of(formula) == reference.name else formula  # type: ignore[return-value]
+
+    declared.__name__, declared.also = reference.name, also  # type: ignore[attr-defined]
+    setattr(declared, _ATTRIBUTE, reference)
+    return declared

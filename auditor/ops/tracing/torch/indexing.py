@@ -1,0 +1,164 @@
+"""PyTorch's operators that gather, scatter and look up."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from auditor.ops.tracing.builder import INDEX, Refusal, Value
+from auditor.ops.tracing.operations import elementwise as ew
+from auditor.ops.tracing.operations import indexing, moves, reductions
+from auditor.ops.tracing.torch.table import (
+    RULES,
+    held_in,
+    promoted,
+    rule,
+)
+from oracles.formats import FORMATS
+
+_COMBINE: dict[str | None, indexing.Combine] = {
+    None: "scatter",
+    "add": "scatter_add",
+    "sum": "scatter_add",
+    "mean": "scatter_add",
+    "amax": "scatter_max",
+    "amin": "scatter_min",
+}
+
+
+RULES["gather"] = lambda x, dim, index, sparse_grad=False: indexing.take_along(x, index, dim)
+RULES["index_select"] = lambda x, dim, index: indexing.take(x, index.reshape([index.size]), dim)
+
+
+def _is_mask(index: Value) -> bool:
+    return index.fmt.name in ("bool", "uint8")
+
+
+def _as_indices(x: Value, indices: Sequence[Value | None]) -> list[Value | None]:
+    """A mask that depends on no input stands for the places where it is set."""
+    found: list[Value | None] = []
+    for index in indices:
+        if index is not None and _is_mask(index):
+            if index.shape != x.shape[len(found) : len(found) + index.ndim]:
+                raise IndexError(f"a mask of shape {index.shape} does not suit a tensor of shape {x.shape}")
+            found += [index.builder.constant(each, INDEX) for each in np.nonzero(index.builder.concrete(index))]
+        else:
+            found.append(index)
+    return found
+
+
+@rule("index", "_unsafe_index")
+def index(x: Value, indices: Sequence[Value | None]) -> Value:
+    return indexing.subscript(x, _as_indices(x, indices))
+
+
+@rule("index_put", "_index_put_impl", "_unsafe_index_put")
+def index_put(x: Value, indices: Sequence[Any], values: Value, accumulate: bool = False, unsafe: bool = False) -> Value:
+    *whole, mask = indices
+    if mask is not None and mask.is_bool and values.size == 1 and all(each is None for each in whole):
+        mask, values = mask.reshape([*mask.shape, *[1] * (x.ndim - len(whole) - mask.ndim)]), values.reshape([])
+        return ew.where(mask, x + values.to(x.fmt) if accumulate else values.to(x.fmt), x)
+    return indexing.assign(x, _as_indices(x, indices), values.to(x.fmt), "scatter_add" if accumulate else "scatter")
+
+
+@rule("scatter", "scatter_reduce")
+def scatter(
+    x: Value, dim: int, index: Value, source: Any, reduce: str | None = None, include_self: bool = True
+) -> Value:
+    if reduce not in _COMBINE:
+        raise Refusal.no_rule(f'a scatter with reduce="{reduce}"')
+    updates, places = held_in(x.builder, source, x.fmt), indexing.along(index, index.shape, dim)
+    for axis in range(updates.ndim):
+        updates = moves.sliced(updates, axis, 0, index.shape[axis])
+    if not include_self:
+        neutral = {"amax": -math.inf, "amin": math.inf}.get(str(reduce), 0)
+        x = indexing.scatter(x, places, x.like(neutral), "scatter")
+    result = indexing.scatter(x, places, updates, _COMBINE[reduce])
+    if reduce != "mean":
+        return result
+    counts = moves.full(x.builder, x.shape, include_self, INDEX)
+    counts = ew.maximum(indexing.scatter(counts, places, counts.like(1), "scatter_add"), 1).to(x.fmt)
+    return ew.floor_divide(result, counts) if x.fmt.integer else result / counts
+
+
+RULES["scatter_add"] = partial(scatter, reduce="add")
+
+
+@rule("index_add")
+def index_add(x: Value, dim: int, index: Value, source: Value, alpha: float = 1) -> Value:
+    indices = [*[None] * moves.axis_of(x, dim), index.reshape([index.size])]
+    return indexing.assign(x, indices, source if alpha == 1 else source * alpha, "scatter_add", wrap=False)
+
+
+@rule("one_hot")
+def one_hot(labels: Value, classes: int = -1) -> Value:
+    count = int(labels.builder.concrete(labels).max()) + 1 if classes < 0 else classes
+    return labels.reshape([*labels.shape, 1]).equals(labels.builder.arange(count)).to(INDEX)
+
+
+@rule("embedding")
+def embedding(
+    table: Value, indices: Value, padding: int = -1, by_frequency: bool = False, sparse: bool = False
+) -> Value:
+    if by_frequency:
+        raise Refusal.no_rule("an embedding with scale_grad_by_freq")
+    rows = indexing.take(table, indices, 0)
+    return (
+        rows if padding < 0 else ew.where(indices.reshape([*indices.shape, 1]).equals(padding), ew.detach(rows), rows)
+    )
+
+
+@rule("embedding_bag")
+def embedding_bag(
+    table: Value,
+    indices: Value,
+    offsets: Value,
+    by_frequency: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    weights: Value | None = None,
+    ends: bool = False,
+    padding: int | None = None,
+) -> tuple[Value, None, None, None]:
+    """The modes are the sum, the mean and the maximum. An empty bag gives zeros."""
+    builder, count = table.builder, offsets.size - ends
+    rows = ew.widened(embedding(table, indices, -1, by_frequency))
+    rows = rows if weights is None else rows * ew.widened(weights).reshape([indices.size, 1])
+    bags = searchsorted(offsets.to(INDEX), builder.arange(indices.size), right=True) - 1
+    bags = bags if padding is None else ew.where(indices.equals(padding % table.shape[0]), count, bags)
+    members = bags.equals(builder.arange(count).reshape([count, 1]))
+    sizes = reductions.total(members.to(INDEX), 1, True)
+    if mode == 2:
+        candidates = ew.where(members.reshape([*members.shape, 1]), rows, -math.inf)
+        result = ew.where(sizes > 0, reductions.greatest(candidates, 1), 0)
+    else:
+        empty = moves.full(builder, (count, table.shape[1]), 0, rows.fmt)
+        result = indexing.scatter(empty, [bags], rows, "scatter_add", drop=True)
+    return (result / ew.maximum(sizes, 1).to(rows.fmt) if mode == 1 else result).to(table.fmt), None, None, None
+
+
+@rule("searchsorted")
+def searchsorted(
+    edges: Value, x: Any, out_int32: bool = False, right: bool = False, side: str | None = None, sorter: Any = None
+) -> Value:
+    """How many edges come before each element, which does not depend on their order."""
+    edges, x = promoted(edges, x)
+    x = x.reshape([*x.shape, 1])
+    edges = edges if edges.ndim == 1 else edges.reshape([*edges.shape[:-1], 1, edges.shape[-1]])
+    counts = reductions.total((edges <= x if right or side == "right" else edges < x).to(INDEX), -1)
+    return counts.to(FORMATS["int32"]) if out_int32 else counts
+
+
+RULES["bucketize"] = lambda x, edges, **options: searchsorted(edges, x, **options)
+
+
+@rule("repeat_interleave.Tensor")
+def repeated_places(counts: Value, output_size: int | None = None) -> Value:
+    size = int(counts.builder.concrete(counts).sum()) if output_size is None else output_size
+    ends = reductions.scan("cumulative_sum", counts.to(INDEX), 0)
+    return searchsorted(ends, counts.builder.arange(size), right=True).to(counts.fmt)
+
+
+RULES["nonzero"] = lambda x: x.builder.constant(np.argwhere(x.builder.concrete(x)), INDEX)

@@ -1,0 +1,111 @@
+"""PyTorch's operators that reduce, scan and sort."""
+
+from collections.abc import Callable
+from typing import Any
+
+from auditor.ops.tracing.builder import BOOL, INDEX, Refusal, Value
+from auditor.ops.tracing.operations import elementwise as ew
+from auditor.ops.tracing.operations import moves, products, reductions
+from auditor.ops.tracing.torch.table import RULES, as_dtype, promoted, rule
+
+
+def _axes(dim: Any) -> Any:
+    return None if isinstance(dim, list | tuple) and not dim else dim
+
+
+def _accumulated(x: Value, dtype: Any) -> Value:
+    return x.to(INDEX) if dtype is None and x.fmt.integer else as_dtype(x, dtype)
+
+
+def _reduction(reduce: Callable[..., Value], cast: Callable[..., Value] = as_dtype) -> Callable[..., Value]:
+    return lambda x, dim=None, keepdim=False, dtype=None: reduce(cast(x, dtype), _axes(dim), keepdim)
+
+
+def _floating(x: Value, dtype: Any) -> Value:
+    if (x := as_dtype(x, dtype)).fmt.integer:
+        raise TypeError(f"this reduction needs floating-point numbers, not {x.fmt}")
+    return x
+
+
+def _of_flags(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    """An empty list of axes means none here, and uint8 stays uint8."""
+    return lambda x, dim=None, keepdim=False: reduce(x, dim, keepdim).to(x.fmt if x.fmt.name == "uint8" else BOOL)
+
+
+def _spread(reduce: Callable[..., Value]) -> Callable[..., Value]:
+    def of(x: Value, dim: Any = None, correction: float | None = None, keepdim: bool = False) -> Value:
+        return reduce(_floating(x, None), _axes(dim), keepdim, 1 if correction is None else correction)
+
+    return of
+
+
+def _with_place(reduce: Callable[..., Value], locate: Callable[..., Value]) -> Callable[..., tuple[Value, Value]]:
+    return lambda x, dim, keepdim=False: (reduce(x, dim, keepdim), locate(x, dim, keepdim))
+
+
+RULES.update(
+    {
+        "sum": _reduction(reductions.total, _accumulated),
+        "prod": _reduction(reductions.product, _accumulated),
+        "mean": _reduction(reductions.mean, _floating),
+        **dict.fromkeys(["amax", "max.default"], _reduction(reductions.greatest)),
+        **dict.fromkeys(["amin", "min.default"], _reduction(reductions.least)),
+        "argmax": _reduction(reductions.argmax),
+        "argmin": _reduction(reductions.argmin),
+        "any": _of_flags(reductions.any_of),
+        "all": _of_flags(reductions.all_of),
+        "logsumexp": _reduction(reductions.logsumexp, lambda x, dtype: promoted(x, floating=True)[0]),
+        "logcumsumexp": products.running_logsumexp,
+        "max.dim": _with_place(reductions.greatest, reductions.argmax),
+        "min.dim": _with_place(reductions.least, reductions.argmin),
+        "var.correction": _spread(reductions.variance),
+        "std.correction": _spread(reductions.deviation),
+        "cumsum": lambda x, dim, dtype=None: reductions.scan("cumulative_sum", _accumulated(x, dtype), dim),
+        "cumprod": lambda x, dim, dtype=None: reductions.scan("cumulative_product", _accumulated(x, dtype), dim),
+    }
+)
+
+
+@rule("var_mean.correction")
+def var_mean(x: Value, dim: Any = None, correction: float | None = None, keepdim: bool = False) -> tuple[Value, Value]:
+    return RULES["var.correction"](x, dim, correction, keepdim), RULES["mean"](x, dim, keepdim)
+
+
+@rule("linalg_vector_norm")
+def norm(x: Value, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Value:
+    return reductions.norm(_floating(x, dtype), ord, _axes(dim), keepdim)
+
+
+@rule("cummax")
+def cummax(x: Value, dim: int) -> tuple[Value, Value]:
+    values = reductions.scan("cumulative_max", x, dim)
+    places = ew.where(x.equals(values), moves.places(x.builder, x.shape, dim), 0)
+    return values, reductions.scan("cumulative_max", places, dim)
+
+
+@rule("cummin")
+def cummin(x: Value, dim: int) -> tuple[Value, Value]:
+    values, places = cummax(x.apply("negate"), dim)
+    return values.apply("negate"), places
+
+
+@rule("sort")
+def sort(x: Value, dim: int = -1, descending: bool = False, stable: bool | None = False) -> tuple[Value, Value]:
+    return reductions.sort(x, dim, descending), reductions.argsort(x, dim, descending, bool(stable))
+
+
+@rule("topk")
+def topk(x: Value, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Value, Value]:
+    if not sorted:
+        raise Refusal("uses topk with sorted=False, whose order is not defined: sort both its result and the kernel's")
+    return reductions.top(x, k, dim, largest)
+
+
+@rule("kthvalue")
+def kthvalue(x: Value, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Value, ...]:
+    shape = reductions.total(x, dim, keepdim).shape
+    return tuple(moves.sliced(each, dim, k - 1, k).reshape(shape) for each in sort(x, dim))
+
+
+RULES["median.dim"] = lambda x, dim, keepdim=False: kthvalue(x, (x.shape[dim] + 1) // 2, dim, keepdim)
+RULES["median.default"] = lambda x: kthvalue(x.reshape([x.size]), (x.size + 1) // 2)[0]

@@ -1,0 +1,65 @@
+"""Running a reference's own code on real arrays: its `make` functions, and the reference itself for comparison."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import UsageError
+from auditor.ops.arguments import GENERATORS
+from auditor.ops.case import Case
+from auditor.ops.functions import parameters_of
+from auditor.ops.reference import Reference, grouped
+from auditor.ops.tracing.source import origin_of_function
+from auditor.ops.tracing.trace import explained, pointing_at
+from auditor.targets.arrays import library_named, to_host
+from oracles.arrays import Array
+from oracles.formats.rounding import decode, encode
+from strategies.buffers import lay_out
+from strategies.layouts import Layout
+
+
+def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
+    """The tensors that are derived from the others. Raises Unsupported if a `make` function fails on this case."""
+    rng, made = np.random.default_rng([case.seed, 2]), dict[str, Array]()
+    for name, make in ((name, x.make) for name, x in reference.tensors.items() if x.make):
+        taken = parameters_of(make)
+        everything = any(x.kind is x.VAR_KEYWORD for x in taken.values())
+        arrays = {x: values for x, values in (dict(case.operands) | made).items() if x in taken or everything}
+        offered = {**case.dims, **reference.with_choices(case.params), **dict.fromkeys(GENERATORS, rng)}
+        offered |= _in_library(reference.library, arrays, gpu=False) if arrays else {}
+        with explained(reference.name), np.errstate(all="ignore"):
+            returned = make(**{x: value for x, value in offered.items() if x in taken or everything})
+            values = np.asarray(returned) if isinstance(returned, list | tuple | int | float) else to_host(returned)
+        if values.shape != case.shape(name):
+            raise UsageError(
+                f"the make= of {name} gives shape {values.shape}, where {reference.name} declares {case.shape(name)}"
+                + pointing_at(origin_of_function(make))
+            )
+        fmt = case.format_of(name)
+        made[name] = np.array(values if values.dtype == fmt.dtype else encode(decode(values)[0], fmt))
+    return made
+
+
+def reference_outputs(reference: Reference, case: Case, gpu: bool) -> dict[str, Array] | None:
+    """What the reference gives as its own library runs it. None if that cannot be had."""
+    signature = case.signature
+    inputs = {name: values for name, values in case.operands.items() if signature.tensors[name].use != "out"}
+    try:
+        arrays = _in_library(reference.library, inputs, gpu)
+        with np.errstate(all="ignore"):
+            returned = reference.function(**grouped(arrays), **reference.with_choices(case.params))
+        names = [name for name in signature.outputs if name not in inputs]
+        found = arrays | dict(zip(names, returned if isinstance(returned, tuple | list) else [returned], strict=False))
+        results = {name: np.array(to_host(found[name])) for name in signature.outputs}
+    except Exception:  # a library may lack this format on this device, or have no autograd
+        return None
+    alike = all((x.shape, x.dtype) == (case.shape(name), case.format_of(name).dtype) for name, x in results.items())
+    return results if alike else None
+
+
+def _in_library(library: str, arrays: Mapping[str, Array], gpu: bool) -> dict[str, Any]:
+    adapter, arena = library_named(library, gpu), lay_out({name: (x, Layout()) for name, x in arrays.items()})
+    adapter.reserve(arena.size)
+    adapter.write(0, arena.image)
+    return {name: adapter.view(view) for name, view in arena.views.items()}

@@ -1,0 +1,172 @@
+"""A result that a caller already has, and the arguments that gave it, as a case."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from auditor.errors import UsageError
+from auditor.ops.case import Case
+from auditor.ops.examples import program_of, usual_format
+from auditor.ops.op import Op
+from auditor.ops.reference import GRAD_OUTPUT, numbered
+from auditor.ops.traced import TracedOp
+from auditor.targets.arrays import to_host
+from auditor.targets.keywords import offered
+from auditor.targets.undeclared import fixed_reference
+from oracles.arrays import Array
+from oracles.formats import FORMATS, STORAGE
+from oracles.programs.oracle import too_large
+from strategies.signature import LEADING, Signature, Tensor
+
+
+def case_of_reference(
+    function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Case, dict[str, Array]]:
+    """A call of a reference as a case, and the result by output.
+
+    A result may have an input's format where the reference's is wider, as when that computes in float64.
+    """
+    reference, arrays, arguments = fixed_reference(function, args, kwargs)
+    if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
+        arrays |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), map(to_host, seeds), strict=True))
+    program = program_of(reference, arrays, arguments)
+    results = list(result) if isinstance(result, tuple | list) else [result]
+    if len(results) != len(program.outputs):
+        raise UsageError(
+            f"{reference.name} gives {', '.join(program.outputs)}, and the result has {len(results)} of them"
+        )
+    got, casts = dict[str, Array](), dict[str, str]()
+    for name, each in zip(program.outputs, results, strict=True):
+        step, got[name] = program.output(name), _array("the result", each, STORAGE)
+        theirs, ours = STORAGE[got[name].dtype.name], STORAGE[step.fmt]
+        if got[name].shape != step.shape:
+            raise UsageError(
+                f"the result has shape {got[name].shape} for {name}, where {reference.name} gives {step.shape}"
+            )
+        given = (
+            ours.integer or theirs.precision > ours.precision or any(x.dtype == theirs.dtype for x in arrays.values())
+        )
+        if theirs != ours and not (given and theirs.integer == ours.integer and not theirs.part):
+            raise UsageError(
+                f"the result is {theirs} for {name}, where {reference.name} gives {ours}: cast one of them"
+            )
+        casts |= {name: theirs.name} if theirs != ours else {}
+    program = program_of(reference, arrays, arguments, **casts) if casts else program
+    if reason := too_large(program):
+        raise UsageError(f"{reason}, which is past the limit: check a part of the result")
+    inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
+    for name, step in inputs.items():
+        if name not in arrays or arrays[name].shape != step.shape:
+            raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
+    tensors = {
+        name: Tensor(tuple(map(str, step.shape)), dtype=arrays[name].dtype.name) for name, step in inputs.items()
+    }
+    for name, values in got.items():
+        tensors[name] = (
+            replace(tensors[name], use="inout")
+            if name in tensors
+            else Tensor(tuple(map(str, values.shape)), "out", dtype=values.dtype.name)
+        )
+    op = TracedOp(Signature(reference.name, {}, tensors, traced=True), program)
+    return Case(op, {}, {name: arrays[name] for name in inputs}, usual_format(arrays)), got
+
+
+def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:
+    """A caller's arguments as a case, and the result by output. An operand that lacks the leading axes is shared."""
+    signature, given = op.signature, {name: value for name, value in given.items() if value is not None}
+    known = [*signature.tensors, *signature.params]
+    if unknown := [name for name in given if name not in known]:
+        raise UsageError(f"{op.name} has no operand {unknown[0]!r}; it takes {', '.join(known)}")
+    if missing := [name for name in offered(op)[0] if name not in given]:
+        raise UsageError(f"{op.name} needs {', '.join(f'{name}=' for name in missing)}")
+    results = result if len(signature.outputs) > 1 and isinstance(result, tuple | list) else [result]
+    if len(results) != len(signature.outputs):
+        raise UsageError(f"the result of {op.name} is a tuple of {', '.join(signature.outputs)}")
+    got = {name: _array("the result", each) for name, each in zip(signature.outputs, results, strict=True)}
+    output, first = next(iter(got.items()))
+    arrays = {name: _operand(name, x, given[name]) for name, x in signature.tensors.items() if name in given}
+    params = _params(op, given, first)
+
+    axes = signature.tensors[output].axes
+    named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
+    if first.ndim < (op.least_rank or named):
+        raise UsageError(f"the result of {op.name} has at least {op.least_rank or named} axes, not shape {first.shape}")
+    by_row = [name for name, values in arrays.items() if values.size != 1]
+    op = op.variant([*arrays, *params], (lead, max(lead, 0)), by_row=by_row)
+    arrays = {name: values for name, values in arrays.items() if op.signature.tensors[name].use != "out"}
+    dims: dict[str, int] = {}
+    for name, values in (*got.items(), *arrays.items()):
+        found = zip(op.signature.tensors[name].axes[::-1], values.shape[::-1], strict=False)
+        dims = {x: size for x, size in found if x in op.signature.dims and not op.signature.dims[x].derived} | dims
+    dims = {name: dims[name] for name in op.signature.dims if name in dims}
+    arrays = {name: _shared(name, signature.tensors[name], x, first.shape, named) for name, x in arrays.items()}
+    case = Case(op, dims, arrays, first.dtype.name, params=params)
+    if flaw := op.flaw(case):
+        raise UsageError(flaw)
+    if odd := next((name for name, values in got.items() if values.shape != case.shape(name)), None):
+        raise UsageError(f"the result has shape {got[odd].shape}, where the operands call for {case.shape(odd)}")
+    return case, got
+
+
+def _shared(name: str, tensor: Tensor, values: Array, shape: tuple[int, ...], named: int) -> Array:
+    """An operand repeated over the leading axes of a result of this shape, whose last `named` axes are the op's own."""
+    if LEADING not in tensor.axes:
+        return values
+    one_row = tensor.role == "addend" and values.ndim < named  # it is added to every row
+    own = shape[-named:] if one_row else values.shape[1 - len(tensor.axes) :]
+    try:
+        return np.broadcast_to(values, shape[: max(len(shape) - named, 0)] + own)
+    except ValueError:
+        raise UsageError(f"{name} has shape {values.shape}, which does not suit a result of shape {shape}") from None
+
+
+def _params(op: Op, given: dict[str, Any], result: Array) -> dict[str, Any]:
+    """The parameters that are not plain."""
+    declared, fmt = op.signature.params, FORMATS[result.dtype.name]
+    scalars = {x: scalar_of(x, given.get(x), param.plain) for x, param in declared.items() if param.kind == "scalar"}
+    names, values = " and ".join(scalars), scalars.values()
+    if not fmt.part and any(value.imag for value in values):
+        raise UsageError(f"{names} must be real where the result is")
+    if fmt.integer and any(value.real % 1 or abs(value) >= 2**31 for value in values):
+        raise UsageError(f"{names} must be 32-bit integers where the result is an integer")
+    for name, value in scalars.items():
+        if value and (lacking := next((x for x in declared[name].tensors if x not in given), None)):
+            raise UsageError(f"{name} is not zero, so {lacking} is needed: its value before the call")
+    choices = {name: given[name] for name in declared if name in given and name not in scalars}
+    return choices | {name: value for name, value in scalars.items() if value != declared[name].plain}
+
+
+def _array(name: str, value: Any, formats: Mapping[str, Any] = FORMATS) -> Array:
+    try:
+        array = to_host(value)
+    except TypeError:
+        raise UsageError(f"{name} must be an array, so that it has a format, not a {type(value).__name__}") from None
+    if array.dtype.name not in formats:
+        raise UsageError(f"{name} is {array.dtype.name}; the formats are {', '.join(FORMATS)}")
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+
+
+def _operand(name: str, tensor: Tensor, value: Any) -> Array:
+    if tensor.numeric and tensor.role != "scale":
+        return _array(name, value)
+    plain = np.asarray(value) if isinstance(value, int | float | list | tuple) else to_host(value)
+    if tensor.role == "scale":
+        return plain.astype(np.float64).ravel()
+    if plain.size and plain.dtype.kind not in "iub":
+        raise UsageError(f"{name} must hold integers, not {plain.dtype.name}")
+    dtype = STORAGE[tensor.dtype or "int64"].dtype
+    if dtype.kind == "b":
+        return plain.astype(bool)
+    # An index that the format cannot hold must stay out of range, and not wrap around into it.
+    return np.clip(plain.astype(np.int64), np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
+
+
+def scalar_of(name: str, value: Any, plain: float) -> complex:
+    value = plain if value is None else value
+    try:
+        number = complex(value if isinstance(value, int | float | complex) else to_host(value).item())
+    except (TypeError, ValueError):
+        raise UsageError(f"{name} must be one number, not {value!r}") from None
+    return number if number.imag else number.real

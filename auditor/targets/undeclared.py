@@ -1,0 +1,111 @@
+"""Kernels that have no `@auditor.target`: given with a reference and an example, or with a saved case."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from auditor.errors import UsageError
+from auditor.ops.autograd import gradients_by
+from auditor.ops.case import Case
+from auditor.ops.examples import at_fixed_sizes, declaration_text, generalised, named_arguments, usual_format
+from auditor.ops.functions import name_of, taking, with_fixed
+from auditor.ops.reference import GRAD_OUTPUT, Reference, as_function, reference_of
+from auditor.ops.traced import TracedOp
+from auditor.targets.arrays import library_of, to_host
+from auditor.targets.declare import Declaration, declaration_of, target
+from auditor.targets.target import Target
+from oracles.arrays import Array
+from strategies.layouts import COLUMN_MAJOR
+from strategies.space import Sizes
+
+
+def fixed_reference(
+    function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]
+) -> tuple[Reference, dict[str, Array], dict[str, Any]]:
+    """The op of one call of a reference, the call's arrays on the host, and all its arguments by name."""
+    declared, arguments = reference_of(function), named_arguments(function, args, kwargs)
+    libraries = {name: library for name, value in arguments.items() if (library := library_of(value))}
+    if not libraries:
+        raise UsageError(f"none of the arguments of {name_of(function)} is an array")
+    arrays = {name: to_host(arguments[name]) for name in libraries}
+    library = declared.library if declared else next((x for x in libraries.values() if x in ("torch", "jax")), "numpy")
+    if declared:
+        missing = [name for name in declared.tensors if name not in arrays]
+        if missing or (unknown := arguments.keys() - {*declared.entries, GRAD_OUTPUT}):
+            raise UsageError(
+                f"{declared.name} "
+                + (f"needs the array {missing[0]}" if missing else f"has no argument {min(unknown)}")
+            )
+        return declared, arrays, arguments
+    return at_fixed_sizes(function, library, arguments, arrays, len(args)), arrays, arguments
+
+
+def by_example(
+    kernel: Callable[..., Any], function: Any, example: Any, keywords: dict[str, Any]
+) -> tuple[Declaration, str]:
+    """A kernel's declaration, and its op's as text if that was inferred. It is called as the reference is."""
+    if not (callable(kernel) and callable(function)):
+        raise UsageError("with reference=, the kernel and the reference must both be functions or modules")
+    if example is None:
+        if not reference_of(function):
+            raise UsageError("give example=, the arguments of one call, or declare the reference with @auditor.op")
+        return _declared(target(function, **keywords)(kernel)), ""
+    args, kwargs = (
+        ((), example)
+        if isinstance(example, Mapping)
+        else (example if isinstance(example, tuple | list) else [example], {})
+    )
+    reference, arrays, arguments = fixed_reference(function, args, kwargs)
+    defaults: dict[str, Any] = {"dtypes": [usual_format(arrays)], "arrays": library_of(arguments[next(iter(arrays))])}
+    text, names = "", [name for name in arguments if name in reference.entries or reference.forward]
+    if not reference_of(function):
+        reference = generalised(reference, arrays, function)
+        text = declaration_text(reference)
+        pairs = (zip(x.axes.split(), arrays[name].shape, strict=True) for name, x in reference.tensors.items())
+        defaults["shapes"] = [{axis: size for each in pairs for axis, size in each if axis.isidentifier()}]
+        if {"limits", "multiple_of"} & keywords.keys():
+            del defaults["shapes"]
+    fixed = {name: value for name, value in arguments.items() if name not in names}
+    call = with_fixed(kernel, list(arguments)[: len(args)], fixed)
+    wrapped = taking(name_of(kernel), [*names, *keywords.get("configs", ())], call)
+    declaration = _declared(target(as_function(reference, function), **defaults | keywords)(wrapped))
+    return declaration, text
+
+
+def from_saved_case(kernel: Callable[..., Any], case: Case) -> Declaration:
+    """The target that a function must be if it is to replay this case. The case's own program is the oracle."""
+    op, signature = case.op, case.signature
+    assert isinstance(op, TracedOp)
+    call = with_fixed(kernel, (calling := op.calling).arguments[: calling.positional], {})
+    if calling.by_autograd:
+        call = gradients_by(calling.arrays, call, [name.removeprefix("grad_") for name in signature.outputs])
+    arguments = dict.fromkeys(signature.tensors[name].argument or name for name in case.operands)
+    configs = {name: (value,) for name, value in case.params.items() if name not in signature.params}
+    declared = Target(
+        name="",
+        source="",
+        op=op,
+        parameters=(*arguments, *case.params),
+        dtypes={"": case.formats},
+        other_dtypes=(),
+        outputs={},
+        arrays=calling.arrays,
+        layouts=dict.fromkeys(case.operands, "any"),
+        order=COLUMN_MAJOR,
+        align=None,
+        ranks=None,
+        dims=dict.fromkeys(signature.dims, Sizes()),
+        scalars="host",
+        validates=False,
+        concurrent=False,
+        contracts={},
+        overwrites=calling.overwrites,
+        configs=configs,
+    )
+    return Declaration(call, lambda: declared, name_of(kernel))
+
+
+def _declared(function: Callable[..., Any]) -> Declaration:
+    declaration = declaration_of(function)
+    assert declaration
+    return replace(declaration, home=None)

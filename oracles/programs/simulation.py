@@ -1,0 +1,41 @@
+"""A program that really does round where a kernel is suspected to. If the kernel passes it, the suspicion is shown."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from oracles.formats import STORAGE, Format
+from oracles.programs.enclosure import Enclosure
+from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.program import Program, Step
+from oracles.programs.rounding import Rounding, on_grid
+
+DIRECTIONS: dict[str, Callable[[Any], Any]] = {
+    "nearest": np.rint,
+    "chop": np.trunc,
+    "away": lambda x: np.trunc(x + np.copysign(0.5, x)),
+}
+
+
+@primitive(elementwise(lambda x: x), "decides")
+def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """Unlike a cast, which a kernel may skip. It is never confirmed in mpmath, as it decides no verdict."""
+    fmt, direction = STORAGE[step.options[0]], DIRECTIONS[step.options[1]]
+    value, low, high = (on_grid(each, fmt, direction) for each in (x.value, x.low, x.high))
+    value, low, high = (np.where(np.abs(each) > fmt.largest, each * np.inf, each) for each in (value, low, high))
+    return Enclosure.between(value, low, low if x.exact else high, x.nan)
+
+
+def rounding_after(program: Program, chosen: Collection[int], fmt: Format, direction: str) -> Program:
+    """The program with the results of these steps rounded."""
+    steps: list[Step] = []
+    moved: dict[int, int] = {}
+    for number, step in enumerate(program.steps):
+        steps.append(step._replace(args=tuple(moved[arg] for arg in step.args)))
+        if number in chosen:
+            steps.append(step._replace(primitive="rounded", args=(len(steps) - 1,), options=(fmt.name, direction)))
+        moved[number] = len(steps) - 1
+    outputs = {name: tuple(moved[number] for number in formulas) for name, formulas in program.outputs.items()}
+    return replace(program, steps=tuple(steps), outputs=outputs)
