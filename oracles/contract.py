@@ -12,7 +12,9 @@ _CHOICES = {
     "rounding": ("nearest", "any"),
     "zero_alpha": ("ignore", "multiply"),
     "intermediates": ("reference", "accumulator"),
+    "max_of_nan": ("either", "nan"),
 }
+_STRICTER = {"intermediates": "accumulator", "max_of_nan": "nan"}
 _RANGES = {"accumulate_bits": (2, 53), "extra_roundings": (0, 1 << 20), "exp_ulps": (4, 1 << 40)}
 
 
@@ -56,6 +58,8 @@ class Contract:
     """A complex product may use three real multiplications, which is only normwise stable."""
     intermediates: Literal["reference", "accumulator"] = "reference"
     """With "accumulator", a kernel may not round to a narrower format where its reference does, but only at the end."""
+    max_of_nan: Literal["either", "nan"] = "either"
+    """With "nan", a reference's maximum, minimum, clamp or ReLU must keep a NaN, which fmax would drop."""
     narrowed: str = ""
     """Calls of the reference that may be narrower than it has them, with commas between.
 
@@ -152,10 +156,17 @@ class Arithmetic:
         return self.grain + (1 if self.flushes else 0 if self.chops else -1)
 
 
+def is_stricter(field: str, value: Any) -> bool:
+    """Whether this choice forbids something that "ieee" allows. A wider accumulator may too."""
+    return field in _STRICTER and value == _STRICTER[field]
+
+
 def allows_more(field: str, value: Any, before: Any) -> bool:
     """Whether a field's value allows anything that its value `before` did not."""
     if value == before or before is None:
         return value != before
+    if is_stricter(field, value):
+        return False
     if field == "narrowed":
         return not _narrowings(value).items() <= _narrowings(before).items()
     if isinstance(value, str) and value in FORMATS and before in FORMATS:

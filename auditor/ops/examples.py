@@ -10,6 +10,7 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import Entry, Tensor, is_choice
 from auditor.ops.functions import name_of, parameters_of, with_fixed
 from auditor.ops.reference import OUT, Reference, Shapes
+from auditor.ops.vetting import vetted_program
 from oracles.arrays import Array
 from oracles.formats import STORAGE
 from oracles.programs.program import Program
@@ -59,7 +60,7 @@ def program_of(
     reference: Reference, arrays: Mapping[str, Array], params: Mapping[str, Any] = {}, **casts: str
 ) -> Program:
     try:
-        return reference.steady_program(shapes_of(arrays), params, casts)
+        return vetted_program(reference, shapes_of(arrays), params, casts)
     except Unsupported as error:
         raise UsageError(
             str(error).replace("the reference", f"on these arguments, the reference {reference.name}", 1)

@@ -15,6 +15,7 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
 from auditor.ops.traced import Term, TracedOp
+from auditor.ops.vetting import vetted_program
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.signature import Role, Signature, Tensor
@@ -52,15 +53,15 @@ def inferred_op(
     """`hints` are sizes that the kernel is known to take. Raises UsageError if the reference fails at every size."""
     signature = draft.signature
 
-    def traced(dims: Dims, params: Mapping[str, object] = {}, steady: bool = False) -> Program:
+    def traced(dims: Dims, params: Mapping[str, object] = {}, vetted: bool = False) -> Program:
         shapes = {name: (signature.shape(name, dims), signature.dtype(name, formats)) for name in reference.tensors}
-        return (reference.steady_program if steady else reference.program)(shapes, params)
+        return vetted_program(reference, shapes, params) if vetted else reference.program(shapes, params)
 
-    dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), traced)
+    dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), limits, traced)
     params: Mapping[str, object] = {}
     for other in ({name: value} for name, param in signature.params.items() for value in param.choices[1:]):
         with suppress(Unsupported):
-            require_outputs(reference.name, list(program.outputs), variant := traced(dims, other, steady=True))
+            require_outputs(reference.name, list(program.outputs), variant := traced(dims, other, vetted=True))
             if sum(
                 len(variant.output(x).shape) - len(program.output(x).shape) for x in program.outputs
             ) > 0 or _seed_rank(variant) > _seed_rank(program):
@@ -101,22 +102,24 @@ def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tupl
     for scale in (1, 2, 8):
         for order in (names, names[::-1]):
             yield {name: limits[name].fit(size * scale) for name, size in zip(order, cycle(_PRIMES))}
-    for sizes in (*hints, *(dict.fromkeys(names, size) for size in (8, 64, 128, 256, 1))):
+    for sizes in (*hints, *(dict.fromkeys(names, size) for size in (8, 64, 128, 256))):
         yield {name: limits[name].fit(sizes.get(name, 1)) for name in names}
 
 
 def _first_that_works(
-    reference: Reference, sizes: Iterator[Dims], traced: Callable[..., Program]
+    reference: Reference, sizes: Iterator[Dims], limits: Mapping[str, Sizes], traced: Callable[..., Program]
 ) -> tuple[Dims, Program]:
-    failures = []
+    failures: list[tuple[Dims, Unsupported]] = []
     for dims in sizes:
         try:
-            program = traced(dims, steady=True)
+            program = traced(dims, vetted=True)
+            # A reference that works only while its sizes are equal has its axes mixed up.
+            if failures and len(set(dims.values())) == 1 < len(dims):
+                for dim, size in dims.items():
+                    traced({**dims, dim: limits[dim].fit(2 * size)})
         except Unsupported as error:
             failures.append((dims, error))
-            continue
-        # A reference that works only where all sizes are equal has its axes mixed up.
-        if not failures or len(set(dims.values())) > 1 or len(dims) < 2 or max(dims.values()) > 8:
+        else:
             return dims, program
     (dims, failure), name = failures[0], (reference.forward or reference).name
     shown = ", ".join(f"{dim} = {size}" for dim, size in dims.items())

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-import numpy as np
-
 from auditor.errors import UsageError
 from auditor.ops.arguments import Entry, Tensor, declared_parts
 from auditor.ops.autograd import gradients_by
@@ -78,18 +76,6 @@ class Reference:
             outputs = {name: [_cast(each[name], name, casts) for each in formulas] for name in formulas[0]}
         return builder.program(outputs, every_input=True)
 
-    def steady_program(self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}) -> Program:
-        """Like `program`, but it traces twice, which shows a reference that draws random numbers in any way."""
-        first, second = (self.program(shapes, params, casts) for _ in range(2))
-        for one, other in zip(first.steps, second.steps, strict=False):
-            held = [
-                x.constants[one.options[0]] for x in (first, second) if one == other and one.primitive == "constant"
-            ]
-            if one != other or (held and np.asarray(held[0]).tobytes() != np.asarray(held[1]).tobytes()):
-                with explained((self.forward or self).name):
-                    raise _at(Refusal.random("two calls gave different values"), first.origins[one.origin])
-        return first
-
     def _formulas(self, builder: Builder, arguments: dict[str, Any]) -> list[dict[str, Value]]:
         """The outputs by each formula."""
         if not self.forward:
@@ -98,8 +84,8 @@ class Reference:
             forward = self.forward._formulas(builder, arguments)
             floats = [name for name, value in forward[0].items() if not value.fmt.integer]
             if not floats:
-                raise _at(
-                    Refusal("gives only integers, which have no gradient"), origin_of_function(self.forward.function)
+                raise Refusal("gives only integers, which have no gradient").at(
+                    origin_of_function(self.forward.function)
                 )
             names = numbered(GRAD_OUTPUT, len(floats))
             seeds = [
@@ -117,7 +103,7 @@ class Reference:
             other = list(self._outputs(builder, formula, arguments).values())
             if (theirs := _described(other)) != (ours := _described(found[0].values())):
                 refusal = Refusal(f"gives {ours}, but its other formula {name_of(formula)} gives {theirs}")
-                raise _at(refusal, origin_of_function(formula))
+                raise refusal.at(origin_of_function(formula))
             found.append(dict(zip(found[0], other, strict=True)))
         return found
 
@@ -137,7 +123,7 @@ class Reference:
             refusal = Refusal(
                 f"returns {kind}: return a {self.library} array or a tuple of them, or change an argument"
             )
-            raise _at(refusal, origin_of_function(function))
+            raise refusal.at(origin_of_function(function))
         return dict(zip(numbered(OUT, len(returned)), returned, strict=True)) | dict(traced.changed)
 
 
@@ -162,11 +148,6 @@ def _described(values: Iterable[Value]) -> str:
 def _cast(value: Value, name: str, casts: Mapping[str, str]) -> Value:
     fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
     return value.to(format_for(fmt)) if fmt else value
-
-
-def _at(refusal: Refusal, origin: Any) -> Refusal:
-    refusal.origin = origin
-    return refusal
 
 
 def reference_of(value: object) -> Reference | None:

@@ -14,7 +14,7 @@ from auditor.model.profile import Profile
 from auditor.model.result import Audit, Result
 from auditor.reporting.recorded import Recorded, recorded
 from auditor.reporting.words import counted, figure, share
-from oracles.contract import Contract, allows_more, default_accumulator
+from oracles.contract import Contract, allows_more, default_accumulator, is_stricter
 from oracles.formats import FORMATS
 from strategies.layouts import FAMILIES
 from strategies.space import Sizes
@@ -113,8 +113,8 @@ def _gone(earlier: list[Recorded], present: list[Recorded]) -> Iterator[_Note]:
 
 def _loosened(new: Audit, old: Audit) -> Iterator[_Note]:
     defaults = {field.name: field.default for field in fields(Contract)}
-    allowed = dict(new.contract)
-    # The accumulator alone may be stricter than "ieee", so naming one may tighten, and dropping it may loosen.
+    # Some values are stricter than "ieee", so naming one may tighten, and dropping it may loosen.
+    allowed = {name: defaults[name] for name in old.contract if is_stricter(name, old.contract[name])} | new.contract
     if inputs := [FORMATS[fmt] for name, fmt in new.formats.items() if name != "out" and fmt in FORMATS]:
         defaults["accumulate"] = default_accumulator(*inputs).real.name
         allowed.setdefault("accumulate", defaults["accumulate"])

@@ -21,12 +21,15 @@ MOST_ELEMENTS = 1 << 31
 MOST_FLOAT64_ELEMENTS = 1 << 26
 """The most numbers that a program may compute in all its steps, and the most where it is judged in long double."""
 
+_LEAST_WIDE_BITS = 63
 _ROUNDINGS_A_STEP = 4
 
 
 def too_large(program: Program) -> str | None:
     """Why a program is past the size that is judged, if it is."""
-    wide = working_dtype(program) != np.float64
+    wide = working_dtype(program) is np.longdouble
+    if wide and np.finfo(np.longdouble).nmant < _LEAST_WIDE_BITS:
+        return "the reference is in float64, and this platform has no wider format to judge that in"
     work, most = (
         program.elements + program.products // (4 if wide else 256),
         MOST_FLOAT64_ELEMENTS if wide else MOST_ELEMENTS,

@@ -67,7 +67,9 @@ class Kernel:
         return self.round(a * b)
 
     def divide(self, a, b):
-        inverse = self.off(1 / np.asarray(b, WIDE), 4)
+        inverse = 1 / np.asarray(b, WIDE)
+        whole = (np.abs(np.frexp(inverse)[0]) == 0.5) & (np.abs(inverse) >= self.fmt.least_normal)
+        inverse = np.where(whole & (np.abs(inverse) <= self.fmt.largest), inverse, self.off(inverse, 4))
         return np.where(np.isinf(inverse), self.round(a / b), self.round(a * inverse))
 
     def function(self, name, x):

@@ -28,6 +28,8 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
     if contract.intermediates == "accumulator":
         yield Relaxation({"intermediates": "reference"}, "rounds where its reference does", PARTICULAR - 1)
+    if contract.max_of_nan == "nan":
+        yield Relaxation({"max_of_nan": "either"}, "drops a NaN in a maximum")
     if any(STORAGE[step.fmt].largest > accumulator.largest for step in program.steps):
         yield Relaxation({"accumulate": accumulator.name}, f"overflows {accumulator} where its reference is wider")
     if out.precision < accumulator.precision and not out.integer:

@@ -30,6 +30,10 @@ class Refusal(BaseException):
     origin: Origin | None = None
     """The line to point at, if the traceback does not lead there."""
 
+    def at(self, origin: Origin) -> "Refusal":
+        self.origin = origin
+        return self
+
     @staticmethod
     def no_rule(name: str) -> "Refusal":
         return Refusal(f"uses {name}, which has no rule: write that step with other operations")
@@ -230,6 +234,21 @@ class Builder:
         self.gradients[again.number] = inputs, gradient
         return again
 
+    def adopted(self, value: Value) -> Value:
+        """A table that the reference has kept from an earlier trace, as `functools.cache` does, written down again."""
+        if value.builder is self:
+            return value
+        if value.builder.varies[value.number]:
+            raise Refusal("keeps an array from an earlier call: compute its result from its arguments alone")
+        program, values = value.builder.program({"": [value]}), list[Value]()
+        for step in program.steps:
+            args, fmt = [values[arg] for arg in step.args], STORAGE[step.fmt]
+            if step.primitive == "constant":
+                values.append(self.constant(program.constants[step.options[0]], fmt))
+            else:
+                values.append(self.emit(step.primitive, args, step.shape, fmt, step.options))
+        return values[-1]
+
     def concrete(self, value: Value) -> Array:
         """The numbers in a value that depends on no input."""
         if self.varies[value.number]:
@@ -240,9 +259,12 @@ class Builder:
     def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:
         """The program of these outputs, with no step that they do not need."""
         needed = {value.number for formulas in outputs.values() for value in formulas}
-        needed.update(number for number, step in enumerate(self.steps) if every_input and step.primitive == "input")
-        for number in range(len(self.steps) - 1, -1, -1):
-            needed.update(self.steps[number].args if number in needed else ())
+        if every_input:
+            needed.update(number for number, step in enumerate(self.steps) if step.primitive == "input")
+        waiting = list(needed)
+        while waiting:
+            waiting += (args := set(self.steps[waiting.pop()].args) - needed)
+            needed |= args
         new = {old: number for number, old in enumerate(sorted(needed))}
         steps, constants = [], []
         for step in (self.steps[old] for old in new):

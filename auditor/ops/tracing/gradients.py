@@ -77,6 +77,15 @@ def _from_the_end(x: Value) -> Value:
     return moves.flip(reductions.scan("cumulative_sum", moves.flip(x, [-1]), -1), [-1])
 
 
+def _cumulative_product(grad: Value, y: Value, x: Value) -> list[Value]:
+    """Each factor is divided out again, which a zero cannot be. The first zero is left out, and what follows gets 0."""
+    zero = x.equals(0)
+    zeros = reductions.scan("cumulative_sum", zero.to(INDEX), -1)
+    first, before = zero & zeros.equals(1), zeros.equals(0)
+    without = _from_the_end(grad * reductions.scan("cumulative_product", where(first, 1, x), -1))
+    return [where(before, _from_the_end(grad * y) / where(zero, 1, x), where(first, without, 0))]
+
+
 def _max(grad: Value, y: Value, x: Value) -> list[Value]:
     chosen = x.builder.arange(x.shape[-1]).equals(reductions.argmax(x, -1, keep=True, first=False))
     return [where(chosen, grad.reshape([*y.shape, 1]), 0)]
@@ -127,7 +136,7 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "select": lambda grad, y, flags, a, b: [None, where(flags, grad, 0), where(flags, 0, grad)],
     "sum": lambda grad, y, x: [moves.broadcast(grad.reshape([*y.shape, 1]), x.shape)],
     "cumulative_sum": lambda grad, y, x: [_from_the_end(grad)],
-    "cumulative_product": lambda grad, y, x: [_from_the_end(grad * y) / x],
+    "cumulative_product": _cumulative_product,
     "cumulative_max": _cumulative_max,
     "max": _max,
     "sort": _sort,

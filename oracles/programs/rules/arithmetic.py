@@ -74,6 +74,9 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     quotient.terms = _open_terms(step, a)
     quotient.gain = np.minimum(a.gains * np.maximum(inverse, 1), ceiling(least))
     error = _DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
+    if a.exact and b.exact and not rounding.scaled:  # even an approximate reciprocal of a power of two is exact
+        normal = np.minimum(np.minimum(least, inverse), quotient.size) >= rounding.arithmetic.fmt.least_normal
+        error = np.where((np.frexp(least)[0] == 0.5) & normal, 0, error)
     if not quotient.finite:  # an Inf that is multiplied by a reciprocal that has underflowed to zero
         quotient.nan = quotient.nan | (a.infinite & (b.extent * rounding.underflow * _DIVISION_ROUNDINGS >= 1))
     undefined = least * ceiling(least) < 1

@@ -13,6 +13,7 @@ from oracles.programs.exact import ExactValues
 from oracles.programs.primitive import elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import MARGIN, Rounding, flushed, on_grid
+from oracles.programs.rules.integers import MOST_EXACT
 
 _CONSTANT_ROUNDINGS = 4
 """A kernel may work out a constant for itself, as rsqrt(d) with an error of 2 ULP."""
@@ -40,7 +41,7 @@ def _stored(values: ExactValues, array: Array, place: int) -> Exact:
 def given(rounding: Rounding, step: Step, values: Array) -> Enclosure:
     x, fmt, contract = Enclosure.exactly(values), STORAGE[step.fmt], rounding.contract
     if fmt.integer:
-        return x
+        return _integers(x)
     if contract.flushes and np.any((x.size > 0) & (x.size < fmt.least_normal)):
         x = Enclosure.between(values, *flushed(values, values, fmt))
     # tf32 exists only inside matrix products, which narrow their own operands.
@@ -54,7 +55,7 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
     """An array that the reference holds, or a number that it spells out, which may be rounded to the step's format."""
     x, fmt = Enclosure.exactly(values), STORAGE[step.fmt]
     if fmt.integer:
-        return x
+        return _integers(x)
     if not values.ndim and x.size > 0:
         number = np.asarray(values, np.float64)
         formats = [_held(rounding, step), *[FORMATS[name] for name in [rounding.contract.scalars] if name]]
@@ -65,6 +66,14 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
         for each in formats:
             x = rounding.narrowed(x, each, chops=each.name == rounding.contract.scalars, relative=False)
     return _in_the_accumulator(rounding, x, fmt)
+
+
+def _integers(x: Enclosure) -> Enclosure:
+    """From 2⁵³ up, float64 may not hold an integer, so its neighbours are legal too."""
+    if x.size.max(initial=0) < MOST_EXACT:
+        return x
+    doubt = x.size * (x.size >= MOST_EXACT) * 2.0**-52
+    return Enclosure.between(x.value, x.low - doubt, x.high + doubt)
 
 
 def _in_the_accumulator(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:

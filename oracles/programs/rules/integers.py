@@ -14,19 +14,19 @@ from oracles.programs.primitive import elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding
 
-_MOST_EXACT = 2.0**53
+MOST_EXACT = 2.0**53
 
 
 def wrapped(x: Enclosure, fmt: Format) -> Enclosure:
     """Whole numbers as an integer format holds them. Nothing is known of one that float64 could not carry exactly."""
-    if x.finite and every((x.low >= fmt.lowest) & (x.high <= fmt.largest) & (x.size < _MOST_EXACT)):
+    if x.finite and every((x.low >= fmt.lowest) & (x.high <= fmt.largest) & (x.size < MOST_EXACT)):
         return x
     value, low, high = (
         np.where((end < fmt.lowest) | (end > fmt.largest), np.mod(end, 2.0**fmt.bits), end)
         for end in (x.value, x.low, x.high)
     )
     value, low, high = (np.where(end > fmt.largest, end - 2.0**fmt.bits, end) for end in (value, low, high))
-    unknown = ~(x.size < _MOST_EXACT) | ~(np.abs(low) < _MOST_EXACT) | x.nan | (high - low != x.high - x.low)
+    unknown = ~(x.size < MOST_EXACT) | ~(np.abs(low) < MOST_EXACT) | x.nan | (high - low != x.high - x.low)
     return Enclosure.between(value, low, low if x.exact else high).voided(unknown)
 
 

@@ -77,7 +77,15 @@ def maximum(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclo
     if a.finite and b.finite:
         return Enclosure.between(value, low, low if a.exact and b.exact else np.maximum(a.high, b.high))
     low = np.fmin(np.where(a.nan, b.low, low), np.where(b.nan, a.low, low))
-    return Enclosure.between(value, np.fmin(low, np.fmax(a.low, b.low)), np.fmax(a.high, b.high), a.nan | b.nan)
+    result = Enclosure.between(value, np.fmin(low, np.fmax(a.low, b.low)), np.fmax(a.high, b.high), a.nan | b.nan)
+    return keeping_nan(rounding, result, a.only_nan | b.only_nan)
+
+
+def keeping_nan(rounding: Rounding, x: Enclosure, met: Array) -> Enclosure:
+    """A maximum that must be NaN where it has met one, if the contract says so."""
+    if rounding.contract.max_of_nan == "either" or not np.any(met):
+        return x
+    return Enclosure.between(x.value, np.where(met, np.nan, x.low), np.where(met, np.nan, x.high), x.nan)
 
 
 def _running_maximum(along: str, rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
@@ -91,7 +99,8 @@ def _running_maximum(along: str, rounding: Rounding, step: Step, x: Enclosure) -
         return Enclosure.between(value, low, low if x.exact else over(np.maximum, x.high))
     nan, high = over(np.logical_or, np.broadcast_to(x.nan, x.low.shape)), over(np.fmax, x.high)
     result = Enclosure.between(value, np.where(nan, over(np.fmin, x.low), low), high, nan)
-    return result.voided(over(np.logical_and, np.broadcast_to(x.nan, x.low.shape)))
+    result = result.voided(over(np.logical_and, np.broadcast_to(x.nan, x.low.shape)))
+    return keeping_nan(rounding, result, over(np.logical_or, x.only_nan))
 
 
 primitive(of_line(_greatest), "passes", name="max")(partial(_running_maximum, "reduce"))

@@ -21,7 +21,7 @@ def window_slides_by_subtraction(x, size):
     return np.cumsum(h - parts.pad_last(h, size, 0)[:, :-size], -1) / size
 
 
-@auditor.target(max_pool_2x2, dtypes=["float32"])
+@auditor.target(max_pool_2x2, dtypes=["float32"], contract=auditor.Contract(max_of_nan="nan"))
 def pooling_drops_nan(x):
     """Pools with fmax, which prefers any number to NaN."""
     return np.fmax(np.fmax(x[:, ::2, ::2], x[:, ::2, 1::2]), np.fmax(x[:, 1::2, ::2], x[:, 1::2, 1::2]))

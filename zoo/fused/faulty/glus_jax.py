@@ -7,7 +7,7 @@ import auditor
 from zoo.fused.references.glus_jax import squared_reglu
 
 
-@auditor.target(squared_reglu, dtypes=["bfloat16"])
+@auditor.target(squared_reglu, dtypes=["bfloat16"], contract=auditor.Contract(max_of_nan="nan", subnormals="flush"))
 @jax.jit
 def relu_swallows_nan(gate, up):
     """Takes the ReLU by a comparison, which turns a NaN gate into 0."""

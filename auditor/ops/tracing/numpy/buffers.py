@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Builder, Refusal, Shape, Value
+from auditor.ops.tracing.builder import Refusal, Shape, Value
 from auditor.ops.tracing.memory import Memory
 from auditor.ops.tracing.numpy.table import THREAD
-from oracles.formats import STORAGE
 
 
 def address_of(array: Any) -> int:
@@ -35,8 +34,8 @@ class Buffer(Memory):
     def value(self) -> Value:
         if self._stale:
             raise Refusal("writes to an array that shares memory with another only in some layouts: copy it first")
-        if THREAD.builder not in (None, self._value.builder):
-            self._value = _replayed(self._value, THREAD.builder)
+        if THREAD.builder:
+            self._value = THREAD.builder.adopted(self._value)
         return self._value
 
     @value.setter
@@ -71,18 +70,3 @@ def place_in(buffer: Buffer, view: Any) -> tuple[Shape, Shape, int]:
     """The shape, the strides and the offset of a view of the real allocation."""
     offset = (address_of(view) - buffer.address) // view.itemsize if view.size else 0
     return view.shape, tuple(stride // view.itemsize for stride in view.strides), offset
-
-
-def _replayed(value: Value, builder: Any) -> Value:
-    """A table that the reference has kept from an earlier trace, as `functools.cache` would, written down again."""
-    earlier: Builder = value.builder
-    if earlier.varies[value.number]:
-        raise Refusal("keeps an array from an earlier call: compute its result from its arguments alone")
-    program, values = earlier.program({"": [value]}), list[Value]()
-    for step in program.steps:
-        args, fmt = [values[arg] for arg in step.args], STORAGE[step.fmt]
-        if step.primitive == "constant":
-            values.append(builder.constant(program.constants[step.options[0]], fmt))
-        else:
-            values.append(builder.emit(step.primitive, args, step.shape, fmt, step.options))
-    return values[-1]

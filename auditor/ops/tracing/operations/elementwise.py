@@ -87,7 +87,9 @@ def nan_to_num(x: Value, nan: float | None = None, high: float | None = None, lo
 
 
 def sign(x: Value) -> Value:
-    return (x > 0).to(x.fmt) - (x < 0).to(x.fmt)
+    """NumPy gives NaN for a NaN and PyTorch gives 0, so both are legal."""
+    signs = (x > 0).to(x.fmt) - (x < 0).to(x.fmt)
+    return signs if x.fmt.integer else detach(where(isnan(x) & (x > 0), x, signs))
 
 
 def copysign(x: Value, signs: Operand) -> Value:

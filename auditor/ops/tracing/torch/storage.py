@@ -1,15 +1,19 @@
-"""The values that a reference's tensors stand for. The tensors are real, but their memory is never touched."""
+"""The values that a reference's tensors stand for. The tensors are real, but their memory is not used."""
 
+import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 
 from auditor.ops.tracing.builder import Builder, Refusal, Value
 from auditor.ops.tracing.memory import Memory
 from auditor.ops.tracing.operations.elementwise import bitcast
 from auditor.ops.tracing.torch.table import dtype_of, format_of
+
+_KEPT = "_auditor_table"
 
 
 @dataclass
@@ -41,7 +45,8 @@ class Storage:
         self._captured: dict[int, tuple[Any, Any]] = {}
 
     def tensor(self, value: Value, allocation: _Allocation | None = None) -> Any:
-        tensor = torch.empty(value.shape, dtype=dtype_of(value.fmt), device="cpu")
+        with torch.inference_mode(False):  # or one that the reference keeps would be of no use to autograd
+            tensor = torch.empty(value.shape, dtype=dtype_of(value.fmt), device="cpu")
         allocation = allocation or _Allocation(value)
         self._aliases[_address(tensor)] = _Alias(tensor, Memory(value), allocation, allocation.latest)
         return tensor
@@ -52,6 +57,8 @@ class Storage:
             raise Refusal.no_rule("a sparse, nested or quantized tensor")
         if _address(tensor) in self._aliases:
             return tensor
+        if (kept := getattr(tensor.untyped_storage(), _KEPT, None)) and kept[1] == tensor._version:
+            return self.tensor(self._builder.adopted(kept[0])).as_strided(*_place(tensor))
         if id(tensor) not in self._captured:
             fmt, host = format_of(tensor.dtype), tensor.detach().cpu()
             packed = host.reshape(-1).clone(memory_format=torch.contiguous_format)
@@ -86,6 +93,20 @@ class Storage:
         """A copy that stands in for a view. Neither may be written to afterwards."""
         self._alias(tensor).allocation.writable = False
         return self.tensor(values, _Allocation(values, writable=False))
+
+    def release(self) -> None:
+        """Let go of the tensors. Any that the reference has kept, as in a cache, gets its numbers if it is a table."""
+        watched = [
+            (weakref.ref(alias.tensor.untyped_storage()), alias.tensor._version, alias.memory.value)
+            for alias in self._aliases.values()
+            if not self._builder.varies[alias.memory.value.number]
+        ]
+        self._aliases, self._captured = {}, {}
+        for reference, version, value in watched:
+            if (storage := reference()) is not None:
+                numbers = np.array(self._builder.concrete(value), order="C").reshape(-1).view(np.uint8)
+                storage.copy_(torch.from_numpy(numbers).untyped_storage())
+                setattr(storage, _KEPT, (value, version))
 
     def _alias(self, tensor: Any) -> _Alias:
         alias = self._aliases[_address(tensor)]

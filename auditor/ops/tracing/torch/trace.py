@@ -36,6 +36,13 @@ _MOST_NESTED = 50
 
 def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
     storage = Storage(builder)
+    try:
+        return _traced(builder, storage, function, arguments)
+    finally:
+        storage.release()
+
+
+def _traced(builder: Builder, storage: Storage, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
     # Inference mode hands composite operators over whole. Gradients stay enabled, so that no_grad can be seen.
     with torch.inference_mode(), torch.enable_grad():
         given = {name: storage.tensor(x) if isinstance(x, Value) else x for name, x in arguments.items()}
@@ -85,7 +92,8 @@ class _Tracer(TorchDispatchMode):
             return self._builder.concrete(storage.read(args[0])).item()
         if name == "detach":
             if in_place:
-                raise Refusal.no_rule("detach_")
+                storage.write(args[0], detach(storage.read(args[0])))
+                return args[0]
             return storage.alias(args[0], _refusing_gradients if _in_function() else detach)
         if func is torch.ops.aten.view.dtype:
             return storage.alias(args[0], partial(bitcast, fmt=format_of(args[1])))

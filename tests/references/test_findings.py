@@ -1,0 +1,156 @@
+"""From a NumPy reference to a finding, and from its saved case back to the kernel."""
+
+import json
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import auditor
+from auditor import Contract
+
+ROOT = Path(__file__).parents[2]
+
+
+def audit(kernel, **options):
+    return auditor.audit(kernel, **{"cases": 80, "seed": 0, "isolate": False, "device": "cpu"} | options)
+
+
+@auditor.op("numpy", x="rows hidden", weight="hidden", eps=[1e-6, 1e-5])
+def rms_norm(x, weight, eps):
+    squares = np.mean(x * x, axis=-1, keepdims=True)
+    scale = 1 / np.sqrt(squares + eps)
+    return x * scale * weight, scale
+
+
+def scale_of(x, eps, most=None):
+    return 1 / np.sqrt(np.sum(np.square(x[:, :most]), axis=-1, keepdims=True) / x.shape[1] + eps)
+
+
+def drops_a_tail(x, weight, eps):
+    return x * scale_of(x, eps) * weight, scale_of(x, eps, 32)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_another_order_of_work_passes(dtype):
+    @auditor.target(rms_norm, dtypes=[dtype])
+    def kernel(x, weight, eps, out):
+        out[1][...] = scale_of(x, eps)
+        out[0][...] = weight * (x / np.sqrt(np.mean(x[:, ::-1] ** 2, axis=-1, keepdims=True) + eps))
+
+    result = audit(kernel)
+    assert result.ok and result.audits[0].constrained > 0.9
+
+
+def test_a_finding_names_the_output_and_shrinks_to_the_first_wrong_size():
+    finding = audit(auditor.target(rms_norm)(drops_a_tail)).findings[0]
+    assert (finding.severity, finding.dims) == ("wrong", {"rows": 1, "hidden": 33})
+    assert finding.cause == "wrong out[1] with hidden ≥ 33"
+
+
+def test_a_narrowed_step_is_traced_to_its_line_and_accepted_by_the_line_given():
+    def narrows(x, weight, eps):
+        scale = scale_of(x, eps).astype(ml_dtypes.bfloat16).astype(np.float32)
+        return x * scale * weight, scale
+
+    (finding,) = audit(auditor.target(rms_norm)(narrows)).findings
+    assert finding.severity == "precision"
+    assert "bfloat16" in finding.cause and "scale = 1 / np.sqrt(squares + eps)" in finding.cause
+    assert audit(auditor.target(rms_norm, contract=finding.accept)(narrows)).ok
+
+
+def test_a_contract_can_forbid_the_references_own_roundings():
+    def reference(x, y):
+        return (x * y - x).astype(np.float16)
+
+    x, y = np.float16([1 + 2**-10]), np.float16([1 + 2**-10])
+    assert auditor.check(reference, reference(x, y), x, y)
+    assert not auditor.check(reference, reference(x, y), x, y, contract=Contract(intermediates="accumulator"))
+
+
+def test_a_nan_where_the_reference_as_written_is_finite_is_a_finding():
+    def softplus(x):
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+    x = np.float32([100])
+    with np.errstate(over="ignore"):
+        assert auditor.check(softplus, np.log1p(np.exp(x)), x).kind == "nonfinite"
+
+
+def test_a_numpy_gradient_is_audited_against_the_chain_rule():
+    gradient = auditor.grad(auditor.op("numpy", x="n", y="n")(lambda x, y: np.sin(x) * y))
+
+    @auditor.target(gradient)
+    def right(x, y, grad_output):
+        return grad_output * y * np.cos(x), grad_output * np.sin(x)
+
+    @auditor.target(gradient)
+    def ignores_the_stride(x, y, grad_output):
+        packed = np.lib.stride_tricks.as_strided(grad_output, strides=[0 if grad_output.strides[0] < 0 else 4])
+        return grad_output * y * np.cos(x), packed * np.sin(x)
+
+    assert audit(right).ok
+    assert any("grad_y" in each.cause and "grad_output" in each.cause for each in audit(ignores_the_stride).findings)
+
+
+def test_a_closure_is_audited_from_an_example_in_a_process_of_its_own(tmp_path, capsys):
+    most = 8
+
+    def kernel(x, weight):
+        return (x[:, :most] * weight[:most]).sum(axis=-1)
+
+    example = np.ones((3, 5), np.float32), np.ones(5, np.float32)
+    result = audit(kernel, reference=lambda x, weight: x @ weight, example=example, isolate=True, out=tmp_path)
+    assert '@auditor.op("numpy", x="x_0 x_1", weight="x_1")' in capsys.readouterr().out
+    assert result.findings[0].dims == {"x_0": 1, "x_1": 9}
+    case = tmp_path / result.findings[0].case
+    assert not auditor.replay(case, target=kernel, isolate=False).ok
+    assert auditor.replay(case, target=lambda x, weight: x @ weight, isolate=False).ok
+
+
+def test_a_saved_case_replays_without_its_reference(tmp_path):
+    finding = audit(auditor.target(rms_norm)(drops_a_tail), out=tmp_path).findings[0]
+    case, fixed = tmp_path / finding.case, rms_norm.__wrapped__
+    assert not auditor.replay(case, target=drops_a_tail, isolate=False).ok
+    assert auditor.replay(case, target=fixed, isolate=False).ok
+
+    saved = json.loads(case.read_text())
+    case.write_text(json.dumps(saved).replace('"sqrt"', '"no_such_step"'))
+    with pytest.raises(auditor.UsageError, match="no_such_step"):
+        auditor.replay(case, target=fixed, isolate=False)
+
+
+def test_the_numba_example_needs_no_other_library_and_its_fix_replays(tmp_path):
+    result = auditor.audit(ROOT / "examples/rms_norm.py", cases=30, seed=0, device="cpu", out=tmp_path)
+    finding = result.findings[0]
+    assert finding.dims == {"rows": 1, "hidden": 3}
+    assert auditor.replay(tmp_path / finding.case, target=ROOT / "examples/rms_norm_fixed.py", device="cpu").ok
+
+
+def test_check_takes_a_reference_with_its_own_arguments():
+    x, weight = np.float32([[1, 2, 3]]), np.float32([1, 1, 2])
+    result = rms_norm(x, weight, 1e-6)
+    assert auditor.assert_accurate(rms_norm, result, x, weight, eps=1e-6).constrained == 1
+    with pytest.raises(AssertionError, match=r"out\[\d\]\[0,\d\]"):
+        auditor.assert_accurate(rms_norm, result, x, weight, eps=1e-2 / 4)
+
+
+@pytest.mark.parametrize(
+    ("result", "message"),
+    [
+        (np.ones(3, np.float32), "shape"),
+        (np.ones(2, np.float16), "cast one of them"),
+        ((np.ones(2, np.float32),) * 2, "the result has 2"),
+        ([1.0, 2.0], "the result has 2"),
+    ],
+)
+def test_a_result_that_does_not_fit_the_reference_is_refused(result, message):
+    with pytest.raises(auditor.UsageError, match=message):
+        auditor.check(np.exp, result, np.zeros(2, np.float32))
+
+
+def test_float64_past_its_stated_size_is_refused():
+    x = np.broadcast_to(np.float64(1), (1 << 14, 1 << 13))
+    with pytest.raises(auditor.UsageError, match="in float64"):
+        auditor.check(np.exp, x, x)
