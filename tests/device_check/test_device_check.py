@@ -11,6 +11,7 @@ from auditor.gpu_gemm import judge, product, survey
 from auditor.gpu_gemm.resident import from_dlpack, resident
 from auditor.kernels.device import cuda
 from auditor.ops.library import OPS
+from auditor.targets.results import case_of
 from oracles.judging.expectation import OracleError
 
 M, N, K = 45, 37, 70
@@ -91,7 +92,7 @@ def test_the_device_doubts_just_the_results_that_the_host_fails(fill, monkeypatc
     monkeypatch.setattr(survey, "MOST_DOUBTFUL", M * N)
     got, operands = problem(fill, 0.5, 1.0)
     got = np.nextafter(got, np.random.default_rng(1).choice([-np.inf, np.inf], got.shape).astype(np.float16))
-    case, outputs = check.case_of(OPS["gemm"], got, operands)
+    case, outputs = case_of(OPS["gemm"], got, operands)
     failing = np.flatnonzero(check.measure(case, outputs, auditor.Contract(), 0).ratios > 1)
     on_device = judge.uploaded(case, got)
     doubtful = survey.Surveyor(on_device, auditor.Contract()).survey(on_device).doubtful

@@ -6,6 +6,7 @@ import pytest
 from auditor.ops.tracing.gradients import gradients
 from auditor.ops.tracing.operations import elementwise, indexing, products, reductions
 from auditor.ops.tracing.operations.attention import attention
+from oracles.contract import Contract
 from tests.programs.judging import BF16, F32, F64, FLOATS, enclosure, enclosures, held, inside, ordinary
 from tests.programs.test_primitives import CASES, SHAPE
 
@@ -137,3 +138,28 @@ def test_attention_allows_a_few_roundings_of_its_values(fmt):
     q, k, v = (ordinary(np.random.default_rng(seed), (6, 4), fmt) for seed in range(3))
     x = enclosure(lambda q, k, v: attention(q, k, v, None, 0.5), q, k, v)
     assert np.all(x.high - x.low < (8 if fmt.bits == 16 else 1000) * fmt.unit * np.abs(v.astype(float)).max())
+
+
+def test_a_tie_is_sure_after_a_division_by_a_power_of_two():
+    x = enclosure(lambda x: (x / 0.125).apply("round_half_even"), held([0.0625, 0.3125]))
+    assert x.low.tolist() == x.high.tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("reference", [lambda x: elementwise.maximum(x, 0), lambda x: reductions.greatest(x, -1)])
+def test_a_maximum_may_drop_a_nan_unless_the_contract_forbids_it(reference):
+    x = held([[nan, nan], [nan, 0]])
+    assert inside(enclosure(reference, x), 0).all()
+    assert np.ravel(enclosure(reference, x, contract=Contract(max_of_nan="nan")).only_nan)[:2].all()
+
+
+def test_the_gradient_of_a_running_product_is_known_at_a_zero():
+    def reference(x, grad):
+        return gradients([(reductions.scan("cumulative_product", x, -1), grad)], {"x": x})["x"]
+
+    x = enclosure(reference, held([2, 0, 3, 0, 5]), held(np.ones(5)))
+    assert np.allclose([x.low, x.high], [1, 8, 0, 0, 0], atol=1e-4)
+
+
+def test_integers_that_float64_cannot_tell_apart_are_not_called_equal():
+    x = enclosure(lambda a, b: a.equals(b), np.array(2**60), np.array(2**60 + 1))
+    assert inside(x, 0)

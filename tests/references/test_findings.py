@@ -154,3 +154,11 @@ def test_float64_past_its_stated_size_is_refused():
     x = np.broadcast_to(np.float64(1), (1 << 14, 1 << 13))
     with pytest.raises(auditor.UsageError, match="in float64"):
         auditor.check(np.exp, x, x)
+
+
+def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():
+    @auditor.target(auditor.op("numpy", x="n")(lambda x: x - np.mean(x)))
+    def kernel(x):
+        return np.where(np.abs(x) > 1e9, np.float32("nan"), x - np.mean(x))
+
+    assert {finding.accept for finding in audit(kernel).findings} == {None}

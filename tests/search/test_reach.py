@@ -53,7 +53,9 @@ def test_each_stage_reaches_every_fill_special_scale_scalar_and_layout(name, sta
 
 
 def test_every_fill_is_drawn_for_some_op():
-    assert {fill for name in BUILT_IN for fill in fill_weights(searched(name)[0])} == set(FILLS)
+    traced = auditor.target(auditor.op("numpy", x="n")(lambda x: x))(lambda x: x)
+    spaces = [space_of(declaration_of(traced).target), *(searched(name)[0] for name in BUILT_IN)]
+    assert {fill for space in spaces for fill in fill_weights(space)} == set(FILLS)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

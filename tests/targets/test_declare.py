@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import threading
 
 import ml_dtypes
 import numpy as np
@@ -85,8 +86,12 @@ def test_a_bad_declaration_names_its_cause(keywords, message):
         declared(**keywords)
 
 
-def test_a_closure_is_told_to_run_in_process():
+def test_a_closure_runs_isolated_unless_it_cannot_be_sent():
+    lock = threading.Lock()
+    assert auditor.audit(auditor.target("gemm")(lambda a, b: a @ b), cases=2).ok
     with pytest.raises(auditor.UsageError, match="isolate=False"):
+        auditor.audit(auditor.target("gemm")(lambda a, b: lock and a @ b), cases=1)
+    with pytest.raises(auditor.UsageError, match="is not decorated"):
         auditor.audit(lambda a, b: a @ b, cases=1)
 
 

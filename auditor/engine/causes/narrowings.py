@@ -1,5 +1,6 @@
 """The relaxations that a reference's program offers, above all a narrower format for one of its calls."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
 from oracles.contract import Contract, accumulation
 from oracles.formats import FORMATS, STORAGE, Format
-from oracles.programs.evaluate import input_formats
+from oracles.programs.evaluate import evaluate, input_formats
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program
 from oracles.programs.simulation import DIRECTIONS, rounding_after
@@ -25,7 +26,6 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     accumulator, out = accumulation(contract, *input_formats(program)).fmt, FORMATS[case.out]
     yield Relaxation({"saturate": True}, "saturates instead of overflowing")
     yield Relaxation({"subnormals": "flush"}, "flushes subnormals to zero")
-    yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
     if contract.intermediates == "accumulator":
         yield Relaxation({"intermediates": "reference"}, "rounds where its reference does", PARTICULAR - 1)
     if contract.max_of_nan == "nan":
@@ -33,6 +33,7 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if any(STORAGE[step.fmt].largest > accumulator.largest for step in program.steps):
         yield Relaxation({"accumulate": accumulator.name}, f"overflows {accumulator} where its reference is wider")
     if out.precision < accumulator.precision and not out.integer:
+        yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
         yield Relaxation({"extra_roundings": 1}, f"keeps intermediate results in {out}", out.precision + 0.2)
     if program.products and accumulator.precision > FORMATS["tf32"].precision:
         text = "narrows the operands of its matrix products to tf32"
@@ -87,10 +88,15 @@ def _inputs(program: Program) -> set[int]:
 
 
 def _reproduces(steps: Callable[[Program], set[int]], fmt: Format, failure: Measurement) -> bool:
-    """Whether the kernel's results are legal for a reference that rounds these steps. tf32 is reached in three ways."""
-    case, program = failure.case, _program(failure.case)
+    """Whether the kernel's results are legal for a reference that rounds these steps. tf32 is reached in three ways.
+
+    An overflow in that format may leave the worst element with no value, and then anything at all would fit.
+    """
+    assert failure.worst
+    case, program, (output, index) = failure.case, _program(failure.case), failure.worst
     for direction in ["nearest"] if fmt.stored else DIRECTIONS:
-        op = replace(case.op, program=rounding_after(program, steps(program), fmt, direction))
-        if not measure(replace(case, op=op), failure.got, failure.contract).kind:
-            return True
+        simulated = rounding_after(program, steps(program), fmt, direction)
+        if not measure(replace(case, op=replace(case.op, program=simulated)), failure.got, failure.contract).kind:
+            (x, *_) = evaluate(simulated, case.operands, failure.contract)[output]
+            return not (x.low[index] == -math.inf and x.high[index] == math.inf)
     return False

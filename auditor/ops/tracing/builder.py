@@ -15,6 +15,7 @@ from oracles.programs.evaluate import evaluate
 from oracles.programs.program import Origin, Program, Step
 
 MOST_STEPS = 50_000
+_SIGMOID_ROUNDINGS = 16
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Value | float"
@@ -139,10 +140,10 @@ class Value:
         return self.apply("absolute").apply("widen") if self.fmt.integer else self.apply("absolute")
 
     def __add__(self, other: Operand) -> "Value":
-        return self | other if self.is_bool else self.apply("add", other)
+        return self | other if self.is_bool else _sum(self, self.like(other))
 
     def __sub__(self, other: Operand) -> "Value":
-        return self.apply("add", self.like(other).apply("negate"))
+        return _sum(self, self.like(other).apply("negate"))
 
     def __rsub__(self, other: Operand) -> "Value":
         return self.like(other) - self
@@ -175,6 +176,14 @@ class Value:
 
 
 BOOL, INDEX = STORAGE["bool"], STORAGE["int64"]
+
+
+def _sum(a: Value, b: Value) -> Value:
+    """1 + tanh x is 2·sigmoid(2x) and 1 + erf x is erfc(−x), so those sums may err as these functions may."""
+    total = a.apply("add", b)
+    if {a.builder.source(a), a.builder.source(b)} in ({"one", "tanh"}, {"one", "erf"}):
+        return total.apply("allow", total, options=(_SIGMOID_ROUNDINGS, a.fmt.accumulator.name))
+    return total
 
 
 def format_for(name: str) -> Format:
@@ -233,6 +242,14 @@ class Builder:
         again = self._append(Step("reshape", (result.number,), result.shape, result.fmt.name, (), self._origin))
         self.gradients[again.number] = inputs, gradient
         return again
+
+    def source(self, value: Value) -> str:
+        """The primitive that gave a value, signs and casts aside. It is "one" for that number."""
+        step = self.steps[value.number]
+        while step.primitive in ("negate", "widen", "narrow"):
+            step = self.steps[step.args[0]]
+        number = step.primitive == "constant" and not step.shape and abs(self._constants[step.options[0]])
+        return "one" if number == 1 else step.primitive
 
     def adopted(self, value: Value) -> Value:
         """A table that the reference has kept from an earlier trace, as `functools.cache` does, written down again."""

@@ -1,5 +1,7 @@
 """Catching the calls that would reach a tensor's memory, or autograd, without dispatching an operator."""
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,9 @@ _POINTERS = ("data_ptr", "__dlpack__")
 _READERS = ("numpy", "__array__", "tolist")
 _TAKE_LISTS = ("tensor", "as_tensor", "asarray", "new_tensor")
 _SUBSCRIPTS = ("__getitem__", "__setitem__")
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"__float__": float, "__int__": int, "__index__": operator.index}
+_LONG_LIST = 32
+"""PyTorch takes a shorter list of tensors for a tuple of indices, and reads the numbers of a longer one."""
 _REFUSED = ("backward", "grad", "register_hook", "apply_", "map_", "ctc_loss", "_pack_padded_sequence")
 
 
@@ -33,6 +38,8 @@ class Bypasses(TorchFunctionMode):
             raise Refusal.reads_data()
         if name in _READERS:
             return self._numbers(args[0]).tolist() if name == "tolist" else self._numbers(args[0])
+        if name in _CONVERSIONS and args[0].numel() == 1:
+            return _CONVERSIONS[name](self._numbers(args[0]).item())
         if name in ("__get__", "__set__") and getattr(func.__self__, "__name__", "") == "data":
             if name == "__set__":
                 raise Refusal.no_rule("an assignment to .data")
@@ -45,6 +52,8 @@ class Bypasses(TorchFunctionMode):
             args, kwargs = map(self._spelled_out, args), {key: self._spelled_out(x) for key, x in kwargs.items()}
         elif name in _SUBSCRIPTS and isinstance(args[1], tuple):
             args = (args[0], tuple(map(self._spelled_out, args[1])), *args[2:])
+        elif name in _SUBSCRIPTS and isinstance(args[1], list) and len(args[1]) >= _LONG_LIST:
+            args = (args[0], self._spelled_out(args[1]), *args[2:])
         return func(*args, **kwargs)
 
     def _numbers(self, tensor: Any) -> Array:

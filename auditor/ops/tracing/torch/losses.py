@@ -54,7 +54,7 @@ def cross_entropy(
     if not labels.fmt.integer:
         shares = labels * (1 - smoothing) + smoothing / classes if smoothing else labels
         losses = -reductions.total(operator.mul(*promoted(weighted, shares)), axis)
-        return losses if reduction == _NONE else (reductions.mean if reduction == _MEAN else reductions.total)(losses)
+        return _reduced(losses, reduction)
     loss = nll_loss(logs, labels, weight, reduction, ignored)
     if not smoothing:
         return loss
@@ -63,3 +63,13 @@ def cross_entropy(
     if reduction == _MEAN:
         uniform = uniform / nll_loss(moves.full(logs.builder, logs.shape, -1, logs.fmt), labels, weight, 2, ignored)
     return loss * (1 - smoothing) + uniform * (smoothing / classes)
+
+
+def _reduced(losses: Value, reduction: int) -> Value:
+    return losses if reduction == _NONE else (reductions.mean if reduction == _MEAN else reductions.total)(losses)
+
+
+@rule("mse_loss")
+def mse_loss(x: Value, y: Value, reduction: int = _MEAN) -> Value:
+    x, y = promoted(x, y)
+    return _reduced((x - y) * (x - y), reduction)

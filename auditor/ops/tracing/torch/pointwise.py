@@ -20,6 +20,7 @@ _OF_FLOATS: dict[str, Callable[..., Value]] = {
     **{name: _primitive(name) for name in FUNCTIONS},
     "reciprocal": lambda x: 1 / x,
     "tan": ew.tan,
+    "special_erfcx": ew.fused(lambda x: (x * x).apply("exp") * x.apply("erfc")),
     "atan2": ew.atan2,
     "hypot": ew.hypot,
     "copysign": ew.copysign,

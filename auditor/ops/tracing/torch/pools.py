@@ -38,8 +38,13 @@ def _max_pool(
     lowest = x.fmt.lowest if x.fmt.integer else -math.inf
     values = _windows(rank, x, window, steps, padding, dilations, ceil, lowest)
     space = x.builder.arange(math.prod(x.shape[-rank:])).reshape(x.shape[-rank:])
-    places = moves.broadcast(_windows(rank, space, window, steps, padding, dilations, ceil, 2.0**60), values.shape)
-    chosen = indexing.take_along(places, reductions.argmax(values, -1, keep=True, first=False), -1)
+    return _greatest_and_place(values, _windows(rank, space, window, steps, padding, dilations, ceil, 2.0**52))
+
+
+def _greatest_and_place(values: Value, places: Value) -> tuple[Value, Value]:
+    chosen = indexing.take_along(
+        moves.broadcast(places, values.shape), reductions.argmax(values, -1, keep=True, first=False), -1
+    )
     return reductions.greatest(values, -1), chosen.reshape(values.shape[:-1])
 
 
@@ -72,7 +77,21 @@ def _adaptive_average_pool(x: Value, sizes: Sequence[int]) -> Value:
     return x
 
 
+def _adaptive_max_pool(x: Value, sizes: Sequence[int]) -> tuple[Value, Value]:
+    """Every window is padded to the longest, with a place past the end that holds −Inf."""
+    lengths, places, rank = x.shape[-len(sizes) :], np.zeros((), np.int64), len(sizes)
+    for axis, (length, count) in enumerate(zip(lengths, sizes, strict=True)):
+        starts, ends = np.arange(count) * length // count, -(-np.arange(1, count + 1) * length // count)
+        own = starts[:, None] + np.arange((ends - starts).max())
+        own = np.where(own < ends[:, None], own * math.prod(lengths[axis + 1 :]), math.prod(lengths))
+        places = places + np.expand_dims(own, [at for at in range(2 * rank) if at not in (axis, rank + axis)])
+    windows = x.builder.constant(np.minimum(places, math.prod(lengths)).reshape(*sizes, -1), INDEX)
+    values = indexing.take(moves.pad(x.reshape([*x.shape[:-rank], -1]), [(0, 1)], -math.inf), windows, x.ndim - rank)
+    return _greatest_and_place(values, windows)
+
+
 for _rank in (1, 2, 3):
+    RULES[f"adaptive_max_pool{_rank}d"] = _adaptive_max_pool
     RULES[f"max_pool{_rank}d_with_indices"] = partial(_max_pool, _rank)
     RULES[f"max_pool{_rank}d"] = lambda *args, rank=_rank: _max_pool(rank, *args)[0]
     RULES[f"avg_pool{_rank}d"] = partial(_average_pool, _rank)

@@ -4,7 +4,8 @@ PyTorch computes the views of the reference's tensors. Every other operator goes
 PyTorch's own decomposition.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -121,7 +122,7 @@ class _Tracer(TorchDispatchMode):
         return out
 
     def _opened(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
-        with self:
+        with self, _without_onednn() if name == "lstm" else nullcontext():
             result = func.decompose(*args, **kwargs)
         if result is not NotImplemented:
             return result
@@ -137,10 +138,12 @@ class _Tracer(TorchDispatchMode):
             raise Refusal.reads_data()
         from torch._decomp import decomposition_table
 
-        if func not in decomposition_table or self._depth > _MOST_NESTED:
+        if func in decomposition_table and self._depth <= _MOST_NESTED:
+            with self:
+                result = decomposition_table[func](*args, **kwargs)
+        if result is NotImplemented:
             raise Refusal.no_rule(f"{func.namespace}.{name}")
-        with self:
-            return decomposition_table[func](*args, **kwargs)
+        return result
 
     def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Results are packed here, where PyTorch's may be permuted, so a view that it allows may need a copy."""
@@ -153,6 +156,16 @@ class _Tracer(TorchDispatchMode):
             if name != "view":
                 raise
         return self._storage.copy_for_view(base, self._storage.read(base).reshape(args[1]))
+
+
+@contextmanager
+def _without_onednn() -> Iterator[None]:
+    """On a CPU, PyTorch would hand a whole layer to oneDNN, as one operator that has no decomposition."""
+    before, torch.backends.mkldnn.enabled = torch.backends.mkldnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.mkldnn.enabled = before
 
 
 def _cut() -> Callable[[Value], Value] | None:
