@@ -43,7 +43,7 @@ def confirm(
     if special == 0 and expected.lowest is not None:
         return [_between_given_ends(oracle, results, expected, contract, place)]
     true = None if expected.lowest is None else oracle.exact(contract, place)
-    if true is not None and not (mp.isnan(true) if math.isnan(special) else true == special):
+    if true is not None and not (mp.isnan(true) or true == special):  # a true Inf may come out as NaN
         raise OracleError(f"mpmath gives {mp.nstr(true, 20)} where the fast oracle allows only {special}")
     if special != 0 or not np.isfinite(expected.limit).all():
         return _without_a_finite_truth(results, special, expected, out, contract)

@@ -42,6 +42,7 @@ def evaluate(program: Program, inputs: Mapping[str, Array], contract: Contract) 
             room,
             uses.scaled[number],
             uses.exponentials[number],
+            uses.weighted[number],
             uses.divisor[number],
         )
         args: list[Any] = [held[arg] for arg in step.args] or [_source(program, step, inputs).astype(dtype)]
@@ -95,7 +96,7 @@ class _Exact(Rounding):
 
 
 _UNUSED = Arithmetic(_FLOAT32, False, False)
-_INTEGERS = _Exact(Contract(), _UNUSED, _UNUSED, 0.0, 2.0**53, True, False, 0.0)
+_INTEGERS = _Exact(Contract(), _UNUSED, _UNUSED, 0.0, 2.0**53, True, False, False, 0.0)
 
 
 @lru_cache(maxsize=4096)

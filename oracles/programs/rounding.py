@@ -50,6 +50,8 @@ class Rounding:
     """Whether the result is multiplied later. A kernel may then multiply first, so nothing is sure to be exact."""
     exponentials: bool
     """Whether the operands come from exp, so that a running sum of them may be rescaled at every term."""
+    weighted: bool
+    """Whether the operands come from exponentials that have been divided, as a softmax's weights are."""
     divisor: float
     """The constant by which the result is divided later, or 0."""
 

@@ -15,6 +15,8 @@ from oracles.programs.rounding import Rounding, on_grid
 DIRECTIONS: dict[str, Callable[[Any], Any]] = {
     "nearest": np.rint,
     "chop": np.trunc,
+    "up": np.ceil,
+    "down": np.floor,
     "away": lambda x: np.trunc(x + np.copysign(0.5, x)),
 }
 

@@ -17,6 +17,7 @@ class Uses:
 
     scaled: list[bool]
     exponentials: list[bool]
+    weighted: list[bool]
     divisor: list[float]
     last: list[int]
     """The last step that takes it, after which it can be forgotten."""
@@ -25,13 +26,15 @@ class Uses:
 @lru_cache(maxsize=8)
 def uses_of(program: Program) -> Uses:
     steps, count = program.steps, len(program.steps)
-    uses = Uses([False] * count, [False] * count, [0.0] * count, list(range(count)))
-    exponential = [False] * count
+    uses = Uses([False] * count, [False] * count, [False] * count, [0.0] * count, list(range(count)))
+    exponential, weight = [False] * count, [False] * count
     for number, step in enumerate(steps):
         operands = step.args[:1] if step.primitive == "divide" else step.args
         uses.exponentials[number] = any(exponential[arg] for arg in operands)
         carries = step.primitive in (*_CARRYING, "multiply", "divide")
         exponential[number] = step.primitive in _EXPONENTIALS or (carries and uses.exponentials[number])
+        uses.weighted[number] = any(weight[arg] for arg in operands)
+        weight[number] = carries and (uses.weighted[number] or (step.primitive == "divide" and exponential[number]))
         for arg in step.args:
             uses.last[arg] = number
     for number, step in reversed(list(enumerate(steps))):

@@ -163,3 +163,16 @@ def test_the_gradient_of_a_running_product_is_known_at_a_zero():
 def test_integers_that_float64_cannot_tell_apart_are_not_called_equal():
     x = enclosure(lambda a, b: a.equals(b), np.array(2**60), np.array(2**60 + 1))
     assert inside(x, 0)
+
+
+def test_a_weighted_sum_may_overflow_before_it_is_divided_and_only_then():
+    def weighted(scores, values):
+        return products.matmul(reductions.softmax(scores), values)
+
+    assert inside(enclosure(weighted, held([[0, 0]]), held([[2.0**127], [2.0**127]])), inf)
+    assert enclosure(weighted, held([[0, 0]]), held([[2.0**126], [2.0**126]])).finite
+
+
+def test_a_variance_may_overflow_where_merging_two_halves_would():
+    assert inside(enclosure(reductions.variance, held([2.0**64, 0])), inf)
+    assert enclosure(reductions.variance, held([2.0**63, 0])).finite

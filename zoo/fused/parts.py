@@ -4,6 +4,8 @@ import functools
 import math
 
 LOG2_E = math.log2(math.e)
+ON_A_CPU = "subnormals=flush"
+"""The contract of a JAX kernel there: XLA has the processor flush subnormals, so 1e-30 · 1e-9 is 0."""
 
 
 def tiles(length, size):

@@ -114,7 +114,9 @@ def _flushed(experiment: Experiment, minimal: Trial) -> bool:
         case = case.with_values(name, 0.0, (values != 0) & (np.abs(values) < case.format_of(name).least_normal))
     before, after = minimal.got or {}, experiment.run(case).got or {}
     same = after and all(np.array_equal(decode(x), decode(after[name]), equal_nan=True) for name, x in before.items())
-    return bool(same) or any(not decode(x).all() for x in before.values())
+    assert minimal.measurement and minimal.measurement.worst
+    output, index = minimal.measurement.worst
+    return bool(same) or not decode(np.asarray(before[output][index])).all()
 
 
 def _unwritten(experiment: Experiment, minimal: Trial) -> str | None:

@@ -1,7 +1,7 @@
 """The relaxations that a reference's program offers, above all a narrower format for one of its calls."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from oracles.formats import FORMATS, STORAGE, Format
 from oracles.programs.evaluate import evaluate, input_formats
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program
-from oracles.programs.simulation import DIRECTIONS, rounding_after
+from oracles.programs.simulation import rounding_after
 
 _FORMATS = [FORMATS[name] for name in ("float32", "float16", "bfloat16")]
 _SUMS = ("sum", "cumulative_sum", "matmul", "scatter_add")
@@ -33,16 +33,31 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if any(STORAGE[step.fmt].largest > accumulator.largest for step in program.steps):
         yield Relaxation({"accumulate": accumulator.name}, f"overflows {accumulator} where its reference is wider")
     if out.precision < accumulator.precision and not out.integer:
-        yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
-        yield Relaxation({"extra_roundings": 1}, f"keeps intermediate results in {out}", out.precision + 0.2)
+        directed = partial(_reproduces, _outputs, out, directions=("chop", "away", "up", "down"))
+        yield Relaxation(
+            {"rounding": "any"}, "does not round to nearest even", out.precision + 0.3, reproduces=directed
+        )
+        yield Relaxation({"extra_roundings": 1}, f"errs as if it stored each step in {out}", out.precision + 0.2)
     if program.products and accumulator.precision > FORMATS["tf32"].precision:
         text = "narrows the operands of its matrix products to tf32"
-        yield Relaxation({"inputs": "tf32"}, text, 11.7, reproduces=partial(_reproduces, _operands, FORMATS["tf32"]))
+        reproduces = partial(_reproduces, _operands, FORMATS["tf32"], directions=("nearest", "chop", "away"))
+        yield Relaxation({"inputs": "tf32"}, text, 11.7, reproduces=reproduces)
     for fmt in (fmt for fmt in _FORMATS if fmt.precision < accumulator.precision):
         text, reproduces = f"narrows its inputs to {fmt}", partial(_reproduces, _inputs, fmt)
         yield Relaxation({"inputs": fmt.name}, text, fmt.precision + 0.7, reproduces=reproduces)
-        yield Relaxation({"accumulate": fmt.name}, f"computes in {fmt} throughout", fmt.precision)
-        yield from _of_calls(program, fmt, contract)
+        # What cannot be simulated is only offered in a format that the kernel has some reason to use.
+        plausible = fmt == out or out.precision > FORMATS["float16"].precision
+        if plausible:
+            yield Relaxation({"accumulate": fmt.name}, f"errs as if it computed in {fmt} throughout", fmt.precision)
+        yield from (each for each in _of_calls(program, fmt, contract) if plausible or each.reproduces)
+
+
+def says_nothing(failure: Measurement, contract: Contract, program: Program | None = None) -> bool:
+    """Whether anything at all is legal for the worst element, as it may be after an overflow in a narrow format."""
+    assert failure.worst
+    output, index = failure.worst
+    x = evaluate(program or _program(failure.case), failure.case.operands, contract)[output][0]
+    return bool(x.low[index] == -math.inf and x.high[index] == math.inf)
 
 
 def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Relaxation]:
@@ -61,7 +76,8 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
         reproduces = partial(_reproduces, partial(_results, origin), fmt)
         yield Relaxation(field(origin, "to"), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
         if calls.get(origin, set()).intersection(_SUMS):
-            yield Relaxation(field(origin, "in"), f"accumulates {what} in {fmt}, at {line}", fmt.precision + 0.1)
+            text = f"errs as if it accumulated {what} in {fmt}, at {line}"
+            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1)
 
 
 def _program(case: Case) -> Program:
@@ -87,16 +103,19 @@ def _inputs(program: Program) -> set[int]:
     return {at for at, step in enumerate(program.steps) if step.primitive == "input" and not STORAGE[step.fmt].integer}
 
 
-def _reproduces(steps: Callable[[Program], set[int]], fmt: Format, failure: Measurement) -> bool:
-    """Whether the kernel's results are legal for a reference that rounds these steps. tf32 is reached in three ways.
+def _outputs(program: Program) -> set[int]:
+    return {
+        at for formulas in program.outputs.values() for at in formulas if not STORAGE[program.steps[at].fmt].integer
+    }
 
-    An overflow in that format may leave the worst element with no value, and then anything at all would fit.
-    """
-    assert failure.worst
-    case, program, (output, index) = failure.case, _program(failure.case), failure.worst
-    for direction in ["nearest"] if fmt.stored else DIRECTIONS:
-        simulated = rounding_after(program, steps(program), fmt, direction)
-        if not measure(replace(case, op=replace(case.op, program=simulated)), failure.got, failure.contract).kind:
-            (x, *_) = evaluate(simulated, case.operands, failure.contract)[output]
-            return not (x.low[index] == -math.inf and x.high[index] == math.inf)
+
+def _reproduces(
+    steps: Callable[[Program], set[int]], fmt: Format, failure: Measurement, directions: Sequence[str] = ("nearest",)
+) -> bool:
+    """Whether the kernel's results are legal for a reference that rounds these steps in one of these directions."""
+    case, program = failure.case, _program(failure.case)
+    for direction in directions:
+        simulated = replace(case, op=replace(case.op, program=rounding_after(program, steps(program), fmt, direction)))
+        if not measure(simulated, failure.got, failure.contract).kind:
+            return not says_nothing(failure, failure.contract, simulated.op.program)
     return False

@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from auditor.engine.causes.narrowings import program_relaxations
+from auditor.engine.causes.narrowings import program_relaxations, says_nothing
 from auditor.engine.causes.relaxation import PARTICULAR, Relaxation
 from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
@@ -88,6 +88,8 @@ def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:
     offered = [each for each in table if each.step in ("", *case.op.steps)]
     offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
     excuses = (each for each in offered if _ratio(failure, each.of(contract)) <= 1)
+    if case.op.program:
+        excuses = (each for each in excuses if not says_nothing(failure, each.of(contract)))
     return [each for each in excuses if not each.reproduces or each.reproduces(failure)]
 
 

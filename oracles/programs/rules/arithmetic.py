@@ -16,7 +16,7 @@ from oracles.formats import STORAGE
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.primitive import elementwise, primitive
 from oracles.programs.program import Step
-from oracles.programs.rounding import MARGIN, Rounding, lacks, underflow_of
+from oracles.programs.rounding import MARGIN, Rounding, flushed, lacks, underflow_of
 
 _DIVISION_ROUNDINGS = 5
 """An approximate reciprocal, good to 2 ULP, and a multiplication."""
@@ -80,9 +80,10 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     if not quotient.finite:  # an Inf that is multiplied by a reciprocal that has underflowed to zero
         quotient.nan = quotient.nan | (a.infinite & (b.extent * rounding.underflow * _DIVISION_ROUNDINGS >= 1))
     undefined = least * ceiling(least) < 1
-    return rounding.rounded(quotient, error).voided(
-        undefined if quotient.finite else undefined | (a.infinite & b.infinite)
-    )
+    result = rounding.rounded(quotient, error)
+    if rounding.exponentials:  # it may be one exponential, as exp(x − logsumexp) is, and so be flushed
+        result.low, result.high = flushed(result.low, result.high, rounding.arithmetic.fmt)
+    return result.voided(undefined if quotient.finite else undefined | (a.infinite & b.infinite))
 
 
 @primitive(lambda values, step, place: values.facing(step.args[0], step.shape, place), "scales")

@@ -14,7 +14,7 @@ from oracles.programs.primitive import primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding, underflow_of
 from oracles.programs.rules.arithmetic import common_grain, product_grain
-from oracles.programs.rules.sums import summation_error
+from oracles.programs.rules.sums import summation_error, unnormalised
 
 
 def _exact_dot(values: ExactValues, step: Step, place: int) -> Exact:
@@ -89,7 +89,8 @@ def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure
     error = summation_error(rounding, terms, count, size)
     if a.gain is not None or b.gain is not None:  # an operand's factors may be applied last, after an underflow
         error = error + underflow_of(rounding.tensor_cores) * gain
-    return rounding.rounded(total, error, signs=(unsigned, unsigned), grain=common_grain(rounding, product_grain, a, b))
+    grain = common_grain(rounding, product_grain, a, b)
+    return unnormalised(rounding, rounding.rounded(total, error, signs=(unsigned, unsigned), grain=grain))
 
 
 def _about_the_middle(x: Enclosure) -> tuple[Array, Any]:

@@ -56,6 +56,8 @@ def _exact_choice(values: ExactValues, step: Step, place: int) -> Exact:
 def select(rounding: Rounding, step: Step, flags: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
     chosen = rearranged(partial(np.where, flags.value != 0), (a, b))
     if flags.exact:
+        if not chosen.finite and every(np.isfinite(chosen.low) & np.isfinite(chosen.high) & ~chosen.nan):
+            chosen.nan, chosen.finite = False, True
         return chosen
     either = flags.low != flags.high
     sure = rearranged(partial(np.where, flags.low != 0), (a, b))

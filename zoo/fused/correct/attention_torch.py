@@ -29,9 +29,9 @@ def base_two_scores(q, k):
     return q.float() @ k.float().mT * (LOG2_E * q.shape[-1] ** -0.5)
 
 
-@auditor.target(attention, dtypes=["float16"], limits=KEYS)
+@auditor.target(attention, dtypes=["float32", "float16", "bfloat16"], limits=KEYS)
 def flash_attention(q, k, v):
-    """Folds log2(e) into the scale and divides once, at the end. Float16 operands cannot overflow float32."""
+    """Folds log2(e) into the scale and divides once, at the end."""
     return flash_forward(base_two_scores(q, k), v)[0].to(q.dtype)
 
 
@@ -51,16 +51,14 @@ def flash_attention_with_backward(q, k, v):
     def backward(q, k, v, grad_output):
         scores = parts.hide_future(base_two_scores(q, k))
         out, lse = flash_forward(scores, v)
-        # Scaling by a power of two is exact, and keeps a huge grad_output from overflowing in delta.
-        unit = 2.0**-24 if grad_output.float().abs().nan_to_num(0, 0, 0).max() > 2.0**100 else 1.0
-        pulled = grad_output.float() * unit
+        pulled = grad_output.float()
         delta = (pulled * out).sum(-1, keepdim=True)
         future, pieces = parts.future(k.shape[1]), []
         for tile in tiles(k.shape[1], 64):
             weights = (scores[..., tile] - lse).exp2()
             pieces.append(parts.attention_gradients(q, k[:, tile], v[:, tile], weights, pulled, delta, future[:, tile]))
         grad_q, grad_k, grad_v = zip(*pieces, strict=True)
-        return parts.narrow(q, sum(grad_q) / unit, torch.cat(grad_k, 1) / unit, torch.cat(grad_v, 1) / unit)
+        return parts.narrow(q, sum(grad_q), torch.cat(grad_k, 1), torch.cat(grad_v, 1))
 
     return parts.WithGradients.apply(forward, backward, q, k, v)
 

@@ -114,7 +114,9 @@ def variance(x: Value, axes: Axes = None, keep: bool = False, correction: float 
     def gradient(grad: Value) -> list[Value]:
         return [grad.reshape(mean(x, axes, True).shape) * deviations * 2 / count]
 
-    return x.builder.with_gradient(squares / count, [x], gradient)
+    # Two partial results are merged with δ²·n₁·n₂/n, whose numerator can be n times the whole sum.
+    result = where(isinf(squares / count * (count * count_of(x, axes))), math.inf, squares / count)
+    return x.builder.with_gradient(result, [x], gradient)
 
 
 @fused
@@ -148,13 +150,15 @@ def logsumexp(x: Value, axes: Axes = None, keep: bool = False) -> Value:
 
 
 def softmax(x: Value, axes: Axes = -1) -> Value:
-    """The gradient is taken from the stored result, as libraries take it."""
+    """The gradient is taken from the stored result. PyTorch also stores its product with `grad`."""
     _, gaps, weights = _shifted(widened(x), axes)
     result = (gaps.apply("exp") / weights).to(x.fmt)
 
     @fused
     def gradient(grad: Value, stored: Value) -> Value:
-        return stored * (grad - total(grad * stored, axes, True))
+        product = grad * stored
+        slope = stored * (grad - total(widened(product.to(x.fmt)), axes, True))
+        return slope if x.fmt == slope.fmt else allowing(slope, product, 1, x.fmt)
 
     return x.builder.with_gradient(result, [x], lambda grad: [gradient(grad, result)])
 
