@@ -5,7 +5,9 @@ from dataclasses import replace
 from itertools import cycle, permutations, product
 from typing import Any
 
+from strategies import axes
 from strategies.dimensions import affordable
+from strategies.fills import WEIGHTS
 from strategies.recipes import ORDINARY_FILLS, fill_weights
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
@@ -99,9 +101,9 @@ def _scalars(space: Space, *, factors: str = "one", addends: str = "zero") -> di
 
 def _fills(space: Space) -> Iterator[Recipe]:
     weights = fill_weights(space)
-    for length, least_weight in ((3, 1), (40, 1), (2051, 3)):
+    for length, least_weight in ((3, 1 + space.signature.traced), (40, 1), (2051, 3)):
         for dims, name in product(_lengthened(space, length), weights):
-            if weights[name] >= least_weight:
+            if weights[name] >= least_weight and (length == 40 or not _stands_alone(space, name)):
                 yield Recipe(dims, name)
 
 
@@ -256,13 +258,31 @@ def _large_choices(space: Space) -> Iterator[Recipe]:
                 yield Recipe(dims, choices={name: value}, layouts=turned if turn % 2 else {})
 
 
+def _stands_alone(space: Space, fill: str) -> bool:
+    """Whether a fill suits one tensor of a reference. Masks or huge shifts in all of them leave little to judge."""
+    return space.signature.traced and not space.fills and bool(WEIGHTS[fill]["logits"]) and not WEIGHTS[fill]["left"]
+
+
 def _one_tensor_at_a_time(space: Space) -> Iterator[Recipe]:
-    """For a reference: each of the stronger fills in each tensor, with ordinary values in the others."""
-    weights, ordinary, lengths = fill_weights(space), cycle(ORDINARY_FILLS), cycle([7, 2, 70, 16, 3])
+    """For a reference: the stronger fills in each tensor along each of its long axes, and ordinary values elsewhere."""
+    weights, ordinary = fill_weights(space), cycle(ORDINARY_FILLS)
     for at, name in enumerate(space.filled if space.signature.traced else ()):
-        for fill in (fill for fill, weight in weights.items() if weight >= (6 if at else 4)):
-            others = dict.fromkeys(set(space.filled) - {name}, next(ordinary))
-            yield Recipe(small(space) | dict.fromkeys(space.long_dims()[-1:], next(lengths)), fill, others)
+        own = {dim for axis in space.slots[name].tensor.axes for dim in axes.names(axis)}
+        long = [dim for dim in space.long_dims() if dim in own] or [""]
+        for (turn, fill), dim in product(enumerate(weights), long):
+            if _stands_alone(space, fill):
+                lengths = [(3, 7, 2)[turn % 3], 150, 2051][: 3 if not at else 2 if dim else 1]
+            else:
+                lengths = [(7, 2, 70, 16, 3)[turn % 5]] * (weights[fill] >= (6 if at else 4) and len(space.filled) > 1)
+            for length in lengths:
+                others = dict.fromkeys(set(space.filled) - {name}, next(ordinary))
+                yield Recipe(small(space) | ({dim: length} if dim else {}), fill, others)
+
+
+def _long_and_wide(space: Space) -> Iterator[Recipe]:
+    """Each dimension past several tiles, while the others are past the few that an unrolled loop or a halo holds."""
+    for length, name in product((1031, 300) if space.signature.traced else (), space.usual_dims):
+        yield Recipe(_sized(space, 9, spread=1) | {name: length})
 
 
 _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
@@ -282,4 +302,5 @@ _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _corners,
     _large_choices,
     _one_tensor_at_a_time,
+    _long_and_wide,
 )

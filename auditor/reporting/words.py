@@ -8,6 +8,7 @@ from auditor.model.finding import Finding
 from auditor.model.result import Audit
 
 _WIDTH = 100
+_MOST_CALLS = 3
 
 SEVERITIES = {
     "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a crash or a hang",
@@ -74,7 +75,9 @@ def case_lines(finding: Finding) -> list[str]:
     pieces = [*(f"{matrix.name} = {matrix.line}" for matrix in finding.exhibit.operands), *finding.exhibit.settings]
     if any(char in piece for piece in pieces for char in "×…"):
         pieces.insert(0, ", ".join(f"{dim} = {size}" for dim, size in finding.dims.items()))
-    earlier = [f"after a call with {line}" for line in finding.exhibit.earlier_calls]
+    calls = finding.exhibit.earlier_calls
+    earlier = [clipped(f"after a call with {line}", 3 * _WIDTH) for line in calls[:_MOST_CALLS]]
+    earlier += [f"and after {counted(len(calls) - _MOST_CALLS, 'more call')}"] * (len(calls) > _MOST_CALLS)
     lines = [*earlier, *pieces[:1]]
     for piece in pieces[1:]:
         lines[-1:] = [f"{lines[-1]}   {piece}"] if len(lines[-1]) + len(piece) < _WIDTH else [lines[-1], piece]

@@ -118,6 +118,7 @@ def test_a_swallowed_nan_is_rejected(reference, fmt):
         (lambda a, b: a - b, inf, inf),
         (lambda a, b: a * b, 0, inf),
         (lambda a, b: a * b, 0, nan),
+        (lambda a, b: a / b, 0, nan),
         (lambda a, b: a + b, -inf, nan),
         (lambda a, b: a / b, 1, 0),
         (lambda a, b: a.apply("log") + b, -1, 0),

@@ -6,6 +6,7 @@ import numpy as np
 
 from auditor.engine.causes.conditions import conditions_of
 from auditor.engine.causes.features import without
+from auditor.engine.causes.narrowings import NEAR_UNDERFLOW
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
@@ -78,7 +79,9 @@ def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Conditi
     """One minimal case fits under many relaxations, so they are held against more cases like it."""
     assert minimal.measurement
     excuses = excusing(minimal.measurement, experiment.contract)
-    excuses = [each for each in excuses if "subnormals" not in each.fields or _flushed(experiment, minimal)]
+    if any("subnormals" in each.fields for each in excuses) and not _flushed(experiment, minimal):
+        excuses = [NEAR_UNDERFLOW if "subnormals" in each.fields else each for each in excuses]
+        excuses = [each for each in excuses if each is not NEAR_UNDERFLOW or minimal.case.op.program]
     features = [each.any_of[0] for each in conditions]
     extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
     evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()
@@ -113,7 +116,12 @@ def _flushed(experiment: Experiment, minimal: Trial) -> bool:
         values = decode(case.operands[name])
         case = case.with_values(name, 0.0, (values != 0) & (np.abs(values) < case.format_of(name).least_normal))
     before, after = minimal.got or {}, experiment.run(case).got or {}
-    same = after and all(np.array_equal(decode(x), decode(after[name]), equal_nan=True) for name, x in before.items())
+    changed = case.digest != minimal.case.digest or not case.op.program
+    same = (
+        changed
+        and after
+        and all(np.array_equal(decode(x), decode(after[name]), equal_nan=True) for name, x in before.items())
+    )
     assert minimal.measurement and minimal.measurement.worst
     output, index = minimal.measurement.worst
     return bool(same) or not decode(np.asarray(before[output][index])).all()

@@ -20,6 +20,13 @@ _FORMATS = [FORMATS[name] for name in ("float32", "float16", "bfloat16")]
 _SUMS = ("sum", "cumulative_sum", "matmul", "scatter_add")
 _MOST_CALLS = 40
 
+NEAR_UNDERFLOW = Relaxation(
+    {"subnormals": "flush"},
+    "loses bits near underflow, by no more than flushing would",
+    reproduces=lambda failure: failure.kind == "inaccurate",
+)
+"""For a kernel that flushing excuses, though nothing is seen to become zero. Splitting float32 into tf32s does that."""
+
 
 def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     program = _program(case)
@@ -37,7 +44,9 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation(
             {"rounding": "any"}, "does not round to nearest even", out.precision + 0.3, reproduces=directed
         )
-        yield Relaxation({"extra_roundings": 1}, f"errs as if it stored each step in {out}", out.precision + 0.2)
+        yield Relaxation(
+            {"extra_roundings": 1}, f"errs as if it stored each step in {out}", out.precision + 0.2, only_slight=True
+        )
     if program.products and accumulator.precision > FORMATS["tf32"].precision:
         text = "narrows the operands of its matrix products to tf32"
         reproduces = partial(_reproduces, _operands, FORMATS["tf32"], directions=("nearest", "chop", "away"))
@@ -48,7 +57,9 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         # What cannot be simulated is only offered in a format that the kernel has some reason to use.
         plausible = fmt == out or out.precision > FORMATS["float16"].precision
         if plausible:
-            yield Relaxation({"accumulate": fmt.name}, f"errs as if it computed in {fmt} throughout", fmt.precision)
+            yield Relaxation(
+                {"accumulate": fmt.name}, f"errs as if it computed in {fmt} throughout", fmt.precision, only_slight=True
+            )
         yield from (each for each in _of_calls(program, fmt, contract) if plausible or each.reproduces)
 
 
@@ -77,7 +88,7 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
         yield Relaxation(field(origin, "to"), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
         if calls.get(origin, set()).intersection(_SUMS):
             text = f"errs as if it accumulated {what} in {fmt}, at {line}"
-            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1)
+            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1, only_slight=True)
 
 
 def _program(case: Case) -> Program:

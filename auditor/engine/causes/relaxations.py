@@ -87,7 +87,7 @@ def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:
     table = program_relaxations(case, contract) if case.op.program else _table(case, contract)
     offered = [each for each in table if each.step in ("", *case.op.steps)]
     offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
-    excuses = (each for each in offered if _ratio(failure, each.of(contract)) <= 1)
+    excuses = (each for each in offered if _excuses(each, failure, contract))
     if case.op.program:
         excuses = (each for each in excuses if not says_nothing(failure, each.of(contract)))
     return [each for each in excuses if not each.reproduces or each.reproduces(failure)]
@@ -111,10 +111,9 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
     """
     best, left = None, evidence.possible
     for relaxation in excuses:
-        relaxed = relaxation.of(contract)
-        if any(_ratio(each, relaxed) > 1 for each in evidence.certain):
+        if not all(_excuses(relaxation, each, contract) for each in evidence.certain):
             continue
-        explained = evidence.certain + [each for each in evidence.likely if _ratio(each, relaxed) <= 1]
+        explained = evidence.certain + [each for each in evidence.likely if _excuses(relaxation, each, contract)]
         if len(explained) < _LEAST_COVERED * (len(evidence.certain) + len(evidence.likely)):
             continue
         if relaxation.reproduces and not all(map(relaxation.reproduces, explained[:_MOST_SIMULATED])):
@@ -124,7 +123,7 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         gained: list[Measurement] = []
         rest: list[Measurement] = []
         for each in left:
-            (rest if _ratio(each, relaxed) > 1 else gained).append(each)
+            (gained if _excuses(relaxation, each, contract) else rest).append(each)
         witnesses, needed = (gained, 1) if best else (explained, evidence.witnesses)
         if len(list(islice((each for each in witnesses if _shown(relaxation, each, contract)), needed))) == needed:
             best, left = relaxation, rest
@@ -141,6 +140,10 @@ def _off_by_one_factor(line: Measurement) -> bool:
         (values,) = decode(got)
         mended = encode(values * (line.truth(output).sum() / values.sum()), line.case.format_of(output))
     return not measure(line.case, {**line.got, output: mended}, line.contract).kind
+
+
+def _excuses(relaxation: Relaxation, failure: Measurement, contract: Contract) -> bool:
+    return not (relaxation.only_slight and failure.gross) and _ratio(failure, relaxation.of(contract)) <= 1
 
 
 def _ratio(failure: Measurement, contract: Contract) -> float:

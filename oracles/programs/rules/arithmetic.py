@@ -83,7 +83,9 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     result = rounding.rounded(quotient, error)
     if rounding.exponentials:  # it may be one exponential, as exp(x − logsumexp) is, and so be flushed
         result.low, result.high = flushed(result.low, result.high, rounding.arithmetic.fmt)
-    return result.voided(undefined if quotient.finite else undefined | (a.infinite & b.infinite))
+    if quotient.finite:
+        return result.voided(undefined)
+    return result.voided(undefined | (a.infinite & b.infinite) | (a.may_be_zero & b.only_nan))  # as in a product
 
 
 @primitive(lambda values, step, place: values.facing(step.args[0], step.shape, place), "scales")
