@@ -74,6 +74,8 @@ def observation(witness: Witness, case: Case) -> str:
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:
         return f"{start}   off by {abs(part.ulps):.4g} ULP, where the contract allows {part.allowed_ulps:.4g}"
+    if (part.low, part.high) == (-math.inf, math.inf) and not part.passes:
+        return f"{start}   the contract allows anything but NaN"
     ends = dict.fromkeys(number(end, fmt) for end in (part.low, part.high))
     return f"{start}   the contract allows {'only ' * (len(ends) == 1)}{' to '.join(ends)}"
 

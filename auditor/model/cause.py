@@ -31,6 +31,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     """For a size, cost or rank: the range that fails."""
     tile: int = 0
     """For a size: multiples of this pass."""
+    period: int = 0
+    """For a size: only those fail that are a multiple of this past the least."""
 
     @property
     def edge(self) -> bool:

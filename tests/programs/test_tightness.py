@@ -131,6 +131,7 @@ def test_what_has_no_value_is_void(reference, a, b):
 def test_an_overflow_is_legal_only_where_some_order_has_one():
     big = 0.6 * F32.largest
     assert inside(enclosure(reductions.total, held([big, -big, big])), inf)
+    assert inside(enclosure(reductions.total, held([big, big, 1])), nan)  # as Kahan's sum gives
     assert enclosure(reductions.total, held([big, -big])).finite
 
 

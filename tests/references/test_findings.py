@@ -162,3 +162,23 @@ def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():
         return np.where(np.abs(x) > 1e9, np.float32("nan"), x - np.mean(x))
 
     assert {finding.accept for finding in audit(kernel).findings} == {None}
+
+
+@pytest.mark.parametrize(
+    ("remainder", "condition"), [(1, "n 1 more than a multiple of 32, from 33 up"), (0, "n a multiple of 32")]
+)
+def test_a_bug_at_one_remainder_of_a_tile_is_one_finding(remainder, condition):
+    @auditor.target(auditor.op("numpy", x="n")(lambda x: 2 * x))
+    def kernel(x):
+        return np.where((np.arange(len(x)) == len(x) - 1) & (len(x) > 1 and len(x) % 32 == remainder), 0, 2 * x)
+
+    assert [finding.cause for finding in audit(kernel, cases=300).findings] == [f"wrong with {condition}"]
+
+
+def test_a_result_with_all_its_bits_is_not_blamed_on_a_narrow_format():
+    @auditor.target(auditor.op("numpy", x=auditor.Tensor("n", between=(-30, 30)))(lambda x: np.log1p(np.exp(x))))
+    def kernel(x):
+        return np.log(1 + np.exp(x))
+
+    findings = audit(kernel).findings
+    assert findings and not any("throughout" in finding.cause for finding in findings)

@@ -29,7 +29,9 @@ def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Cond
     call = [*layouts, *_choice_conditions(experiment, case), *_scalar_conditions(experiment, case, needed)]
     sizes = size_conditions(experiment, case, variants, slight)
     # Other values are tried at the same lengths, so that they meet no other bug, but on more outputs.
-    tight = [x.subject for each in sizes for x in each.any_of if x.most is not None or x.tile or x.least > FEW]
+    tight = [
+        x.subject for each in sizes for x in each.any_of if x.most is not None or x.tile or x.period or x.least > FEW
+    ]
     dims = roomy(experiment, case, [*tight, *experiment.space.long_dims(case.dims, case.params)])
     return [*sizes, *call, *_value_conditions(experiment, case, needed, dims)]
 

@@ -26,7 +26,8 @@ def has(case: Case, feature: Feature) -> bool:
         case "size" | "cost" | "rank":
             size = {"size": case.sizes.get(subject, 1), "cost": case.cost, "rank": rank(case)}[feature.kind]
             in_range = feature.least <= size and (feature.most is None or size <= feature.most)
-            return in_range and not (feature.tile and size % feature.tile == 0)
+            in_step = not feature.period or (size - feature.least) % feature.period == 0
+            return in_range and in_step and not (feature.tile and size % feature.tile == 0)
         case "layout":
             value = getattr(case.layouts.get(subject, _PLAIN), detail, None)
             if detail == "order" or not detail:
@@ -131,4 +132,6 @@ def _passing_size(feature: Feature, size: int, space: Space) -> int:
     sizes = space.sizes_of(feature.subject)
     if feature.tile:
         return sizes.fit(max(size // feature.tile, 1) * feature.tile)
+    if feature.period:
+        return sizes.before(size) or sizes.fit(size + 1)
     return sizes.before(feature.least) or (size if feature.most is None else sizes.fit(feature.most + 1))

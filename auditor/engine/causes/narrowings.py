@@ -6,11 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from auditor.engine.causes.relaxation import PARTICULAR, Relaxation
 from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
 from oracles.contract import Contract, accumulation
 from oracles.formats import FORMATS, STORAGE, Format
+from oracles.formats.rounding import decode, round_to
 from oracles.programs.evaluate import evaluate, input_formats
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program
@@ -45,7 +48,10 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
             {"rounding": "any"}, "does not round to nearest even", out.precision + 0.3, reproduces=directed
         )
         yield Relaxation(
-            {"extra_roundings": 1}, f"errs as if it stored each step in {out}", out.precision + 0.2, only_slight=True
+            {"extra_roundings": 1},
+            f"errs as if it stored each step in {out}",
+            out.precision + 0.2,
+            resembles=_is_slight,
         )
     if program.products and accumulator.precision > FORMATS["tf32"].precision:
         text = "narrows the operands of its matrix products to tf32"
@@ -57,9 +63,8 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         # What cannot be simulated is only offered in a format that the kernel has some reason to use.
         plausible = fmt == out or out.precision > FORMATS["float16"].precision
         if plausible:
-            yield Relaxation(
-                {"accumulate": fmt.name}, f"errs as if it computed in {fmt} throughout", fmt.precision, only_slight=True
-            )
+            text = f"errs as if it computed in {fmt} throughout"
+            yield Relaxation({"accumulate": fmt.name}, text, fmt.precision, resembles=partial(_is_held_by, fmt))
         yield from (each for each in _of_calls(program, fmt, contract) if plausible or each.reproduces)
 
 
@@ -88,7 +93,18 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
         yield Relaxation(field(origin, "to"), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
         if calls.get(origin, set()).intersection(_SUMS):
             text = f"errs as if it accumulated {what} in {fmt}, at {line}"
-            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1, only_slight=True)
+            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1, resembles=_is_slight)
+
+
+def _is_slight(failure: Measurement) -> bool:
+    """A narrow format's bound is so wide on a long case that a lost term would fit too."""
+    return not failure.gross
+
+
+def _is_held_by(fmt: Format, failure: Measurement) -> bool:
+    """Whether the error is slight, and the wrong outputs hold only numbers of this format."""
+    results = (decode(failure.got[name]) for name in failure.wrong_outputs)
+    return _is_slight(failure) and all(np.array_equal(round_to(x, fmt), x, equal_nan=True) for x in results)
 
 
 def _program(case: Case) -> Program:

@@ -23,8 +23,8 @@ class Relaxation:
     """How many times past the bound such a kernel goes, at the least, on some values."""
     reproduces: Callable[[Measurement], bool] | None = None
     """For arithmetic that can be simulated: whether doing so gives a failure's own results."""
-    only_slight: bool = False
-    """Whether it may explain only small errors. Its bound is so wide on a long case that a lost term would fit too."""
+    resembles: Callable[[Measurement], bool] | None = None
+    """For arithmetic that cannot be simulated: whether a failure has its marks. A bound alone fits too many bugs."""
 
     @property
     def loose(self) -> bool:

@@ -143,7 +143,8 @@ def _off_by_one_factor(line: Measurement) -> bool:
 
 
 def _excuses(relaxation: Relaxation, failure: Measurement, contract: Contract) -> bool:
-    return not (relaxation.only_slight and failure.gross) and _ratio(failure, relaxation.of(contract)) <= 1
+    resembles = not relaxation.resembles or relaxation.resembles(failure)
+    return resembles and _ratio(failure, relaxation.of(contract)) <= 1
 
 
 def _ratio(failure: Measurement, contract: Contract) -> float:

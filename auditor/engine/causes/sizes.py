@@ -20,6 +20,7 @@ _FAR_SIZES = (1024, 1025, 4096, 4097, 65_536, 65_537)
 _MOST_COST = 1 << 18
 _CHEAP = 1 << 10
 _LEAST_TRADED = 12
+_LEAST_IN_STEP = 3
 _COST_MARGIN = 0.9
 """A product of sizes moves in steps, so its threshold lies a little below the least one that was found."""
 
@@ -61,7 +62,7 @@ def _least(experiment: Experiment, case: Case, dim: str) -> int:
 
 
 def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight: bool) -> Condition | None:
-    """The pattern in the larger sizes of one dimension: all fail, those off a tile do, those up to a limit, or some."""
+    """The pattern in one dimension: all larger sizes fail, those off a tile or at one, those to a limit, or some."""
     size, ladder = case.sizes[dim], _larger_sizes(experiment, case, dim)
     outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
     failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
@@ -72,6 +73,10 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
     if failing and size and not slight and (tile := _tile(size, failing, passing)):
         text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
         return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
+    if size and not slight and (period := _period(size, failing, passing)):
+        text = f"{dim} " + f"{size % period} more than " * bool(size % period) + f"a multiple of {period}"
+        text += f", from {size} up" * (size > period)
+        return Condition(text, (Feature("size", dim, least=size, period=period),), tried=tried)
     last = max([size, *(each for each in failing if each < passing[0])])
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
         last = _last_failing(experiment, case, dim, last, passing[0])
@@ -95,6 +100,13 @@ def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:
     """The number whose multiples are just the sizes that pass."""
     tiles = (tile for tile in sorted({*_TILES, size - 1}) if tile > 1 and size % tile)
     return next((tile for tile in tiles if passing == [x for x in sorted(failing + passing) if x % tile == 0]), None)
+
+
+def _period(size: int, failing: list[int], passing: list[int]) -> int | None:
+    """The tile by which several sizes fail, and just those, that leave the same remainder as this one."""
+    tried = sorted(failing + passing)
+    periods = (tile for tile in _TILES if failing == [x for x in tried if (x - size) % tile == 0])
+    return next(periods, None) if len(failing) >= _LEAST_IN_STEP else None
 
 
 def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyond: int) -> int:

@@ -14,7 +14,7 @@ from oracles.programs.primitive import primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding, underflow_of
 from oracles.programs.rules.arithmetic import common_grain, product_grain
-from oracles.programs.rules.sums import summation_error, unnormalised
+from oracles.programs.rules.sums import summation_error, with_overflow
 
 
 def _exact_dot(values: ExactValues, step: Step, place: int) -> Exact:
@@ -90,7 +90,7 @@ def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure
     if a.gain is not None or b.gain is not None:  # an operand's factors may be applied last, after an underflow
         error = error + underflow_of(rounding.tensor_cores) * gain
     grain = common_grain(rounding, product_grain, a, b)
-    return unnormalised(rounding, rounding.rounded(total, error, signs=(unsigned, unsigned), grain=grain))
+    return with_overflow(rounding, rounding.rounded(total, error, signs=(unsigned, unsigned), grain=grain))
 
 
 def _about_the_middle(x: Enclosure) -> tuple[Array, Any]:

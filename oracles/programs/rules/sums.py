@@ -30,7 +30,9 @@ def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], lea
     signs = add_up((x.low < 0).astype(dtype)) == 0, add_up((x.high > 0).astype(dtype)) == 0
     error = summation_error(rounding, terms, count, size)
     if x.finite:
-        return unnormalised(rounding, rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, x)))
+        return with_overflow(
+            rounding, rounding.rounded(total, error, signs=signs, grain=common_grain(rounding, min, x))
+        )
 
     def anywhere(flags: Any) -> Array:
         return add_up(np.broadcast_to(flags, x.size.shape).astype(dtype)) > 0
@@ -39,11 +41,16 @@ def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], lea
     total.nan, only_nan = anywhere(x.nan | x.infinite), anywhere(x.only_nan)
     total.size = np.where(only_nan | anywhere(x.infinite & (x.size == 0)), 0, size)
     undefined = anywhere(x.low == -np.inf) & anywhere(x.high == np.inf) & ~only_nan
-    return unnormalised(rounding, rounding.rounded(total, error, signs=signs).voided(undefined))
+    return with_overflow(rounding, rounding.rounded(total, error, signs=signs).voided(undefined))
 
 
-def unnormalised(rounding: Rounding, total: Enclosure) -> Enclosure:
-    """A running sum that is weighted by a softmax is divided only at the end, so each weight may be 1 for a while."""
+def with_overflow(rounding: Rounding, total: Enclosure) -> Enclosure:
+    """A sum that overflows may be NaN, as a compensated or a running one then is.
+
+    One that is weighted by a softmax is divided only at the end, so each weight may be 1 for a while.
+    """
+    if not total.finite:
+        total = replace(total, nan=total.nan | total.infinite)
     if not rounding.weighted or total.gain is None:
         return total
     return total.voided((total.gain > rounding.largest) & ~total.only_nan)
