@@ -94,3 +94,18 @@ def test_ctrl_c_in_the_callers_process_writes_the_reports_and_is_raised_again(tm
     with pytest.raises(KeyboardInterrupt):
         auditor.audit(interrupted, seconds=60, isolate=False, out=tmp_path)
     assert "did not finish" in (tmp_path / "report.md").read_text()
+
+
+def test_a_run_that_is_stopped_while_it_shrinks_says_that_it_saw_a_failure(tmp_path):
+    failures = []
+
+    @auditor.target("gemv")
+    def kernel(a, x):
+        if failures:
+            raise KeyboardInterrupt
+        failures.extend([1] * (len(x) > 8))
+        return a @ x + len(failures)
+
+    with pytest.raises(KeyboardInterrupt):
+        auditor.audit(kernel, seconds=60, isolate=False, out=tmp_path)
+    assert "stopped while it was shrinking a failure: inaccurate at m = " in (tmp_path / "report.md").read_text()

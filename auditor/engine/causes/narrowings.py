@@ -61,11 +61,10 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         text, reproduces = f"narrows its inputs to {fmt}", partial(_reproduces, _inputs, fmt)
         yield Relaxation({"inputs": fmt.name}, text, fmt.precision + 0.7, reproduces=reproduces)
         # What cannot be simulated is only offered in a format that the kernel has some reason to use.
-        plausible = fmt == out or out.precision > FORMATS["float16"].precision
-        if plausible:
+        if fmt == out or out.precision > FORMATS["float16"].precision:
             text = f"errs as if it computed in {fmt} throughout"
             yield Relaxation({"accumulate": fmt.name}, text, fmt.precision, resembles=partial(_is_held_by, fmt))
-        yield from (each for each in _of_calls(program, fmt, contract) if plausible or each.reproduces)
+        yield from (each for each in _of_calls(program, fmt, contract) if fmt == out or each.reproduces)
 
 
 def says_nothing(failure: Measurement, contract: Contract, program: Program | None = None) -> bool:

@@ -27,6 +27,8 @@ _MOST_LOSSES = 8
 """How often in a row a piece of work may lose its worker before it is given up."""
 _TICK = 0.2
 
+_Message = Future[ShardResult] | Saved | str | int
+
 
 def describe(sources: Sequence[str], workers: Sequence[Worker]) -> list[Target]:
     """The targets that the sources name. They are imported in the workers' kernel processes, never here."""
@@ -53,6 +55,8 @@ class _RunningShard:
     shard: Shard
     began: float = field(default_factory=time.monotonic)
     cases: int = 0
+    failure: str = ""
+    """What it has seen and is still shrinking."""
     losses: list[int] = field(default_factory=list)
     """The slots that died with it."""
 
@@ -60,7 +64,7 @@ class _RunningShard:
 class Run:
     def __init__(self, schedule: Schedule, workers: Sequence[Worker], blank: Result, handler: Handler) -> None:
         self._schedule, self._workers, self._blank, self._handler = schedule, workers, blank, handler
-        self._inbox: SimpleQueue[tuple[_RunningShard, Future[ShardResult] | Saved | int]] = SimpleQueue()
+        self._inbox: SimpleQueue[tuple[_RunningShard, _Message]] = SimpleQueue()
         self._busy: dict[int, _RunningShard] = {}
         self._orphans: list[_RunningShard] = []
         self._last: dict[int, Account] = {}
@@ -81,6 +85,8 @@ class Run:
             for _ in range(self._inbox.qsize()):
                 self._receive(*self._inbox.get())
         finally:
+            for running in (each for each in self._busy.values() if each.failure):
+                running.account.totals.note_unfinished(running.failure, running.shard.index)
             result = replace(self._result(), complete=complete)
             self._handler(Finished(result))
         return result
@@ -109,7 +115,10 @@ class Run:
 
         self._workers[running.slot].submit("search", running.shard, post).add_done_callback(post)
 
-    def _receive(self, running: _RunningShard, message: Future[ShardResult] | Saved | int) -> None:
+    def _receive(self, running: _RunningShard, message: _Message) -> None:
+        running.failure = message if isinstance(message, str) else ""
+        if isinstance(message, str):
+            return
         if isinstance(message, int):
             running.cases = message
         elif isinstance(message, Saved):

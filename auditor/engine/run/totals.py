@@ -87,6 +87,12 @@ class Totals:
         displaced = any(each.saved.finding.state == "new" for each in before if each not in self._standing)
         return None if displaced and not saved.replaces else entry.saved
 
+    def note_unfinished(self, failure: str, index: int) -> None:
+        """The run was stopped before this failure became a finding, so the audit must not read as a pass."""
+        if not any(saved.finding.state == "new" for saved in self.standing()):
+            self._ends[index] = "error", f"the run was stopped while it was shrinking a failure: {failure}"
+            self._conclude()
+
     def add(self, shard: Shard, outcome: ShardResult) -> None:
         before = self._profile
         self._merge(shard.index, outcome.profile)

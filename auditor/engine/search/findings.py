@@ -32,8 +32,9 @@ class Findings:
         contract: Contract,
         earlier: Iterable[Saved],
         report: Callable[[Saved], None],
+        announce: Callable[[str], None],
     ) -> None:
-        self.label, self.report = label, report
+        self.label, self.report, self.announce = label, report, announce
         self.known = Attribution(runner, contract, earlier)
         self.shrinking = 0.0
         """Seconds spent on new findings, which the search is not charged for."""
@@ -56,6 +57,8 @@ class Findings:
                     self.explained[saved.case.digest].add(trial.case.digest)
                 if not stray:
                     break
+                sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
+                self.announce(stray.faults[symptom].kind + f" at {sizes}" * bool(sizes))
                 started = time.monotonic() - known.runner.compiling
                 if isinstance(found := investigate(known, self.label, stray, symptom), str):
                     return found

@@ -36,8 +36,8 @@ _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
 _PROGRESS_SECONDS = 0.25
 
-Notify = Callable[[Saved | int], None]
-"""Hears of each finding as it is made, and now and then of the number of cases so far."""
+Notify = Callable[[Saved | str | int], None]
+"""Hears of each new failure in words, of the finding that it becomes, and now and then of the number of cases."""
 
 
 class _ShardEnds(BaseException):
@@ -79,7 +79,7 @@ class _Search:
         self.error: Exception | None = None
         self.fatal_in_a_row = 0
         standing = () if shard.index == SWEEP else shard.earlier
-        self.findings = Findings(runner, shard.job.label, self.contract, standing, self._report)
+        self.findings = Findings(runner, shard.job.label, self.contract, standing, self._report, notify)
         self._most_cases = shard.cases
         self._started = self._notified = time.monotonic() - runner.compiling
 
