@@ -111,11 +111,15 @@ def _numbers(stored: Array) -> Array:
 
 
 def _settings(case: Case, space: Space) -> list[str]:
-    """The parameters and layouts that are not plain, and any zero that keeps an output's old values from counting."""
+    """The parameters and layouts that are not plain, and any zero that keeps an output's old values from counting.
+
+    A reference's own parameters are always shown, since a reader cannot know which value is the plain one.
+    """
     settings = []
     for name, param in space.params.items():
         value, scalar = case.params[name], param.kind == "scalar"
-        if value != param.plain or (scalar and not value and set(param.tensors) & set(_shown(case))):
+        own = case.signature.traced and name in case.signature.params
+        if own or value != param.plain or (scalar and not value and set(param.tensors) & set(_shown(case))):
             settings.append(f"{name} = {number(complex(value), space.accumulator) if scalar else value}")
     for name, layout in case.layouts.items():
         if words := layout_words(layout.differences(space.slots[name].freedom.plain)):

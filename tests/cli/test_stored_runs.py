@@ -11,7 +11,7 @@ from auditor.reporting.rebuild import rebuild
 from auditor.reporting.summary import read_summary
 
 TESTS = Path(__file__).parents[1]
-RUNS = [TESTS / "format1", TESTS / "format1/night", TESTS / "format2"]
+RUNS = [TESTS / "format1", TESTS / "format1/night", TESTS / "format2", TESTS / "format2/references"]
 CASES = [path for run in RUNS for path in sorted((run / "cases").glob("*.json"))]
 AUDITS = [(run, audit.target.rpartition("::")[2]) for run in RUNS[:2] for audit in read_summary(run).audits]
 

@@ -47,6 +47,7 @@ def test_a_finding_names_the_output_and_shrinks_to_the_first_wrong_size():
     finding = audit(auditor.target(rms_norm)(drops_a_tail)).findings[0]
     assert (finding.severity, finding.dims) == ("wrong", {"rows": 1, "hidden": 33})
     assert finding.cause == "wrong out[1] with hidden ≥ 33"
+    assert finding.exhibit.settings == ["eps = 1e-06"]
 
 
 def test_a_narrowed_step_is_traced_to_its_line_and_accepted_by_the_line_given():

@@ -92,6 +92,7 @@ def saved_finding(
         seen = observation(witness, trial.case)
     fenced = any(feature.detail in FENCES for each in cause.conditions for feature in each.any_of)
     kind = "memory" if fenced else fault.kind
+    stated = [each for each in cause.conditions if not each.minor] or cause.conditions
     finding = Finding(
         id=_finding_id(runner.target.name, label, kind, cause.code + ",history" * bool(earlier)),
         kind=kind,
@@ -99,7 +100,7 @@ def saved_finding(
         cause=cause.text,
         dims=dict(trial.case.dims),
         needs=[each.text for each in cause.conditions],
-        tried=[each.tried for each in cause.conditions if each.tried and not each.minor and not cause.relaxation],
+        tried=[each.tried for each in stated if each.tried and not cause.relaxation],
         passing=passing,
         note=_about_the_reference(known, wrong_values) if wrong_values else None,
         accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
