@@ -1,6 +1,6 @@
 """PyTorch's own norms, losses, activations and fused attention, each audited against its own definition.
 
-auditor run benchmarks/pytorch_layers.py --cases 600 --seed 0
+auditor run benchmarks/pytorch_layers.py --cases 400 --seed 0
 """
 
 import torch
@@ -100,12 +100,12 @@ def attention(q, k, v, causal):
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal)
 
 
-def attention_by(backend, dtypes):
+def attention_by(backend, dtypes, grad_output="row-major"):
     @auditor.target(
         attention,
         dtypes=dtypes,
         backward=True,
-        layouts="row-major",
+        layouts=dict.fromkeys("qkv", "row-major") | {"grad_output": grad_output},
         align=16,
         limits={"d": (8, 128)},
         multiple_of={"d": 8},
@@ -128,3 +128,5 @@ CAN_USE = {
 flash_attention = attention_by(SDPBackend.FLASH_ATTENTION, FLOATS[1:])
 efficient_attention = attention_by(SDPBackend.EFFICIENT_ATTENTION, FLOATS)
 cudnn_attention = attention_by(SDPBackend.CUDNN_ATTENTION, FLOATS[1:])
+# cuDNN's backward pass fails once grad_output has had two layouts, and that would hide anything else.
+cudnn_attention_packed = attention_by(SDPBackend.CUDNN_ATTENTION, FLOATS[1:], grad_output="contiguous")

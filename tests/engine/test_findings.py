@@ -296,7 +296,8 @@ def test_a_needless_rounding_that_involves_alpha_is_not_blamed_on_narrowed_scala
         (lambda k: k == 3, "wrong with k = 3"),
         (lambda k: 17 <= k <= 24, "wrong with k from 17 to 24"),
         (lambda k: k <= 4 and k, "wrong with k from 1 to 4"),
-        (lambda k: k >= 8 and k % 8 == 0, "wrong with k at some sizes from 8 up"),
+        (lambda k: k >= 8 and k % 8 == 0, "wrong with k a multiple of 8"),
+        (lambda k: k >= 8 and k % 8 in (0, 3), "wrong with k at some sizes from 8 up"),
     ],
 )
 def test_a_condition_is_stated_only_as_far_as_it_holds(fails, cause):
