@@ -16,6 +16,7 @@ from auditor.model.cause import VALUES
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Environment
 from auditor.model.saved import Saved
+from auditor.targets.declare import BACKWARD
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
@@ -64,6 +65,11 @@ class Rerun:
 def source_of(saved: Saved, path: Path) -> str:
     """Where the case's target is on this machine: in the project around the working folder, or around the case."""
     file, separator, name = saved.target.rpartition("::")
+    if saved.target.removesuffix(BACKWARD).isidentifier():
+        raise UsageError(
+            f"{saved.target} was no top-level function of a file, so the case cannot find it: "
+            "call auditor.replay(case, target=kernel), or name a file with --target"
+        )
     if not separator:
         return saved.target
     folder = path.resolve().parent

@@ -122,9 +122,12 @@ def declared_parts(
     used = [axis for tensor in tensors.values() for axis in (*tensor.axes, tensor.below) if axis]
     dims = {dim: signature.Dim() for axis in used if axis != LEADING for dim in axes.names(axis)}
     if not tensors:
-        raise UsageError('it declares no tensor: give one its axes, as in x="rows hidden"')
+        raise UsageError('it declares no tensor: give one its axes as one string, as in x="rows hidden"')
     if LEADING in used and "batch" in dims:
         raise UsageError('"..." calls its axes batch, batch2 and so on, so name the other dimension differently')
+    sized = {dim for tensor in tensors.values() for axis in tensor.axes if axis != LEADING for dim in axes.names(axis)}
+    if loose := dims.keys() - sized:
+        raise UsageError(f"below= names {min(loose)}, which is no tensor's axis: name an axis, or give a number")
     for name, entry in entries.items():
         known = [*entries, *dims, *GENERATORS]
         if isinstance(entry, Tensor) and entry.make and (odd := set(required_names(entry.make)) - set(known)):

@@ -71,7 +71,7 @@ def generalised(reference: Reference, arrays: Mapping[str, Array], module: Any) 
     """The op at every size that the example suggests.
 
     Axes of equal size are one dimension. A size stays fixed if it is 1, if a parameter of the module has it, or if the
-    reference fails at twice that size.
+    reference fails at twice that size. Otherwise it moves in the least step that the reference takes.
     """
     program = program_of(reference, arrays)
     held = (
@@ -86,9 +86,10 @@ def generalised(reference: Reference, arrays: Mapping[str, Array], module: Any) 
     }
     free = sorted(sizes.keys() - {0, 1, *(size for tensor in held for size in tensor.shape)})
 
-    def works(*doubled: int) -> bool:
+    def works(base: int, group: list[int], size: int) -> bool:
+        """Whether the reference takes this size for the base, with the base's multiples in the group to match."""
         shapes = {
-            x: (tuple(size * (1 + (size in doubled)) for size in shape), fmt)
+            x: (tuple(old // base * size if old in group else old for old in shape), fmt)
             for x, (shape, fmt) in shapes_of(arrays).items()
         }
         try:
@@ -96,11 +97,16 @@ def generalised(reference: Reference, arrays: Mapping[str, Array], module: Any) 
         except Unsupported:
             return False
 
-    names = {size: sizes[size] for size in free if works(size)}
-    for size in (size for size in free if size not in names):  # it may grow if its multiples do
-        multiples = [other for other in free if other % size == 0 and other not in names]
-        if len(multiples) > 1 and works(*multiples):
-            names |= {other: f"{other // size}*{sizes[size]}".removeprefix("1*") for other in multiples}
+    groups = {size: [size] for size in free if works(size, [size], 2 * size)}
+    for size in free:  # it may grow if its multiples do
+        multiples = [x for x in free if x % size == 0 and not any(x in group for group in groups.values())]
+        if size in multiples and len(multiples) > 1 and works(size, multiples, 2 * size):
+            groups[size] = multiples
+    names: dict[int, str] = {}
+    for base, group in groups.items():
+        steps = (x for x in range(1, base) if base % x == 0 and works(base, group, 2 * base + x))
+        step = next(steps, base)
+        names |= {size: f"{size // base * step}*{sizes[base]}".removeprefix("1*") for size in group}
     entries, usual = dict(reference.entries), usual_format(arrays)
     for name, values in arrays.items():
         axes, fmt = " ".join(names.get(size, str(size)) for size in values.shape), values.dtype.name

@@ -1,6 +1,7 @@
 """Checks on a reference that one trace cannot make: that it is not random, and that its formulas agree."""
 
 import hashlib
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,8 @@ from oracles.formats.rounding import encode
 from oracles.programs.evaluate import evaluate
 from oracles.programs.program import Program, Step
 
+_MOST_TRACES, _SECONDS = 100, 0.05
+"""A small random mask often comes out the same twice, so a reference that holds arrays is traced many times."""
 _MOST_COMPARED = 1 << 22
 _MOST_APART = 0.01
 """An approximation, such as GELU's by tanh, is much nearer than this. A slip of the pen is not."""
@@ -27,13 +30,16 @@ def vetted_program(
     reference: Reference, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}
 ) -> Program:
     """Like `Reference.program`, but it raises UsageError for a reference that fails these checks."""
-    first, second = (reference.program(shapes, params, casts) for _ in range(2))
+    deadline, first = time.monotonic() + _SECONDS, reference.program(shapes, params, casts)
+    digests = _digests(first)
+    for _ in range(_MOST_TRACES):
+        again = set(_digests(reference.program(shapes, params, casts)))
+        if odd := next((x for x, digest in zip(first.steps, digests, strict=True) if digest not in again), None):
+            with explained((reference.forward or reference).name):
+                raise Refusal.random("two calls gave different values").at(first.origins[odd.origin])
+        if time.monotonic() > deadline or not any(step.primitive == "constant" and step.shape for step in first.steps):
+            break
     with explained((reference.forward or reference).name):
-        again = set(_digests(second))
-        if odd := next(
-            (x for x, digest in zip(first.steps, _digests(first), strict=True) if digest not in again), None
-        ):
-            raise Refusal.random("two calls gave different values").at(first.origins[odd.origin])
         # Random numbers cannot stand in for a tensor that is derived from the others.
         if first.elements <= _MOST_COMPARED and not any(tensor.make for tensor in reference.tensors.values()):
             _require_agreement(reference, first)

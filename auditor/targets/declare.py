@@ -130,7 +130,10 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
 
     def describe() -> Target:
         assert isinstance(draft.op, TracedOp)
-        inferred = inferred_op(op, draft.op, draft.dims, next(iter(draft.dtypes.values())), draft.shapes)
+        try:
+            inferred = inferred_op(op, draft.op, draft.dims, next(iter(draft.dtypes.values())), draft.shapes)
+        except UsageError as error:
+            raise type(error)(f"{error}{_library_hint(op.forward or op)}") from None
         try:
             declared = _target(function, inferred, given)
         except UsageError as error:
@@ -141,6 +144,17 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
         return replace(declared, op=replace(declared.op, calling=calling))  # type: ignore[call-arg]
 
     return Declaration(function, describe, name, reference=op)
+
+
+def _library_hint(reference: Reference) -> str:
+    """A reference is taken to be in PyTorch unless it says otherwise, which is easy to forget."""
+    function = inspect.unwrap(reference.function)
+    if reference.library != "torch" or not inspect.isfunction(function):
+        return ""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    used = {each.__name__.partition(".")[0] for each in named if inspect.ismodule(each)}
+    other = None if "torch" in used else min(used & {"jax", "numpy"}, default=None)
+    return f'. It was traced as PyTorch: if it is {other}, declare it with auditor.op("{other}", ...)' * bool(other)
 
 
 def _of_gradient(forward: Declaration, op: Op | Reference, given: dict[str, Any]) -> Declaration:

@@ -1,10 +1,13 @@
 """Handing a closure, a lambda, a module or a notebook's function to another process."""
 
+import io
+import marshal
 import pickle
 import sys
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from auditor.errors import UsageError
@@ -19,12 +22,17 @@ def write(value: Any, name: str, owners: Iterable[Any], folder: Path) -> str:
     """
     import cloudpickle
 
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, obj: Any) -> Any:
+            """cloudpickle drops the name of a function's file, which messages and findings point at."""
+            return (marshal.loads, (marshal.dumps(obj),)) if type(obj) is CodeType else super().reducer_override(obj)
+
     names = {getattr(each, "__module__", None) or "" for each in owners} & sys.modules.keys() - {"__main__"}
     hidden = [sys.modules[each] for each in names if not _importable(each)]
     for module in hidden:
         cloudpickle.register_pickle_by_value(module)
     try:
-        content = cloudpickle.dumps(value)
+        Pickler(content := io.BytesIO()).dump(value)
     except Exception as error:
         raise UsageError(
             f"{name} cannot be sent to another process ({error}): "
@@ -33,7 +41,7 @@ def write(value: Any, name: str, owners: Iterable[Any], folder: Path) -> str:
     finally:
         for module in hidden:
             cloudpickle.unregister_pickle_by_value(module)
-    (path := folder / f"{len(list(folder.iterdir()))}{SUFFIX}").write_bytes(content)
+    (path := folder / f"{len(list(folder.iterdir()))}{SUFFIX}").write_bytes(content.getvalue())
     return f"{path}::{name.replace('::', '|')}"
 
 

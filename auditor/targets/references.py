@@ -44,18 +44,33 @@ def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
 def reference_outputs(reference: Reference, case: Case, gpu: bool) -> dict[str, Array] | None:
     """What the reference gives as its own library runs it. None if that cannot be had."""
     signature = case.signature
-    inputs = {name: values for name, values in case.operands.items() if signature.tensors[name].use != "out"}
     try:
-        arrays = _in_library(reference.library, inputs, gpu)
-        with np.errstate(all="ignore"):
-            returned = reference.function(**grouped(arrays), **reference.with_choices(case.params))
-        names = [name for name in signature.outputs if name not in inputs]
+        arrays, returned = _run(reference, case, gpu)
+        names = [name for name in signature.outputs if name not in arrays]
         found = arrays | dict(zip(names, returned if isinstance(returned, tuple | list) else [returned], strict=False))
         results = {name: np.array(to_host(found[name])) for name in signature.outputs}
     except Exception:  # a library may lack this format on this device, or have no autograd
         return None
     alike = all((x.shape, x.dtype) == (case.shape(name), case.format_of(name).dtype) for name, x in results.items())
     return results if alike else None
+
+
+def index_error(reference: Reference, case: Case) -> str | None:
+    """What the reference says, if it refuses this case's indices. A trace cannot see that, since it has no values."""
+    try:
+        _run(reference, case, gpu=False)
+    except Exception as error:  # any other may only mean that the library lacks this format on the CPU
+        if isinstance(error, IndexError) or "out of bounds" in str(error):
+            return "the reference raises on an index that is out of range: declare indices with below="
+    return None
+
+
+def _run(reference: Reference, case: Case, gpu: bool) -> tuple[dict[str, Any], Any]:
+    """Its arguments after the call, and what it returns."""
+    inputs = {name: values for name, values in case.operands.items() if case.signature.tensors[name].use != "out"}
+    arrays = _in_library(reference.library, inputs, gpu)
+    with np.errstate(all="ignore"):
+        return arrays, reference.function(**grouped(arrays), **reference.with_choices(case.params))
 
 
 def _in_library(library: str, arrays: Mapping[str, Array], gpu: bool) -> dict[str, Any]:

@@ -61,8 +61,11 @@ def by_example(
     if not reference_of(function):
         reference = generalised(reference, arrays, function)
         text = declaration_text(reference)
+        if keywords.get("backward") and list(getattr(function, "parameters", list)()):
+            text += "\n  The module's parameters are held fixed: pass them as arguments to audit their gradients."
         pairs = (zip(x.axes.split(), arrays[name].shape, strict=True) for name, x in reference.tensors.items())
-        defaults["shapes"] = [{axis: size for each in pairs for axis, size in each if axis.isidentifier()}]
+        terms = ((*axis.rpartition("*")[::2], size) for each in pairs for axis, size in each if not axis.isdigit())
+        defaults["shapes"] = [{dim: size // int(factor or 1) for factor, dim, size in terms}]
         if {"limits", "multiple_of"} & keywords.keys():
             del defaults["shapes"]
     fixed = {name: value for name, value in arguments.items() if name not in names}

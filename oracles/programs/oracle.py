@@ -16,10 +16,13 @@ from oracles.programs.evaluate import evaluate, input_formats, working_dtype
 from oracles.programs.exact import exact_element
 from oracles.programs.program import Program
 from oracles.programs.rounding import on_grid
+from oracles.programs.rules.functions import FUNCTIONS
 
 MOST_ELEMENTS = 1 << 31
 MOST_FLOAT64_ELEMENTS = 1 << 26
 """The most numbers that a program may compute in all its steps, and the most where it is judged in long double."""
+MOST_FLOAT64_SPECIAL = 1 << 14
+"""The most values of special functions in long double, each of which comes from mpmath."""
 
 _LEAST_WIDE_BITS = 63
 _ROUNDINGS_A_STEP = 4
@@ -30,6 +33,9 @@ def too_large(program: Program) -> str | None:
     wide = working_dtype(program) is np.longdouble
     if wide and np.finfo(np.longdouble).nmant < _LEAST_WIDE_BITS:
         return "the reference is in float64, and this platform has no wider format to judge that in"
+    slow = {name for name, function in FUNCTIONS.items() if wide and not callable(function.fast)}
+    if sum(math.prod(step.shape) for step in program.steps if step.primitive in slow) > MOST_FLOAT64_SPECIAL:
+        return f"the reference takes erf or the like of more than {MOST_FLOAT64_SPECIAL:,} numbers in float64"
     work, most = (
         program.elements + program.products // (4 if wide else 256),
         MOST_FLOAT64_ELEMENTS if wide else MOST_ELEMENTS,

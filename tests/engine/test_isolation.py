@@ -32,7 +32,7 @@ def test_a_hang_is_shrunk():
 
 
 def test_a_slow_kernel_is_not_accused_of_hanging():
-    audit = audited("slow_but_right", 14, timeout=0.2, fills=["ones"])
+    audit = audited("slow_but_right", 9, timeout=0.2, fills=["ones"])
     assert (audit.status, list(audit.profile.declines)) == ("pass", ["too slow"])
 
 

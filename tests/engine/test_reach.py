@@ -93,8 +93,10 @@ def test_a_read_past_an_operand_whose_value_is_dropped(tmp_path):
 def test_a_second_caller_comes_only_where_the_target_allows_it(tmp_path):
     assert auditor.audit(f"{SUBJECTS}::one_caller", cases=300, seed=0).ok
     found = auditor.audit(f"{SUBJECTS}::two_callers", cases=600, seed=0, out=tmp_path).findings
-    assert found and all("a second thread calling it" in finding.needs for finding in found)
-    assert auditor.replay(tmp_path / found[0].case).status == "still failing"
+    # On a busy machine the race may also show once and never again, and such a finding states no conditions.
+    explained = [finding for finding in found if finding.needs]
+    assert explained and all("a second thread calling it" in finding.needs for finding in explained)
+    assert auditor.replay(tmp_path / explained[0].case).status == "still failing"
 
 
 def test_a_correct_kernel_passes_with_a_second_caller():

@@ -77,3 +77,9 @@ def test_tritons_float32_default_is_reported_as_tf32():
     pytest.importorskip("triton")
     audits = auditor.audit(EXAMPLES / "triton_matmul.py", dtypes="float32", cases=200, seed=0).audits
     assert [[finding.accept for finding in each.findings] for each in audits] == [['contract="tf32"'], [], []]
+
+
+@pytest.mark.gpu
+def test_the_flash_attention_example_passes_forward_and_backward():
+    pytest.importorskip("triton")
+    assert statuses(EXAMPLES / "flash_attention.py", dtypes="float16", workers=2) == {"pass"}

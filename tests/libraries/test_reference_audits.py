@@ -1,5 +1,6 @@
 """Audits whose references are in PyTorch or JAX, with gradients by those libraries' own autograd."""
 
+import numpy as np
 import pytest
 
 import auditor
@@ -100,3 +101,15 @@ def test_a_jax_kernel_is_audited_forward_and_backward():
 def test_the_pytest_fixture_takes_a_reference_and_an_example(audit):
     x = torch.randn(2, 3)
     assert audit(lambda x: x * x, reference=torch.square, example=x, cases=20, isolate=False, out=None).ok
+
+
+def test_a_modules_parameters_are_said_to_be_left_out_of_its_gradient(capsys):
+    layer = torch.nn.Linear(6, 4)
+    assert audit(layer, reference=layer, example=torch.randn(3, 6), backward=True, cases=5).ok
+    assert "parameters are held fixed" in capsys.readouterr().out
+
+
+def test_a_numpy_reference_that_does_not_say_so_is_told_how_to():
+    op = auditor.op(x="n")(lambda x: np.exp(x))
+    with pytest.raises(auditor.UsageError, match=r'auditor.op\("numpy", \.\.\.\)'):
+        audit(auditor.target(op)(op))

@@ -40,6 +40,7 @@ def test_a_reference_stays_callable_under_its_own_name():
         ({"x": "n", "y": Tensor("n", between=(1, 0))}, "between= must be"),
         ({"x": "n", "y": Tensor("n", dtype="float17")}, "float17"),
         ({"x": "n", "y": Tensor("n", make=lambda size: 0)}, "the make= of y takes size"),
+        ({"x": "n", "y": Tensor("n", below="vocab")}, "below= names vocab, which is no tensor's axis"),
         ({"x": [1], "y": [2]}, "it declares no tensor"),
     ],
 )
@@ -55,6 +56,10 @@ def noisy(x):
 
 def noisy_in_python(x):
     return x * random.random()
+
+
+def seldom_noisy(x):
+    return x * (np.random.default_rng().random(x.shape) > 0.05)
 
 
 def branching(x):
@@ -82,6 +87,7 @@ def returning_nothing(x):
     [
         (noisy, "is random", 1),
         (noisy_in_python, "is random", 1),
+        (seldom_noisy, "is random", 1),
         (branching, "branches on its data", 1),
         (failing, "no_such_method", 1),
         (transposed, "fails on the arguments that it declares", 1),
@@ -132,6 +138,11 @@ def test_every_kind_of_entry_keeps_to_its_domain():
 def test_a_case_on_which_the_reference_raises_is_declined():
     (result,) = audit_itself(lambda x: np.sort(x)[np.arange(2)], x="n").audits
     assert result.status == "pass" and 0 < result.declined < result.cases
+
+
+def test_a_case_whose_indices_the_reference_refuses_is_declined():
+    (result,) = audit_itself(lambda x, at: x[at], x="n", at=Tensor("m", dtype="int64")).audits
+    assert not result.findings and any("below=" in reason for reason in result.profile.declines)
 
 
 def test_a_dimension_is_empty_only_if_its_limits_say_so():

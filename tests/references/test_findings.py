@@ -6,6 +6,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 
 import auditor
 from auditor import Contract
@@ -155,6 +156,8 @@ def test_float64_past_its_stated_size_is_refused():
     x = np.broadcast_to(np.float64(1), (1 << 14, 1 << 13))
     with pytest.raises(auditor.UsageError, match="in float64"):
         auditor.check(np.exp, x, x)
+    with pytest.raises(auditor.UsageError, match="more than 16,384 numbers in float64"):
+        auditor.check(lambda x: scipy.special.erf(x), x[:3], x[:3])
 
 
 def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():
@@ -183,3 +186,41 @@ def test_a_result_with_all_its_bits_is_not_blamed_on_a_narrow_format():
 
     findings = audit(kernel).findings
     assert findings and not any("throughout" in finding.cause for finding in findings)
+
+
+@pytest.mark.parametrize("factor", [lambda n: 1 + (n > 64) / 128, lambda n: 1 + 1 / 128], ids=["wide", "always"])
+def test_a_slightly_wrong_factor_is_not_taken_for_rounding(factor):
+    @auditor.op("numpy", x="n", y="n")
+    def product(x, y):
+        return (x.astype(np.float32) * y.astype(np.float32) * 3 * 5 * 7).astype(x.dtype)
+
+    @auditor.target(product, dtypes=["bfloat16"])
+    def kernel(x, y):
+        return (x.astype(np.float32) * y.astype(np.float32) * 105 * factor(len(x))).astype(x.dtype)
+
+    findings = audit(kernel, fills=["norm_dist", "full_mantissa"]).findings
+    assert findings and not any("as if" in finding.cause for finding in findings)
+
+
+def test_rounding_at_every_step_is_named_as_such():
+    @auditor.op("numpy", x="n", y="n")
+    def product(x, y):
+        return ((x.astype(np.float32) + 3) * (y.astype(np.float32) + 5) * 7 * x.astype(np.float32)).astype(x.dtype)
+
+    kernel = auditor.target(product, dtypes=["float16"])(lambda x, y: (x + 3) * (y + 5) * 7 * x)
+    assert {finding.severity for finding in audit(kernel, fills=["norm_dist"]).findings} == {"precision"}
+
+
+def test_an_axis_that_the_reference_halves_stays_even(capsys):
+    def gated(x):
+        return x[:, : x.shape[1] // 2] * x[:, x.shape[1] // 2 :]
+
+    result = audit(lambda x: np.multiply(*np.split(x, 2, axis=1)), reference=gated, example=np.ones((3, 8), "f"))
+    assert result.ok and 'x="x_0 2*x_1"' in capsys.readouterr().out
+
+
+def test_a_lambdas_finding_points_at_its_file_and_its_case_says_how_to_replay_it(tmp_path):
+    options = {"reference": np.negative, "example": np.ones(3, "f"), "isolate": True, "out": tmp_path, "cases": 5}
+    (finding,) = audit(lambda x: -x if len(x) < 3 else x.no_such_method(), **options).findings
+    assert "test_findings.py, line" in finding.exhibit.observation
+    assert "auditor.replay(case, target=kernel)" in auditor.replay(tmp_path / finding.case).message

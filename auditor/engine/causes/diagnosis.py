@@ -11,6 +11,7 @@ from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
 from auditor.engine.judge.trial import Trial
+from auditor.engine.judge.values import Measurement
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Cause, Condition
 from auditor.ops.case import Case
@@ -19,6 +20,7 @@ from strategies.layouts import FENCES
 
 _WITNESSES = 3
 _LEAST_ORDINARY = 0.15
+_LEAST_SIDES, _MOST_SIDES = 10, 60
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
 _SYMPTOMS = {
     VALUES: "wrong",
@@ -106,7 +108,21 @@ def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Conditi
         for x in excuses
         if not x.loose or x.fields.keys() <= allowed - {"narrowed"} or (shows and (ordinary or x.excess > 1))
     ]
+    # Rounding at every step needs no large size, and errs both ways. A wrong divisor on a wide path does neither.
+    sized = any(not x.minor and x.any_of[0].kind in ("size", "cost") for x in conditions)
+    if any(x.resembles for x in plausible) and (sized or _one_sided([*evidence.likely, *evidence.certain])):
+        plausible = [x for x in plausible if not x.resembles]
     return best_explanation(plausible, evidence, experiment.contract)
+
+
+def _one_sided(failures: list[Measurement]) -> bool:
+    """Whether nearly every failure's worst result is too large, or nearly every one too small."""
+    larger = []
+    for failure in failures[:: len(failures) // _MOST_SIDES + 1]:
+        assert failure.worst
+        output, index = failure.worst
+        larger.append(abs(decode(failure.got[output])[0][index]) > abs(failure.truth(output)[index]))
+    return len(larger) >= _LEAST_SIDES and not 0.1 <= np.mean(larger) <= 0.9
 
 
 def _flushed(experiment: Experiment, minimal: Trial) -> bool:

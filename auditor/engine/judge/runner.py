@@ -62,6 +62,11 @@ class CaseRunner:
         got = self.kernel.ask("run_reference", self.target.source, case) if case.op.program else None
         return None if got is None else Trial(case, got=got).under(contract)
 
+    def index_error(self, case: Case) -> str | None:
+        """Why the case is no legal call after all, if its reference refuses the integers in it."""
+        integers = case.op.program and any(case.format_of(name).integer for name in case.operands)
+        return self.kernel.ask("index_error", self.target.source, case) if integers else None
+
     def expected_seconds(self, dims: dict[str, int]) -> float:
         """A guess from the largest similar case so far. It only serves to spare a slow kernel the largest cases."""
         done, seconds = self._pace.get(self._longest(dims), (1, 0.0))

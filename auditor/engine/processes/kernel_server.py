@@ -29,7 +29,7 @@ from auditor.targets.declare import Declaration
 from auditor.targets.invoke import Invoker
 from auditor.targets.loading import load
 from auditor.targets.machine import code_digest, environment
-from auditor.targets.references import made_tensors, reference_outputs
+from auditor.targets.references import index_error, made_tensors, reference_outputs
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
 from oracles.arrays import Array
@@ -82,6 +82,10 @@ class KernelServer:
     def run_reference(self, source: str, case: Case) -> dict[str, Array] | None:
         reference = self.invoker(source) and self._declared[source].reference
         return reference_outputs(reference, case, self._gpu) if reference else None
+
+    def index_error(self, source: str, case: Case) -> str | None:
+        reference = self.invoker(source) and self._declared[source].reference
+        return index_error(reference, case) if reference else None
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)

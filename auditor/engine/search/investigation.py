@@ -33,6 +33,8 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     def rate_of(trial: Trial, repeats: int) -> float:
         return sum(symptom in runner.run(trial.case, contract).faults for _ in range(repeats)) / repeats
 
+    if refusal := runner.index_error(failure.case):
+        return refusal
     slow = runner.expected_seconds(dict(failure.case.dims)) > runner.timeout / 10
     if symptom == "hang" and (slow or not rate_of(failure, 1)):
         return "too slow"
