@@ -9,6 +9,9 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 
+# JAX would take most of the GPU in each test process that uses it, and leave none for the processes that tests start.
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+
 
 @cache
 def has_gpu():

@@ -25,8 +25,7 @@ SCATTERED = Layout(order=COLUMN_MAJOR, pad=3, step=2, offset=1)
 
 
 @pytest.fixture(params=PLACES)
-def place(request, monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def place(request):
     pytest.importorskip(request.param[0])
     return request.param
 
@@ -122,8 +121,7 @@ for _ in range(2):
 
 @gpu
 @pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
-def test_a_sticky_cuda_error_surfaces_and_stays(library, monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+def test_a_sticky_cuda_error_surfaces_and_stays(library):
     for needed in ("cupy", library):
         pytest.importorskip(needed)
     run = subprocess.run([sys.executable, "-c", STICKY, library], capture_output=True, text=True)
