@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from auditor.errors import InvalidArgument, Unsupported, UsageError
+from auditor.float_mode import default_float_mode
 
 if TYPE_CHECKING:
     from auditor.api import audit, replay
@@ -57,7 +58,8 @@ def __getattr__(name: str) -> Any:
     for home, names in _HOMES.items():
         if name in names:
             _refuse_shadows()
-            globals()[name] = value = getattr(importlib.import_module(home), name)
+            with default_float_mode():  # the formats' constants are computed as they load
+                globals()[name] = value = getattr(importlib.import_module(home), name)
             return value
     if name == "strategies":
         return importlib.import_module("auditor.strategies")

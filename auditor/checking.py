@@ -1,5 +1,6 @@
 """Judging one result that the caller already has."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,12 +12,12 @@ from auditor.engine.causes.relaxations import Evidence, best_explanation, excusi
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.errors import UsageError
+from auditor.float_mode import default_float_mode
 from auditor.gpu_gemm.product import Product, product_of, worthwhile
 from auditor.model.finding import Kind
 from auditor.model.profile import Errors, Ulps
 from auditor.ops.case import Case
 from auditor.ops.library import op_named
-from auditor.targets.arrays import library_of
 from auditor.targets.choices import contract_of
 from auditor.targets.results import case_of, case_of_reference, scalar_of
 from oracles.arrays import Array
@@ -67,28 +68,52 @@ def check(
     Formats come from the arrays. `c=` or `y=` is the output's value before the call. A large gemm whose arrays are on a
     GPU is judged there.
     """
-    return _judged(op, result, arguments, operands, contract_of(contract))[0]
+    with default_float_mode():
+        return _judged(op, result, arguments, operands, contract_of(contract))[0]
 
 
 def assert_accurate(
-    op: str | Callable[..., Any], result: Any, *arguments: Any, contract: Contract | str = "ieee", **operands: Any
+    op: str | Callable[..., Any],
+    result: Any,
+    *arguments: Any,
+    contract: Contract | str = "ieee",
+    msg: str | Callable[[str], str] | None = None,
+    **operands: Any,
 ) -> Verdict:
-    """Like `check`, but raises AssertionError unless the result passes and something was really checked."""
+    """Like `check`, but raises AssertionError unless the result passes and something was really checked.
+
+    `msg` is text to put before the failure's own, or a function that rewrites that.
+    """
     __tracebackhide__ = True
-    verdict, evidence = _judged(op, result, arguments, operands, contract_of(contract))
-    if verdict.ok and verdict.constrained == 0:
-        name = evidence().case.op.name if callable(op) else op
-        raise AssertionError(f"{name}: the contract allows any result for these operands, so nothing was checked")
+    with default_float_mode():
+        verdict, evidence = _judged(op, result, arguments, operands, contract_of(contract))
+        if verdict.ok and verdict.constrained != 0:
+            return verdict
+        text = _failure_text(verdict, evidence(), tuple(getattr(result, "shape", ())))
+    raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
+
+
+def _failure_text(verdict: Verdict, measurement: Measurement, shape: tuple[int, ...]) -> str:
+    """`measurement` is of the whole result, or else of a sample from one that was judged on a GPU."""
+    case = measurement.case
     if verdict.ok:
-        return verdict
-    measurement = evidence()
+        return f"{case.op.name}: the contract allows any result for these operands, so nothing was checked"
     sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
     ratio = sizes if verdict.kind == "inaccurate" else "a wrong NaN or Inf"
-    lines = [
-        f'{measurement.case.op.name} in {measurement.case.out} breaks the contract "{measurement.contract}": {ratio}',
-        verdict.worst,
-    ]
-    raise AssertionError("\n  ".join([*lines, *_likely_cause(measurement)]))
+    whole = not shape or all(values.size == math.prod(shape) for values in measurement.got.values())
+    places = [_wrong_places(name, measurement.wrong(name)) for name in measurement.wrong_outputs if whole]
+    headline = f'{case.op.name} in {case.out} breaks the contract "{measurement.contract}": {ratio}'
+    return "\n  ".join([headline, verdict.worst, *places, *_likely_cause(measurement)])
+
+
+def _wrong_places(name: str, wrong: Array) -> str:
+    """How many elements are wrong, and the least slice that holds them all."""
+    spans = []
+    for axis, size in enumerate(wrong.shape):
+        first, last = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(axis=1))[[0, -1]]
+        spans.append(str(first) if first == last else ":" if last - first == size - 1 else f"{first}:{last + 1}")
+    where = f", all within {name}[{', '.join(spans)}]" if set(spans) - {":"} and wrong.sum() > 1 else f" of {name}"
+    return f"wrong: {wrong.sum():,} of the {wrong.size:,} elements{where}"
 
 
 def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bool) -> Verdict:
@@ -107,9 +132,10 @@ def _judged(op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str
     if callable(op):
         measurement = measure(*case_of_reference(op, result, arguments, operands), contract, _EFFORT)
         return verdict_of(measurement), lambda: measurement
-    if library_of(op):
+    if hasattr(op, "shape"):
         raise UsageError(
-            "the first argument is the reference function, not its result: (reference, result, *arguments)"
+            "there is no expected result to pass, since the auditor derives it. Give the reference function, your "
+            'result and their arguments, as in (reference, result, x, weight), or a built-in op: ("gemm", c, a=a, b=b)'
         )
     op = op_named(op)
     if arguments:

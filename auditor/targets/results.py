@@ -76,6 +76,8 @@ def case_of_reference(
 def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:
     """A caller's arguments as a case, and the result by output. An operand that lacks the leading axes is shared."""
     signature, given = op.signature, {name: value for name, value in given.items() if value is not None}
+    if "dim" in given and signature.axis_param and signature.axis_param not in given:  # as PyTorch calls it
+        given[signature.axis_param] = given.pop("dim")
     known = [*signature.tensors, *signature.params]
     if unknown := [name for name in given if name not in known]:
         raise UsageError(f"{op.name} has no operand {unknown[0]!r}; it takes {', '.join(known)}")
@@ -88,6 +90,8 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
     output, first = next(iter(got.items()))
     arrays = {name: _operand(name, x, given[name]) for name, x in signature.tensors.items() if name in given}
     params = _params(op, given, first)
+    if lone := _lone_row(op, arrays, first):
+        arrays[lone], got[output] = arrays[lone][None], (first := first[None])
 
     axes = signature.tensors[output].axes
     named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
@@ -108,6 +112,13 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
     if odd := next((name for name, values in got.items() if values.shape != case.shape(name)), None):
         raise UsageError(f"the result has shape {got[odd].shape}, where the operands call for {case.shape(odd)}")
     return case, got
+
+
+def _lone_row(op: Op, arrays: Mapping[str, Array], result: Array) -> str | None:
+    """The left factor of a product of matrices, if it and the result are vectors, as a linear layer allows."""
+    tensors = op.signature.tensors
+    vectors = (name for name, x in arrays.items() if tensors[name].role == "left" and x.ndim == result.ndim == 1)
+    return next(vectors, None) if len(set(tensors[op.signature.outputs[0]].axes) - {LEADING}) == 2 else None
 
 
 def _shared(name: str, tensor: Tensor, values: Array, shape: tuple[int, ...], named: int) -> Array:

@@ -31,16 +31,21 @@ def to_host(array: Any) -> Array:
         return importlib.import_module("auditor.targets.arrays.numba_arrays").device_to_host(array)
     if hasattr(array, "__cuda_array_interface__") and hasattr(array, "get"):
         return array.get()
-    if not hasattr(array, "__array__"):
-        raise TypeError(f"a {type(array).__name__} is not an array")
-    return np.asarray(array)
+    if hasattr(array, "__array__") or hasattr(array, "__array_interface__"):
+        return np.asarray(array)
+    if hasattr(array, "__dlpack__"):
+        return np.from_dlpack(array, device="cpu")
+    raise TypeError(f"a {type(array).__name__} is not an array")
 
 
 def library_of(value: Any) -> str | None:
-    """The library that an array is of. None for anything else, a NumPy scalar included."""
+    """The library that an array is of. Another library's counts as NumPy's. None for anything else, even a scalar."""
     if hasattr(value, "detach"):
         return "torch"
     if hasattr(value, "copy_to_host"):
         return "numba"
     home = type(value).__module__.partition(".")[0].removesuffix("lib")
-    return "numpy" if isinstance(value, np.ndarray) else home if home in ("jax", "cupy") else None
+    if home in ("jax", "cupy"):
+        return home
+    exported = hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__")
+    return "numpy" if exported and not isinstance(value, np.generic | type) else None
