@@ -46,6 +46,8 @@ class Replay:
     """It cannot run for want of a library, a device or a feature, rather than through a mistake."""
     note: str = ""
     """Switches that were set for it, or how this machine differs from the one on which it failed."""
+    output: str = ""
+    """The end of what the kernel printed, and any traceback."""
 
     @property
     def ok(self) -> bool:
@@ -109,6 +111,7 @@ def replay_case(
     outcome = replace(
         outcome, target=target.name, failures=again.failures, calls=again.calls, device=here.device, note=note
     )
+    outcome = replace(outcome, output=trial.output)
     symptom = saved.cause.symptom if saved.cause.symptom in trial.faults else next(iter(trial.faults), VALUES)
     seen = observation(witness, trial.case) if symptom == VALUES and witness else ""
     if fault := trial.faults.get(symptom):

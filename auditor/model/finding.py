@@ -53,6 +53,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The nearest case that passes."""
     note: str | None = None
     """That the reference, as its own library runs it, errs as much."""
+    output: str = ""
+    """The end of what the kernel printed on the minimal case, and any traceback."""
     accept: str | None = None
     """The line that declares a contract under which the failures pass."""
     rate: float | None = None

@@ -126,6 +126,8 @@ def show_replays(outcomes: Iterable[Replay]) -> Counter[str]:
             None, [*lines, outcome.message, rate, outcome.note, outcome.device and f"on {outcome.device}"]
         ):
             say(f"  {line}")
+        for line in outcome.output.splitlines():
+            say(f"  | {line}")
         say("")
     say(", ".join(f"{count} {status}" for status, count in statuses.items()))
     return statuses

@@ -15,6 +15,9 @@ from strategies.buffers import Arena, lay_out
 from strategies.layouts import Layout
 from strategies.space import Space
 
+MOST_OUTPUT = 4000
+"""The characters that are kept of what one call prints, and again of its traceback."""
+
 
 @dataclass(frozen=True)
 class Call:
@@ -44,6 +47,8 @@ class Reply:
     """Seconds spent compiling or starting a process, which `seconds` leaves out."""
     missing: str = ""
     """The module whose absence is the exception."""
+    output: str = ""
+    """The end of what the kernel printed during the call, and then any traceback."""
 
 
 def invalid_argument(case: Case) -> str:

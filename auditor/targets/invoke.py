@@ -3,6 +3,7 @@
 import inspect
 import time
 import traceback
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from auditor.errors import InvalidArgument, Unavailable, Unsupported, UsageError
 from auditor.targets.arrays import library_named
-from auditor.targets.call import Call, Reply
+from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.declare import Declaration
 from auditor.targets.dynamo import always_compiled
 from oracles.arrays import Array
@@ -18,6 +19,7 @@ from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
 
 _OURS = str(Path(__file__).parents[1])
+_MOST_FRAMES = 12
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
 
 
@@ -80,7 +82,8 @@ class Invoker:
             if any(sign in message for sign in _OUT_OF_MEMORY):
                 return Reply("declined", "out of memory")
             missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
-            return Reply("exception" if self._healthy() else "crash", message, seconds=seconds, missing=missing)
+            reply = Reply("exception", message, seconds=seconds, missing=missing, output=_traceback(error))
+            return reply if self._healthy() else replace(reply, status="crash")
 
     def _healthy(self) -> bool:
         """False after a sticky CUDA error, which fails every later call in this process."""
@@ -127,6 +130,14 @@ class Invoker:
 
 def _kind(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
+
+
+def _traceback(error: BaseException) -> str:
+    """As Python prints it, from the first frame that is not the auditor's."""
+    frames = error.__traceback__
+    while frames and frames.tb_frame.f_code.co_filename.startswith(_OURS + "/"):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(type(error), error, frames, limit=-_MOST_FRAMES))[-MOST_OUTPUT:]
 
 
 def describe(error: BaseException) -> str:

@@ -66,3 +66,40 @@ def wild(a, x, y):
     (audit,) = auditor.audit(tmp_path / "wild.py", cases=40, seed=0, device="cuda").audits
     (finding,) = audit.findings
     assert (finding.kind, finding.dims, audit.cases) == ("crash", {"m": 1, "n": 5}, 40)
+
+
+NOISY = """
+import os, time, warnings, auditor
+
+def helper(x):
+    print("<b>x</b> has", len(x))
+    warnings.warn("careful")
+    raise KeyError(len(x))
+
+@auditor.target("gemv")
+def raises(a, x):
+    return helper(x) if len(x) > 2 else a @ x
+
+@auditor.target("gemv")
+def prints_400_megabytes(a, x):
+    for _ in range(400):
+        print("x" * 1_000_000)
+        time.sleep(0.005)
+        assert os.fstat(1).st_size < 300_000_000
+    return a @ x
+"""
+
+
+def test_what_a_kernel_prints_and_its_traceback_reach_the_report_and_the_replay(tmp_path, cli):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    (finding,) = auditor.audit(f"{tmp_path}/noisy.py::raises", cases=5, seed=0, out=tmp_path / "out").findings
+    assert finding.output.startswith("<b>x</b> has 3\n") and finding.output.endswith("KeyError: 3\n")
+    assert "&lt;b&gt;x&lt;/b&gt; has 3" in (tmp_path / "out/report.html").read_text()
+    shown = cli("replay", "out").stdout
+    assert all(text in shown for text in ("  | <b>x</b> has 3\n", "UserWarning: careful", "line 7, in helper"))
+    assert "invoke.py" not in shown
+
+
+def test_printing_on_and_on_does_not_fill_the_disk(tmp_path):
+    (tmp_path / "noisy.py").write_text(NOISY)
+    assert auditor.audit(f"{tmp_path}/noisy.py::prints_400_megabytes", cases=1, seed=0).ok

@@ -94,7 +94,8 @@ class CaseRunner:
             self._note_pace(case, reply.seconds)
         elif (reply.missing or reply.status in ("malformed", "unavailable")) and not invalid_argument(case):
             self._require_a_result(reply)
-        return trial_of(case, call, arena, reply, self.target.overwrites)
+        trial = trial_of(case, call, arena, reply, self.target.overwrites)
+        return replace(trial, output=reply.output) if reply.output else trial
 
     def _completed(self, case: Case) -> Case:
         started = time.monotonic()

@@ -33,6 +33,8 @@ class Trial:
     undeclared: bool = False
     """It was declined as something that the target never said it takes, so it is no part of a whole sweep."""
     seconds: float = 0.0
+    output: str = ""
+    """What the kernel printed, and any traceback."""
     history: tuple[Case, ...] = ()
     """If it failed: the calls that its process had made before, as far as they are remembered."""
 

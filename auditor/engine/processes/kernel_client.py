@@ -1,5 +1,6 @@
 """Running a kernel in a child process, so that a segfault, a hang or a sticky CUDA error is one more reply."""
 
+import fcntl
 import os
 import re
 import tempfile
@@ -14,7 +15,7 @@ from auditor.engine.processes.rpc import Child, Died
 from auditor.errors import UsageError
 from auditor.model.result import Environment
 from auditor.ops.case import Case
-from auditor.targets.call import Call, Reply
+from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.declare import Declaration
 from auditor.targets.loading import adopted
 from auditor.targets.target import Target
@@ -26,7 +27,7 @@ _FIRST_CALL_GRACE = 10.0
 _MOST_TIMING = 1e6
 _LEAST_BYTES_A_SECOND = 20e6
 """Copying a large arena in and out is not the kernel's time."""
-_MOST_OUTPUT = 1 << 20
+_MOST_SEARCHED = 1 << 20
 _MOST_WARM_UP_BYTES = 1 << 20
 
 
@@ -64,7 +65,8 @@ class KernelProcess:
         self._switches: Mapping[str, Any] = {}
         self._second: KernelProcess | None = None
         self._child: Child | None = None
-        self._output = tempfile.TemporaryFile("a+b")  # noqa: SIM115  (it lives as long as the process)
+        self._output = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115  (it lives as long as the process)
+        fcntl.fcntl(self._output, fcntl.F_SETFL, os.O_APPEND)  # or writes would go on at their old place once it is cut
         # Each set of formats has a first call of its own, which may load another library or other device code.
         self._warm_ups: dict[frozenset[str], Call | None] = {}
         self._ready: set[frozenset[str]] = set()
@@ -154,7 +156,7 @@ class KernelProcess:
             compiling += seconds
             return seconds if compiling < _MOST_COMPILING else 0.0
 
-        if os.fstat(self._output.fileno()).st_size > _MOST_OUTPUT:
+        if self._output.seek(0, os.SEEK_END):
             self._output.truncate(0)
         limit = timeout + call.image.nbytes / _LEAST_BYTES_A_SECOND
         try:
@@ -165,7 +167,7 @@ class KernelProcess:
             reply = Reply("crash", f"the process was {death}{self._last_words()}".replace("was exited", "exited"))
         if reply.status in ("crash", "hang"):
             self._stop()
-        return reply
+        return replace(reply, output=printed + reply.output) if (printed := self._printed(MOST_OUTPUT)) else reply
 
     def _started(self) -> Child:
         if not self._child:
@@ -174,6 +176,7 @@ class KernelProcess:
             ordinal = "" if self.gpu is None else visible.split(",")[self.gpu] if visible else str(self.gpu)
             env = {
                 "CUDA_VISIBLE_DEVICES": ordinal,
+                "PYTHONUNBUFFERED": "1",  # or a crash would lose what was printed just before it
                 "NUMBA_ENABLE_CUDASIM": "0",
                 "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or JAX would take most of a GPU that workers share
             }
@@ -186,10 +189,14 @@ class KernelProcess:
             self._child.close()
         self._child, self._ready = None, set()
 
+    def _printed(self, most: int) -> str:
+        """The last bytes that the process has printed since its latest call began."""
+        start = max(self._output.seek(0, os.SEEK_END) - most, 0)
+        return os.pread(self._output.fileno(), most, start).decode(errors="replace")
+
     def _last_words(self) -> str:
         """Where Python's fault handler says that the process was, or else the last line that it printed."""
-        self._output.seek(0)
-        text = self._output.read(2 * _MOST_OUTPUT).decode(errors="replace")
+        text = self._printed(_MOST_SEARCHED)
         for path, line in re.findall(r'File "(.*)", line (\d+) in ', text.rpartition("Current thread")[2]):
             if not re.search(r"site-packages|/auditor/|/lib/python|^<", path):
                 return f" ({path.rpartition('/')[2]}, line {line})"

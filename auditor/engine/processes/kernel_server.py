@@ -6,6 +6,7 @@ Judging happens elsewhere, out of reach of a kernel that corrupts the heap or se
 import faulthandler
 import importlib.abc
 import importlib.util
+import os
 import re
 import resource
 import sys
@@ -42,6 +43,7 @@ _COMPILERS = re.compile(
     r"|jax/_src/(compiler|interpreters/(mlir|partial_eval|pxla))|torch/(_inductor/compile|_dynamo/conv|utils/cpp_ext)"
 )
 _TICK = 0.05
+_MOST_PRINTED = 1 << 22
 
 
 class KernelServer:
@@ -157,8 +159,18 @@ class KernelServer:
 def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
-    warnings.simplefilter("ignore")
+    warnings.simplefilter("default")
+    threading.Thread(target=_limit_output, daemon=True).start()
     return KernelServer(notify, gpu)
+
+
+def _limit_output() -> None:
+    """Standard output is a temporary file, which a kernel that prints in an endless loop would fill the disk with."""
+    output = os.dup(1)
+    while True:
+        time.sleep(_TICK)
+        if os.fstat(output).st_size > _MOST_PRINTED:
+            os.ftruncate(output, 0)
 
 
 class _RunnerHook(importlib.abc.MetaPathFinder):

@@ -105,6 +105,7 @@ def saved_finding(
         tried=[each.tried for each in stated if each.tried and not cause.relaxation],
         passing=passing,
         note=_about_the_reference(known, wrong_values) if wrong_values else None,
+        output=trial.output,
         accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
         rate=cause.rate,
         exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
