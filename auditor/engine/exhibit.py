@@ -61,23 +61,24 @@ def layout_words(differences: Mapping[str, Any]) -> str:
     return ", ".join(words)
 
 
-def observation(witness: Witness, case: Case) -> str:
-    """One output: what it is, what it should be, and what the contract allows."""
+def observation(witness: Witness, case: Case, typical: bool = False) -> str:
+    """One output: what it is, what it should be, and what the contract allows or else what rounding explains."""
     fmt = case.format_of(witness.output).real
     which = max(range(len(witness.parts)), key=lambda i: (not witness.parts[i].passes, abs(witness.parts[i].ulps)))
-    part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else ""
+    part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else witness.part
     exact = number(part.true, FORMATS["float64"])
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
     start += "" if part.confirmed else " (too large for mpmath)"
+    allows = "typical rounding explains" if typical else "the contract allows"
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:
-        return f"{start}   off by {abs(part.ulps):.4g} ULP, where the contract allows {part.allowed_ulps:.4g}"
+        return f"{start}   off by {abs(part.ulps):.4g} ULP, where {allows} {part.allowed_ulps:.4g}"
     if (part.low, part.high) == (-math.inf, math.inf) and not part.passes:
-        return f"{start}   the contract allows anything but NaN"
+        return f"{start}   {allows} anything but NaN"
     ends = dict.fromkeys(number(end, fmt) for end in (part.low, part.high))
-    return f"{start}   the contract allows {'only ' * (len(ends) == 1)}{' to '.join(ends)}"
+    return f"{start}   {allows} {'only ' * (len(ends) == 1)}{' to '.join(ends)}"
 
 
 def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earlier: Sequence[Case]) -> Exhibit:

@@ -30,7 +30,7 @@ _ONE_MATRIX = GEMM.variant(["c", "alpha", "beta"])
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class Patch:
     """The host's judgement of the results where some rows and columns meet."""
 
     measurement: Measurement
@@ -45,28 +45,27 @@ class Excerpt:
         assert witness
         return witness
 
+    def placed(self, witness: Witness, rank: int) -> Witness:
+        """One of these results, at its place in a whole of this rank."""
+        i, j = witness.index
+        return replace(witness, index=(self.batch, int(self.rows[i]), int(self.columns[j]))[-rank:])
+
 
 @dataclass(frozen=True)
 class Judgement:
     product: Product
     tally: Tally
     frobenius: float | None
-    worst: Excerpt
+    worst: Patch
 
-    def confirm(self) -> Witness:
-        """The worst result in mpmath, at its place in the whole."""
-        witness = self.worst.witness
-        (i, j), rank = witness.index, len(self.product.got.shape)
-        return replace(witness, index=(self.worst.batch, int(self.worst.rows[i]), int(self.worst.columns[j]))[-rank:])
-
-    def sample(self) -> Measurement:
+    def sample(self) -> Patch:
         """The worst result among others from all over its matrix."""
         worst = self.worst
         rows, columns = (
             np.union1d(own, np.linspace(0, size - 1, _SAMPLE_SIDE - 1).astype(int))
             for own, size in zip((worst.rows, worst.columns), self.product.got.shape[-2:], strict=True)
         )
-        return _excerpt(self.product, worst.batch, rows, columns, worst.measurement.contract).measurement
+        return _patch(self.product, worst.batch, rows, columns, worst.measurement.contract)
 
 
 def judge(product: Product, contract: Contract) -> Judgement | None:
@@ -114,26 +113,26 @@ def _usable(product: Product) -> bool:
 
 
 def _judge(product: Product, contract: Contract) -> Judgement | None:
-    surveyor, tally, frobenius, excerpts = Surveyor(product, contract), Tally(), None, []
+    surveyor, tally, frobenius, patches = Surveyor(product, contract), Tally(), None, []
     for batch in range(product.batches):
         survey = surveyor.survey(product.matrix(batch))
         if survey.strange:
             return None
         ratios, n = survey.table[kernels.RATIO], product.got.shape[-1]
-        excerpts.append(_checked(product, batch, survey, int(ratios.argmax()), contract))
-        if not excerpts[-1].measurement.kind:  # otherwise no other result can change the verdict or its kind
+        patches.append(_checked(product, batch, survey, int(ratios.argmax()), contract))
+        if not patches[-1].measurement.kind:  # otherwise no other result can change the verdict or its kind
             if survey.doubtful is None:
                 return None
-            excerpts += [_excerpt(product, batch, *where, contract) for where in _by_row(survey.doubtful, n)]
+            patches += [_patch(product, batch, *where, contract) for where in _by_row(survey.doubtful, n)]
             if ratios.max() > 1:  # the worst of the accepted results may be worse than those that were doubted
-                excerpts.append(_checked(product, batch, survey, int((ratios * (ratios <= 1)).argmax()), contract))
+                patches.append(_checked(product, batch, survey, int((ratios * (ratios <= 1)).argmax()), contract))
         if batch == 0:
             for thread in np.linspace(0, min(len(ratios), survey.tally.elements) - 1, _SPOT_CHECKS).astype(int):
                 _checked(product, batch, survey, thread, contract)
         tally.merge(survey.tally)
         frobenius = greatest(frobenius, survey.frobenius)
-        excerpts = [max(excerpts, key=lambda excerpt: excerpt.measurement.max_ratio)]
-    return Judgement(product, tally, frobenius, excerpts[0])
+        patches = [max(patches, key=lambda patch: patch.measurement.max_ratio)]
+    return Judgement(product, tally, frobenius, patches[0])
 
 
 def _by_row(places: Ints, n: int) -> Iterator[tuple[Ints, Ints]]:
@@ -141,24 +140,24 @@ def _by_row(places: Ints, n: int) -> Iterator[tuple[Ints, Ints]]:
     return ((np.array([row]), columns[rows == row]) for row in np.unique(rows))
 
 
-def _checked(product: Product, batch: int, survey: Survey, thread: int, contract: Contract) -> Excerpt:
+def _checked(product: Product, batch: int, survey: Survey, thread: int, contract: Contract) -> Patch:
     """The worst result that one thread saw. Raises OracleError if mpmath contradicts what the device made of it."""
     ratio, place, value, radius = survey.table[[kernels.RATIO, kernels.PLACE, kernels.TRUE, kernels.RADIUS], thread]
-    excerpt = _excerpt(product, batch, *np.divmod(np.array([int(place)]), product.got.shape[-1]), contract)
-    true = excerpt.witness.parts[0].true
+    patch = _patch(product, batch, *np.divmod(np.array([int(place)]), product.got.shape[-1]), contract)
+    true = patch.witness.parts[0].true
     # A thread that saw no result has nothing but zeros in its column.
     if survey.table[:, thread].any() and not abs(true - value) <= radius + EPSILON * abs(true):
         raise OracleError(f"mpmath gives {true!r} where the device gave {float(value)!r}")
-    if 0 < ratio <= 1 and not excerpt.witness.passes:
+    if 0 < ratio <= 1 and not patch.witness.passes:
         raise OracleError("the device accepted an element that mpmath fails")
-    return excerpt
+    return patch
 
 
-def _excerpt(product: Product, batch: int, rows: Ints, columns: Ints, contract: Contract) -> Excerpt:
+def _patch(product: Product, batch: int, rows: Ints, columns: Ints, contract: Contract) -> Patch:
     one = product.matrix(batch)
     operands = {"a": fetch(one.a, rows), "b": fetch(one.b.transposed(), columns).T}
     if one.c:
         operands["c"] = fetch(one.c, rows, columns)
     dims = {"m": len(rows), "n": len(columns), "k": one.a.shape[1]}
     case = Case(_ONE_MATRIX, dims, operands, one.got.fmt.name, params={"alpha": one.alpha, "beta": one.beta})
-    return Excerpt(measure(case, {"c": fetch(one.got, rows, columns)}, contract), batch, rows, columns)
+    return Patch(measure(case, {"c": fetch(one.got, rows, columns)}, contract), batch, rows, columns)

@@ -21,7 +21,7 @@ FINEST, PEAK, ZEROS = range(3)
 
 CLASSES, BINS = len(CONDITION_EDGES), len(ULP_EDGES)
 # The rows of the table in which each thread of `compare` has a column. The last three have one row for each class.
-RATIO, PLACE, TRUE, RADIUS, ERROR_SQUARES, TRUE_SQUARES, CONSTRAINED, STRANGE, WORST = range(9)
+RATIO, PLACE, TRUE, RADIUS, ERROR_SQUARES, TRUE_SQUARES, STRANGE, WORST = range(8)
 TOTAL, SIGNED, ROWS = WORST + CLASSES, WORST + 2 * CLASSES, WORST + 3 * CLASSES
 
 _MARGIN = 2.0**-16
@@ -176,7 +176,6 @@ def comparer(fmt_a: Format, fmt_b: Format, fmt_c: Format, out: Format) -> Any:
             if ratio >= table[RATIO, thread]:
                 table[RATIO, thread], table[PLACE, thread] = ratio, i * tile.n + j
                 table[TRUE, thread], table[RADIUS, thread] = true, radius
-            table[CONSTRAINED, thread] += limit < max(magnitude / 2, least_normal)
             if not math.isfinite(got):
                 continue
             table[ERROR_SQUARES, thread] += error * error

@@ -89,8 +89,8 @@ class Surveyor:
 
         figures, (count, *places) = table.copy_to_host(), doubtful.copy_to_host()
         worst, total, signed = figures[kernels.WORST :].reshape(3, kernels.CLASSES, -1)
-        counts, constrained = histograms.copy_to_host().sum(axis=0), int(figures[kernels.CONSTRAINED].sum())
-        tally = Tally(counts, worst.max(axis=1), total.sum(axis=1), signed.sum(axis=1), m * n, constrained)
+        counts = histograms.copy_to_host().sum(axis=0)
+        tally = Tally(counts, worst.max(axis=1), total.sum(axis=1), signed.sum(axis=1), m * n)
         return Survey(figures, tally, np.sort(np.array(places[:count], np.int64)) if count <= MOST_DOUBTFUL else None)
 
     def _multiply(self, sides: tuple[Resident, Resident], rows: Ints, columns: Ints, kind: int) -> None:

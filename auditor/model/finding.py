@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from auditor.model.cause import Severity
 
-Kind = Literal["inaccurate", "nonfinite", "memory", "arguments", "malformed", "exception", "crash", "hang"]
+Kind = Literal["inaccurate", "nonfinite", "suspect", "memory", "arguments", "malformed", "exception", "crash", "hang"]
 State = Literal["new", "known", "fixed"]
 
 

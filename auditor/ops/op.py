@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from auditor.ops.case import Case
-from oracles.arrays import Array, Ints
-from oracles.contract import default_accumulator
+from oracles.arrays import Array, Index, Ints
+from oracles.contract import Contract, default_accumulator
 from oracles.formats import FORMATS, Format
 from oracles.judging.expectation import Oracle
 from oracles.programs.program import Program
@@ -20,6 +20,9 @@ from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
 from strategies.specials import scalar
 from strategies.values import operands
+
+if TYPE_CHECKING:
+    from auditor.ops.excerpt import Excerpt
 
 BLOCK_ELEMENTS = 1 << 16
 """Outputs are judged in blocks of about this many, which keeps the temporaries small and in cache."""
@@ -35,6 +38,8 @@ class Block:
     """Picks this block from any array of the output's shape."""
     groups: Ints
     """For each entry of the block's first axis: the matrix that it counts towards in the Frobenius error."""
+    excerpt: "Callable[[Index, Contract], Excerpt] | None" = None
+    """Writes chosen elements as a program, for the typical verdict. A reference's blocks need none."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from oracles.programs.oracle import Evaluation, ProgramOracle
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.buffers import poisoned
-from strategies.signature import Tensor
+from strategies.signature import Signature, Tensor
 
 Term = tuple[float, Mapping[str, int]]
 """A coefficient, and the power of each dimension."""
@@ -60,10 +60,7 @@ class TracedOp(Op):
 
     def blocks(self, case: Case) -> Iterator[Block]:
         assert self.program
-        evaluation = Evaluation(self.program, case.operands)
-        for name in self.program.outputs:
-            if math.prod(self.program.output(name).shape):
-                yield Block(name, ProgramOracle(evaluation, name), lambda x: x.reshape(1, -1), np.zeros(1, int))
+        return program_blocks(Evaluation(self.program, case.operands))
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         """The worst output's own place, and then the places that hold the largest entries."""
@@ -99,6 +96,25 @@ class TracedOp(Op):
             name if axes.length(name, dims) == size else str(size) for name, size in zip(names, step.shape, strict=True)
         )
         return replace(tensor, axes=tuple(kept), dtype=step.fmt)
+
+
+def program_blocks(evaluation: Evaluation) -> Iterator[Block]:
+    """One block for each output that has elements."""
+    for name in evaluation.program.outputs:
+        if math.prod(evaluation.program.output(name).shape):
+            yield Block(name, ProgramOracle(evaluation, name), lambda x: x.reshape(1, -1), np.zeros(1, int))
+
+
+def fixed_case(name: str, program: Program, arrays: Mapping[str, Array], out: str) -> Case:
+    """The one case of a program whose sizes have no names."""
+    inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
+    tensors = {x: Tensor(tuple(map(str, step.shape)), dtype=arrays[x].dtype.name) for x, step in inputs.items()}
+    for output in program.outputs:
+        step = program.output(output)
+        own = Tensor(tuple(map(str, step.shape)), "out", dtype=step.fmt)
+        tensors[output] = replace(tensors[output], use="inout") if output in tensors else own
+    op = TracedOp(Signature(name, {}, tensors, traced=True), program)
+    return Case(op, {}, {x: arrays[x] for x in inputs}, out)
 
 
 def _refitted(values: Array, shape: tuple[int, ...], fmt: Format) -> Array:

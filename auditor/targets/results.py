@@ -1,7 +1,6 @@
 """A result that a caller already has, and the arguments that gave it, as a case."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,14 @@ from auditor.ops.case import Case
 from auditor.ops.examples import program_of, usual_format
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
-from auditor.ops.traced import TracedOp
+from auditor.ops.traced import fixed_case
 from auditor.targets.arrays import to_host
 from auditor.targets.keywords import offered
 from auditor.targets.undeclared import fixed_reference
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
 from oracles.programs.oracle import too_large
-from strategies.signature import LEADING, Signature, Tensor
+from strategies.signature import LEADING, Tensor
 
 
 def case_of_reference(
@@ -60,17 +59,7 @@ def case_of_reference(
     for name, step in inputs.items():
         if name not in arrays or arrays[name].shape != step.shape:
             raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
-    tensors = {
-        name: Tensor(tuple(map(str, step.shape)), dtype=arrays[name].dtype.name) for name, step in inputs.items()
-    }
-    for name, values in got.items():
-        tensors[name] = (
-            replace(tensors[name], use="inout")
-            if name in tensors
-            else Tensor(tuple(map(str, values.shape)), "out", dtype=values.dtype.name)
-        )
-    op = TracedOp(Signature(reference.name, {}, tensors, traced=True), program)
-    return Case(op, {}, {name: arrays[name] for name in inputs}, usual_format(arrays)), got
+    return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
 
 
 def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:

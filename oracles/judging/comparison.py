@@ -9,10 +9,12 @@ from oracles.arrays import Bools, Floats, Index, clamp, every, in_every_part, so
 from oracles.contract import Contract
 from oracles.formats import Format
 from oracles.formats.rounding import binade, round_to
-from oracles.judging.expectation import Expectation
+from oracles.judging.expectation import Expectation, neighbours_size
 from oracles.judging.interval import allowed
 
 JUST_FAILING = float(np.nextafter(1, 2))
+CONSTRAINING = 0.1
+"""An output is constrained if an error of this share of its neighbours' size would be rejected."""
 
 _DOUBT = 2.0**-20
 """The tiers' limits agree to within this share, and so does the float64 arithmetic that compares errors with them."""
@@ -32,11 +34,16 @@ class Comparison:
     """Where the radius leaves `ulps` in doubt by more than 0.01 and 1%."""
     condition: Any
     """S/|r|; the number 1 if nothing can cancel."""
-    constrained: Bools
+    slack: Floats
+    """The error that would pass, over the size of the element's neighbours. Inf where any NaN would."""
     difference: Floats
     """got − r, in the units of the expectation that was first compared."""
     measured: bool
     """Whether no element of `ulps` is NaN."""
+
+    @property
+    def constrained(self) -> Bools:
+        return self.slack < CONSTRAINING
 
     def update(self, index: Index, better: "Comparison") -> None:
         for name in ("passes", "ratio", "ulps", "vague", "condition"):
@@ -68,9 +75,8 @@ def compare(expected: Expectation, got: Floats, out: Format, contract: Contract)
     else:
         passes = (expected.lowest <= got) & (got <= expected.highest) & np.isfinite(got)
     vague = _vague(radius, error, spacing)
-    constrained = limit < (size if expected.magnitude is None else expected.magnitude) * 0.5
-    if not every(constrained):
-        constrained |= limit < least_normal
+    around = size if varies(scale) else neighbours_size(value) if expected.neighbours is None else expected.neighbours
+    slack = np.divide(limit, np.where(around > 0, around, least_normal / CONSTRAINING), out=np.empty(got.shape))
 
     # Each of these takes over an array that is no longer needed, which keeps a block's work in cache.
     ratio = np.divide(error, bound, out=bound)
@@ -83,15 +89,15 @@ def compare(expected: Expectation, got: Floats, out: Format, contract: Contract)
         if expected.amplification is not None:
             np.fmax(condition, expected.amplification, out=condition)
 
-    comparison = Comparison(passes, ratio, ulps, vague, condition, constrained, difference, measured=True)
+    comparison = Comparison(passes, ratio, ulps, vague, condition, slack, difference, measured=True)
     if some(expected.open):
-        comparison.constrained &= np.logical_not(expected.open)
+        np.copyto(slack, np.inf, where=expected.open)
     if varies(expected.special):
         comparison.passes &= expected.special == 0
-        comparison.constrained |= (expected.special != 0) & out.has_nan
+        np.copyto(slack, 0.0 if out.has_nan else np.inf, where=expected.special != 0)
     if not every(comparison.passes):
         _judge_the_rest(comparison, expected, got, out, contract)
-    if not every(comparison.constrained) and some(void := np.isinf(limit)):
+    if some(void := np.isinf(limit)):
         np.copyto(comparison.ulps, np.nan, where=void)
         comparison.vague &= ~void
         comparison.measured = False

@@ -1,5 +1,6 @@
 """What an oracle says of a block of outputs, and what every oracle offers."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,6 +11,8 @@ from oracles.arithmetic.exact import Exact
 from oracles.arrays import Floats, Index, in_every_part, varies
 from oracles.contract import Contract
 from oracles.formats import Format
+
+_LEAST_NEIGHBOURS = 8
 
 
 @dataclass
@@ -40,6 +43,8 @@ class Expectation:
     """The least and the greatest legal result, from an oracle that has them already. Then they alone decide."""
     amplification: Any = None
     """How many times its steps magnify their errors, where that can be more than the condition number S/|r|."""
+    neighbours: Any = None
+    """The `neighbours_size` of each output, from an oracle whose blocks do not keep their output's shape."""
 
     def map(self, change: Callable[[Any], Any]) -> "Expectation":
         """Apply an indexing function to every field that is an array."""
@@ -51,6 +56,13 @@ class Expectation:
 
     def pick(self, index: Index) -> "Expectation":
         return self.map(lambda array: array[in_every_part(index)])
+
+
+def neighbours_size(values: Floats) -> Floats:
+    """The mean size along each element's last axis, or along the last few if that one is short."""
+    sizes = np.abs(values)
+    first = next((at for at in reversed(range(values.ndim)) if math.prod(values.shape[at:]) >= _LEAST_NEIGHBOURS), 0)
+    return np.add.reduce(sizes, tuple(range(first, values.ndim)), keepdims=True) / math.prod(values.shape[first:])
 
 
 class Oracle(Protocol):

@@ -40,10 +40,12 @@ class Tally:
     """The sum of the errors, counted positive away from zero."""
     elements: int = 0
     constrained: int = 0
+    least_slack: float = math.inf
 
     def add(self, comparison: Comparison) -> None:
         self.elements += comparison.ulps.size
         self.constrained += int(np.count_nonzero(comparison.constrained))
+        self.least_slack = min(self.least_slack, float(np.fmin.reduce(comparison.slack, None)))
         ulps, condition = comparison.ulps.ravel(), np.ravel(comparison.condition)
         if not comparison.measured or some(comparison.vague):
             counted = ~(np.isnan(ulps) | comparison.vague.ravel())
@@ -73,6 +75,7 @@ class Tally:
         self.worst = np.maximum(self.worst, other.worst)
         self.elements += other.elements
         self.constrained += other.constrained
+        self.least_slack = min(self.least_slack, other.least_slack)
 
 
 def percentile(counts: Ints, share: float) -> float:

@@ -1,9 +1,9 @@
 """Running a program on enclosures."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -24,44 +24,70 @@ _SUMS = ("add", "sum", "cumulative_sum", "matmul", "scatter_add")
 _FLOAT32, _FLOAT64 = FORMATS["float32"], FORMATS["float64"]
 
 
+@dataclass(frozen=True)
+class Freedom:
+    """The roundings that a kernel may make at one step."""
+
+    rounding: Rounding
+    in_parts: Format | None
+    """The format to which a sum's partial sums may be rounded."""
+    narrowings: tuple[Format, ...]
+    """The formats to which the result may then be rounded."""
+
+
+Tighten: TypeAlias = Callable[[int, Freedom, Sequence[Enclosure], Enclosure], Enclosure]
+"""Takes a step's number, freedom, operands and result, and gives the result that stands before it is stored."""
+
+
 @np.errstate(all="ignore")
-def evaluate(program: Program, inputs: Mapping[str, Array], contract: Contract) -> dict[str, list[Enclosure]]:
+def evaluate(
+    program: Program, inputs: Mapping[str, Array], contract: Contract, tighten: Tighten | None = None
+) -> dict[str, list[Enclosure]]:
     """Each output by each of its formulas."""
-    dtype, given, uses = working_dtype(program), input_formats(program), uses_of(program)
-    extra = _narrowest_output(program) if contract.extra_roundings else None
-    room = float(min(ceiling(dtype(0)) / 4, _FLOAT64.largest))
+    dtype, last = working_dtype(program), uses_of(program).last
     held: dict[int, Enclosure] = {}
-    for number, step in enumerate(program.steps):
-        fmt, primitive, origin = STORAGE[step.fmt], PRIMITIVES[step.primitive], program.origins[step.origin]
-        to, within = contract.narrowing(origin.place, origin.call)
-        rounding = _rounding(
-            contract,
-            given,
-            within or fmt,
-            bool(within),
-            room,
-            uses.scaled[number],
-            uses.exponentials[number],
-            uses.weighted[number],
-            uses.divisor[number],
-        )
-        args: list[Any] = [held[arg] for arg in step.args] or [_source(program, step, inputs).astype(dtype)]
-        if fmt.integer and primitive.rounds:
-            result = wrapped(primitive.rule(_INTEGERS, step, *args), fmt)
-        else:
-            result = primitive.rule(rounding, step, *args)
-        if primitive.rounds and not fmt.integer and step.primitive != "input":
-            own = fmt if step.primitive not in _CASTS and contract.intermediates == "reference" else None
-            if extra and step.primitive in _SUMS and lacks(extra, rounding.arithmetic.fmt):
-                result = rounding.stored_in_parts(result, extra, contract.extra_roundings)
-            for narrower in (own, to, None if step.primitive in _SUMS else extra):
-                if narrower and lacks(narrower, rounding.arithmetic.fmt):
-                    result = rounding.narrowed(result, narrower)
+    for number, (step, freedom) in enumerate(zip(program.steps, freedoms_of(program, contract), strict=True)):
+        args: list[Any] = [held[arg] for arg in step.args] or [source_of(program, step, inputs).astype(dtype)]
+        result = apply(freedom, step, args)
+        if tighten:
+            result = tighten(number, freedom, args, result)
+        for fmt in freedom.narrowings:
+            result = freedom.rounding.narrowed(result, fmt)
         held[number] = result
         for arg in set(step.args):
-            if uses.last[arg] == number:
+            if last[arg] == number:
                 del held[arg]
     return {name: [held[number] for number in formulas] for name, formulas in program.outputs.items()}
+
+
+def apply(freedom: Freedom, step: Step, args: Sequence[Any]) -> Enclosure:
+    """The result of one step, before it is stored in any narrower format."""
+    fmt, primitive, rounding = STORAGE[step.fmt], PRIMITIVES[step.primitive], freedom.rounding
+    if fmt.integer and primitive.rounds:
+        return wrapped(primitive.rule(_INTEGERS, step, *args), fmt)
+    result = primitive.rule(rounding, step, *args)
+    if freedom.in_parts:
+        return rounding.stored_in_parts(result, freedom.in_parts, rounding.contract.extra_roundings)
+    return result
+
+
+@lru_cache(maxsize=8)
+def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
+    given, uses = input_formats(program), uses_of(program)
+    extra = _narrowest_output(program) if contract.extra_roundings else None
+    room = float(min(ceiling(working_dtype(program)(0)) / 4, _FLOAT64.largest))
+    freedoms = []
+    for step, *use in zip(program.steps, uses.scaled, uses.exponentials, uses.weighted, uses.divisor, strict=True):
+        fmt, origin = STORAGE[step.fmt], program.origins[step.origin]
+        to, within = contract.narrowing(origin.place, origin.call)
+        rounding = _rounding(contract, given, within or fmt, bool(within), room, *use)
+        formats: list[Format | None] = [None]
+        if PRIMITIVES[step.primitive].rounds and not fmt.integer and step.primitive != "input":
+            own = fmt if step.primitive not in _CASTS and contract.intermediates == "reference" else None
+            formats = [extra, own, to] if step.primitive in _SUMS else [None, own, to, extra]
+        in_parts, *narrowings = (each if each and lacks(each, rounding.arithmetic.fmt) else None for each in formats)
+        freedoms.append(Freedom(rounding, in_parts, tuple(filter(None, narrowings))))
+    return freedoms
 
 
 def working_dtype(program: Program) -> Any:
@@ -76,7 +102,7 @@ def input_formats(program: Program) -> tuple[Format, ...]:
     return tuple(fmt for fmt in formats if not fmt.integer) or (_FLOAT32,)
 
 
-def _source(program: Program, step: Step, inputs: Mapping[str, Array]) -> Array:
+def source_of(program: Program, step: Step, inputs: Mapping[str, Array]) -> Array:
     if step.primitive == "arange":
         return np.arange(step.shape[0])
     return np.asarray(inputs[step.options[0]] if step.primitive == "input" else program.constants[step.options[0]])

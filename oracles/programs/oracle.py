@@ -10,7 +10,7 @@ from oracles.arithmetic.exact import Exact
 from oracles.arrays import Array, Index
 from oracles.contract import Contract, default_accumulator
 from oracles.formats import STORAGE, Format
-from oracles.judging.expectation import Expectation
+from oracles.judging.expectation import Expectation, neighbours_size
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.evaluate import evaluate, input_formats, working_dtype
 from oracles.programs.exact import exact_element
@@ -52,8 +52,11 @@ class Evaluation:
 
     def under(self, contract: Contract) -> dict[str, list[Enclosure]]:
         if not self._latest or self._latest[0] != contract:
-            self._latest = contract, evaluate(self.program, self.inputs, contract)
+            self._latest = contract, self._evaluate(contract)
         return self._latest[1]
+
+    def _evaluate(self, contract: Contract) -> dict[str, list[Enclosure]]:
+        return evaluate(self.program, self.inputs, contract)
 
 
 class ProgramOracle:
@@ -77,6 +80,7 @@ class ProgramOracle:
         expected = Expectation(_row(value), _row(self._doubt(high - low)), _row(limit), _row(first.size))
         expected.lowest, expected.highest = (_row(end) for end in _legal_ends(low, high, out, contract))
         expected.amplification = _row(limit / (np.maximum(np.abs(truth), out.least_normal) * self._plain_error()))
+        expected.neighbours = _row(np.broadcast_to(neighbours_size(value), value.shape))
         if truth.dtype != np.float64:
             expected.low = _row(truth - value)
         if not all(x.finite for x in formulas):

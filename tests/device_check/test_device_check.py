@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import auditor
-from auditor import checking as check
 from auditor import hostcuda
+from auditor.engine.judge.values import measure
 from auditor.gpu_gemm import judge, product, survey
 from auditor.gpu_gemm.resident import from_dlpack, resident
 from auditor.kernels.device import cuda
@@ -93,7 +93,7 @@ def test_the_device_doubts_just_the_results_that_the_host_fails(fill, monkeypatc
     got, operands = problem(fill, 0.5, 1.0)
     got = np.nextafter(got, np.random.default_rng(1).choice([-np.inf, np.inf], got.shape).astype(np.float16))
     case, outputs = case_of(OPS["gemm"], got, operands)
-    failing = np.flatnonzero(check.measure(case, outputs, auditor.Contract(), 0).ratios > 1)
+    failing = np.flatnonzero(measure(case, outputs, auditor.Contract(), 0).ratios > 1)
     on_device = judge.uploaded(case, got)
     doubtful = survey.Surveyor(on_device, auditor.Contract()).survey(on_device).doubtful
     assert set(failing) <= set(doubtful)

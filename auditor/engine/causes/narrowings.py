@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -31,6 +31,27 @@ NEAR_UNDERFLOW = Relaxation(
 """For a kernel that flushing excuses, though nothing is seen to become zero. Splitting float32 into tf32s does that."""
 
 
+@dataclass(frozen=True)
+class Simulation:
+    """A kernel that rounds one of these sets of steps to a format, in one of these directions."""
+
+    steps: Sequence[Callable[[Program], set[int]]]
+    fmt: Format
+    directions: Sequence[str] = ("nearest",)
+
+    def programs(self, program: Program) -> Iterator[Program]:
+        for chosen in dict.fromkeys(frozenset(steps(program)) for steps in self.steps):
+            yield from (rounding_after(program, chosen, self.fmt, direction) for direction in self.directions)
+
+    def __call__(self, failure: Measurement) -> bool:
+        """Whether a failure's results are legal for such a kernel."""
+        case = failure.case
+        for program in self.programs(_program(case)):
+            if not measure(replace(case, op=replace(case.op, program=program)), failure.got, failure.contract).kind:
+                return not says_nothing(failure, failure.contract, program)
+        return False
+
+
 def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     program = _program(case)
     accumulator, out = accumulation(contract, *input_formats(program)).fmt, FORMATS[case.out]
@@ -43,7 +64,7 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if any(STORAGE[step.fmt].largest > accumulator.largest for step in program.steps):
         yield Relaxation({"accumulate": accumulator.name}, f"overflows {accumulator} where its reference is wider")
     if out.precision < accumulator.precision and not out.integer:
-        directed = partial(_reproduces, _outputs, out, directions=("chop", "away", "up", "down"))
+        directed = Simulation([_outputs], out, ("chop", "away", "up", "down"))
         yield Relaxation(
             {"rounding": "any"}, "does not round to nearest even", out.precision + 0.3, reproduces=directed
         )
@@ -54,11 +75,13 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
             resembles=_is_slight,
         )
     if program.products and accumulator.precision > FORMATS["tf32"].precision:
-        text = "narrows the operands of its matrix products to tf32"
-        reproduces = partial(_reproduces, _operands, FORMATS["tf32"], directions=("nearest", "chop", "away"))
+        what = "its inputs" if _operands(program) <= _inputs(program) else "the operands of its matrix products"
+        text = f"narrows {what} to tf32"
+        reproduces = Simulation([_operands], FORMATS["tf32"], ("nearest", "chop", "away"))
         yield Relaxation({"inputs": "tf32"}, text, 11.7, reproduces=reproduces)
+    places = [_inputs, _operands, _around_products] if program.products else [_inputs]
     for fmt in (fmt for fmt in _FORMATS if fmt.precision < accumulator.precision):
-        text, reproduces = f"narrows its inputs to {fmt}", partial(_reproduces, _inputs, fmt)
+        text, reproduces = f"narrows its inputs to {fmt}", Simulation(places, fmt, ("nearest", "chop"))
         yield Relaxation({"inputs": fmt.name}, text, fmt.precision + 0.7, reproduces=reproduces)
         # What cannot be simulated is only offered in a format that the kernel has some reason to use.
         if fmt == out or out.precision > FORMATS["float16"].precision:
@@ -88,7 +111,7 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
         what = origin.call.replace("_backward", "'s gradient")
         line = f"{origin.where}: {origin.text}"
         text = f"rounds {'every result' if what == '*' else f'the result of {what}'} to {fmt}, at {line}"
-        reproduces = partial(_reproduces, partial(_results, origin), fmt)
+        reproduces = Simulation([partial(_results, origin)], fmt)
         yield Relaxation(field(origin, "to"), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
         if calls.get(origin, set()).intersection(_SUMS):
             text = f"errs as if it accumulated {what} in {fmt}, at {line}"
@@ -125,6 +148,11 @@ def _operands(program: Program) -> set[int]:
     return {arg for step in program.steps if step.primitive == "matmul" for arg in step.args}
 
 
+def _around_products(program: Program) -> set[int]:
+    """As autocast does."""
+    return _operands(program) | {at for at, step in enumerate(program.steps) if step.primitive == "matmul"}
+
+
 def _inputs(program: Program) -> set[int]:
     return {at for at, step in enumerate(program.steps) if step.primitive == "input" and not STORAGE[step.fmt].integer}
 
@@ -133,15 +161,3 @@ def _outputs(program: Program) -> set[int]:
     return {
         at for formulas in program.outputs.values() for at in formulas if not STORAGE[program.steps[at].fmt].integer
     }
-
-
-def _reproduces(
-    steps: Callable[[Program], set[int]], fmt: Format, failure: Measurement, directions: Sequence[str] = ("nearest",)
-) -> bool:
-    """Whether the kernel's results are legal for a reference that rounds these steps in one of these directions."""
-    case, program = failure.case, _program(failure.case)
-    for direction in directions:
-        simulated = replace(case, op=replace(case.op, program=rounding_after(program, steps(program), fmt, direction)))
-        if not measure(simulated, failure.got, failure.contract).kind:
-            return not says_nothing(failure, failure.contract, simulated.op.program)
-    return False

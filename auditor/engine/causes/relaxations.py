@@ -81,11 +81,11 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
             yield Relaxation(both, f"computes in {fmt} throughout", fmt.precision - 0.1 if narrower else 70, "sum")
 
 
-def excusing(failure: Measurement, contract: Contract) -> list[Relaxation]:
+def excusing(failure: Measurement, contract: Contract, loose: bool = True) -> list[Relaxation]:
     """The relaxations under which one failure passes: the smallest first, and those that reproduce it before others."""
     case = failure.case
     table = program_relaxations(case, contract) if case.op.program else _table(case, contract)
-    offered = [each for each in table if each.step in ("", *case.op.steps)]
+    offered = [each for each in table if each.step in ("", *case.op.steps) and (loose or not each.loose)]
     offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
     excuses = (each for each in offered if _excuses(each, failure, contract))
     if case.op.program:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -34,6 +34,8 @@ class Witness:
     output: str
     index: tuple[int, ...]
     parts: list[Element]
+    part: str = ""
+    """Either ".real" or ".imag", if only that part of a complex element is here."""
 
     @property
     def passes(self) -> bool:
@@ -55,9 +57,13 @@ class Measurement:
     ratios: Floats | None = None
     """Error over bound for each element of the first output, if its last two axes are long enough to draw."""
     wrong_outputs: dict[str, None] = field(default_factory=dict)
+    _blocks: list[Block] | None = field(default=None, repr=False)
     _small_beside_terms: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
+
+    def blocks(self) -> Iterable[Block]:
+        return self._blocks or self.case.op.blocks(self.case)
 
     @cached_property
     def worst(self) -> tuple[str, tuple[int, ...]] | None:
@@ -129,16 +135,27 @@ class Measurement:
     def _gathered(self, output: str, of_block: Callable[[Block], Floats]) -> Floats:
         got = self.got[output]
         parts, places = np.zeros((1 + (got.dtype.kind == "c"), got.size)), np.arange(got.size).reshape(got.shape)
-        for block in self.case.op.blocks(self.case):
+        for block in self.blocks():
             if block.output == output:
                 parts[:, block.of(places)] = of_block(block)
         return parts.reshape(len(parts), *got.shape)
 
 
 @np.errstate(all="ignore")
-def measure(case: Case, got: Mapping[str, Array], contract: Contract, effort: float | None = None) -> Measurement:
-    """Judge every output. Statistics are gathered only given an `effort`: the terms to spend on sharpening them."""
-    result = Measurement(case, got, contract, tally=None if effort is None else Tally())
+def measure(
+    case: Case,
+    got: Mapping[str, Array],
+    contract: Contract,
+    effort: float | None = None,
+    *,
+    blocks: list[Block] | None = None,
+    watch: Callable[[Block, Expectation, Comparison], None] | None = None,
+) -> Measurement:
+    """Judge every output. Statistics are gathered only given an `effort`: the terms to spend on sharpening them.
+
+    The oracles are those of the case's op, unless other `blocks` are given. `watch` sees each block's judgement.
+    """
+    result = Measurement(case, got, contract, tally=None if effort is None else Tally(), _blocks=blocks)
     if case.op.excused(case, got):
         return result
     elements, first = sum(values.size for values in got.values()), case.signature.outputs[0]
@@ -146,10 +163,12 @@ def measure(case: Case, got: Mapping[str, Array], contract: Contract, effort: fl
     detailed, shape = effort is not None and elements <= _MOST_RATIOS_KEPT, got[first].shape
     sides = [size for axis, size in zip(case.axes(first), shape, strict=True) if axis not in case.signature.batch_dims]
     result.ratios = np.zeros(shape) if detailed and min(sides[-2:], default=0) >= _LEAST_MAPPED else None
-    for block in case.op.blocks(case):
+    for block in result.blocks():
         values = decode(block.of(got[block.output]))
         share = values.size / (len(values) * elements)
         expected, comparison = assess(block.oracle, values, contract, (effort or 0) * share)
+        if watch:
+            watch(block, expected, comparison)
         worst = int(comparison.ratio.argmax())
         ratio = comparison.ratio.item(worst)
         if result._worst is None or ratio > result.max_ratio:

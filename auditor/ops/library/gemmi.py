@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from auditor.ops.case import Case
-from auditor.ops.library.linear import FREE, SUMMED, Linear, oracle_of, scalars, term_sizes
+from auditor.ops.library.linear import FREE, SUMMED, Linear, block_of, scalars, term_sizes
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait
 from oracles.arrays import Array, Ints
 from oracles.formats.rounding import decode
@@ -178,7 +178,7 @@ class Gemmi(Linear):
 
             c = of(case.operands["c"]) if "c" in case.operands else None
             named = factor_of(columns[rows[places]], axis=-2)
-            yield Block("c", oracle_of(case, values[places][:, None], named, c), of, 0 * chosen)
+            yield block_of(case, of, 0 * chosen, values[places][:, None], named, c)
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         column = slice(*case.operands["col_ptr"][index["n"] : index["n"] + 2])

@@ -10,12 +10,12 @@ from operator import itemgetter
 import numpy as np
 
 from auditor.ops.case import Case
+from auditor.ops.library import excerpts
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
 from oracles.arithmetic.factor import Factor
-from oracles.arrays import Array, Floats
+from oracles.arrays import Array, Floats, Ints
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode
-from oracles.judging.expectation import Oracle
 from oracles.sums.contraction import Contraction, factor_of
 from oracles.sums.floating import FloatingSums
 from oracles.sums.integer import IntegerSums
@@ -56,11 +56,21 @@ def stacked(values: Array, rank: int) -> Array:
     return values.reshape(math.prod(values.shape[:-rank]), *values.shape[-rank:])
 
 
-def oracle_of(case: Case, a: Array, b: Factor, c: Array | None, scales: tuple[Array, ...] = ()) -> Oracle:
+def block_of(
+    case: Case,
+    of: Callable[[Array], Array],
+    groups: Ints,
+    a: Array,
+    b: Factor,
+    c: Array | None,
+    scales: tuple[Array, ...] = (),
+) -> Block:
     alpha, beta = case.params.get("alpha", 1.0), case.params.get("beta", 0.0)
     out, addend = FORMATS[case.out], factor_of(c) if c is not None and beta != 0 else None
     sums = Contraction(factor_of(a), b, out, alpha, beta, addend, tuple(map(factor_of, scales)))
-    return IntegerSums(sums) if out.integer else FloatingSums(sums)
+    if out.integer:
+        return Block(case.signature.outputs[0], IntegerSums(sums), of, groups)
+    return Block(case.signature.outputs[0], FloatingSums(sums), of, groups, partial(excerpts.of_sums, sums))
 
 
 def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tuple[Array, ...] = ()) -> Iterator[Block]:
@@ -82,10 +92,8 @@ def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tupl
             down = slice(top, top + rows)
             place = (stack, down, across)
             scaled = tuple(x[:, down if x.shape[1] > 1 else _ALL, across if x.shape[2] > 1 else _ALL] for x in scales)
-            oracle = oracle_of(case, a[stack, down], right, None if c is None else c[place], scaled)
-            yield Block(
-                case.signature.outputs[0], oracle, itemgetter(place), np.arange(first, min(first + batches, batch))
-            )
+            groups, addend = np.arange(first, min(first + batches, batch)), None if c is None else c[place]
+            yield block_of(case, itemgetter(place), groups, a[stack, down], right, addend, scaled)
 
 
 def _transposed(of: Callable[[Array], Array], output: Array) -> Array:

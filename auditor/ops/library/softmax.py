@@ -3,11 +3,13 @@
 import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from auditor.ops.case import Case
+from auditor.ops.library import excerpts
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
@@ -48,7 +50,8 @@ class Softmax(Op):
                 return np.atleast_2d(array if axis == -1 else np.moveaxis(array, axis, -1))[chosen]
 
             oracle = SoftmaxOracle(of(case.operands["x"]), FORMATS[case.out])
-            yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1))
+            excerpt = partial(excerpts.of_softmax, oracle.stored, oracle.out)
+            yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1), excerpt)
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         (line,) = decode(case.operands["x"][tuple(slice(None) if x == dim else index[x] for x in case.axes("x"))])

@@ -21,7 +21,7 @@ _FEW_BITS = 3
 _FLOAT32 = FORMATS["float32"]
 
 
-def _held(rounding: Rounding, step: Step) -> Format:
+def held_format(rounding: Rounding, step: Step) -> Format:
     """The format to which a kernel may round this step."""
     formats = STORAGE[step.fmt], rounding.arithmetic.fmt
     return formats[0] if rounding.contract.intermediates == "reference" else max(formats, key=lambda x: x.precision)
@@ -58,7 +58,7 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
         return _integers(x)
     if not values.ndim and x.size > 0:
         number = np.asarray(values, np.float64)
-        formats = [_held(rounding, step), *[FORMATS[name] for name in [rounding.contract.scalars] if name]]
+        formats = [held_format(rounding, step), *[FORMATS[name] for name in [rounding.contract.scalars] if name]]
         if number % 1 and significant_bits(number) > _FEW_BITS:
             # A library may have rounded it already, so the number that was meant is anywhere within a rounding.
             unit = max(each.unit for each in formats) * MARGIN + _CONSTANT_ROUNDINGS * rounding.unit
@@ -98,7 +98,7 @@ def widen(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 @primitive(elementwise(lambda x: x), "passes", rounds=True)
 def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast to a floating-point format that lacks some of the operand's values. Whole numbers are cast as they are."""
-    held, whole = _held(rounding, step), step.options == ("integers",)
+    held, whole = held_format(rounding, step), step.options == ("integers",)
     if held.precision < _FLOAT32.precision and (whole or x.low.dtype != np.float64):  # libraries go by way of float32
         x = rounding.narrowed(x, _FLOAT32, relative=False)
     return _in_the_accumulator(rounding, rounding.narrowed(x, held, relative=False if whole else None), held)

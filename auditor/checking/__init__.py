@@ -1,0 +1,128 @@
+"""Judging one result that the caller already has."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from auditor.checking import messages
+from auditor.checking.verdict import Judged, Verdict, judged
+from auditor.engine.judge.typical import Typical, both_verdicts
+from auditor.engine.judge.values import Measurement, measure
+from auditor.errors import UsageError
+from auditor.float_mode import default_float_mode
+from auditor.gpu_gemm.product import Product, product_of, worthwhile
+from auditor.ops.case import Case
+from auditor.ops.library import op_named
+from auditor.targets.choices import contract_of
+from auditor.targets.results import case_of, case_of_reference, scalar_of
+from oracles.arrays import Array
+from oracles.contract import Contract
+from oracles.formats import FORMATS
+
+__all__ = ["Verdict", "assert_accurate", "check", "judge_case"]
+
+_EFFORT = 1 << 27
+_SCALARS = ("alpha", 1.0), ("beta", 0.0)
+_LEAST_CONSTRAINED = 0.5
+
+
+def check(
+    op: str | Callable[..., Any],
+    result: Any,
+    *arguments: Any,
+    contract: Contract | str = "ieee",
+    statistical: bool = True,
+    **operands: Any,
+) -> Verdict:
+    """Judge `result` as the value of `op` on these operands, which may come from any array library.
+
+    `op` is a built-in op's name, or any reference function or module, followed by its own arguments.
+    Formats come from the arrays. `c=` or `y=` is the output's value before the call. A large gemm whose arrays are on a
+    GPU is judged there. With `statistical=False`, only what is proved wrong is rejected.
+    """
+    with default_float_mode():
+        return _judge(op, result, arguments, operands, contract_of(contract), statistical).verdict
+
+
+def assert_accurate(
+    op: str | Callable[..., Any],
+    result: Any,
+    *arguments: Any,
+    contract: Contract | str = "ieee",
+    statistical: bool = True,
+    msg: str | Callable[[str], str] | None = None,
+    **operands: Any,
+) -> Verdict:
+    """Like `check`, but raises AssertionError unless the result passes and something was really checked.
+
+    It warns if a pass says little. `msg` is text to put before the failure's own, or a function that rewrites that.
+    """
+    __tracebackhide__ = True
+    with default_float_mode():
+        found = _judge(op, result, arguments, operands, contract_of(contract), statistical)
+        verdict = found.verdict
+        if verdict.ok and (verdict.constrained is None or found.least_slack < 1):
+            if verdict.constrained is not None and verdict.constrained < _LEAST_CONSTRAINED:
+                warnings.warn(messages.weakness(found), stacklevel=2)
+            return verdict
+        text = messages.weakness(found) if verdict.ok else messages.failure(found, tuple(getattr(result, "shape", ())))
+    raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
+
+
+def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bool) -> Verdict:
+    """Judge arrays that are on the host. With `gpu`, a large product goes to the device."""
+    formats = [*map(case.format_of, case.operands), FORMATS[case.out]]
+    plain, scalars = case.operands.keys() <= set("abc"), [case.params.get(*each) for each in _SCALARS]
+    if gpu and plain and worthwhile(case.op, case.dims, formats, scalars, contract):
+        from auditor.gpu_gemm.judge import uploaded
+
+        if found := _on_device(uploaded(case, got["c"]), contract, statistical=True):
+            return found.verdict
+    return _on_host(case, got, contract, statistical=True).verdict
+
+
+def _judge(
+    op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
+) -> Judged:
+    if callable(op):
+        return _on_host(*case_of_reference(op, result, arguments, operands), contract, statistical)
+    if hasattr(op, "shape"):
+        raise UsageError(
+            "there is no expected result to pass, since the auditor derives it. Give the reference function, your "
+            'result and their arguments, as in (reference, result, x, weight), or a built-in op: ("gemm", c, a=a, b=b)'
+        )
+    op = op_named(op)
+    if arguments:
+        raise UsageError(
+            f"the operands of {op.name} go by name: {', '.join(f'{name}=' for name in op.signature.inputs)}"
+        )
+    alpha, beta = (scalar_of(name, operands.get(name), plain) for name, plain in _SCALARS)
+    found = _on_device(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
+    return found or _on_host(*case_of(op, result, operands), contract, statistical)
+
+
+def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
+    proved, typical = _measured(case, got, contract, statistical)
+    return judged(proved, proved.confirm, proved, typical)
+
+
+def _on_device(product: Product | None, contract: Contract, statistical: bool) -> Judged | None:
+    """The device gives the proved verdict on every element, and the host gives the typical one on a patch."""
+    if not product:
+        return None
+    from auditor.gpu_gemm.judge import judge
+
+    if not (found := judge(product, contract)):
+        return None
+    worst, patch, rank = found.worst, found.sample(), len(product.got.shape)
+    whole = replace(worst.measurement, tally=found.tally, frobenius=found.frobenius)
+    evidence, typical = _measured(patch.measurement.case, patch.measurement.got, contract, statistical)
+    return judged(whole, lambda: worst.placed(worst.witness, rank), evidence, typical, partial(patch.placed, rank=rank))
+
+
+def _measured(
+    case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool
+) -> tuple[Measurement, Typical | None]:
+    return both_verdicts(case, got, contract, _EFFORT) if statistical else (measure(case, got, contract, _EFFORT), None)

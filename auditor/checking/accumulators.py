@@ -1,0 +1,85 @@
+"""Dot products as kernels with narrow accumulators compute them."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from auditor.engine.causes.relaxation import Relaxation
+from auditor.ops.case import Case
+from oracles.arrays import Array, Floats
+from oracles.contract import PRESETS, Contract, accumulation
+from oracles.formats import FORMATS, Format
+from oracles.formats.rounding import round_to
+from oracles.programs.evaluate import input_formats
+from oracles.programs.program import Step
+from oracles.programs.values import true_values
+
+_MOST_SPLITS = 64
+_ALIGNMENTS = (1, 8, 16, 32, 64, 128)
+_FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
+_PROMOTIONS = (128, 1 << 62)
+
+
+def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
+    """The outputs of an excerpt that has one real product, under each way of adding up its terms."""
+    program = case.op.program
+    assert program
+    products = [at for at, step in enumerate(program.steps) if step.primitive == "matmul"]
+    if len(products) != 1:
+        return
+    step, steps = program.steps[products[0]], list(program.steps)
+    steps[products[0]] = Step("input", (), step.shape, step.fmt, ("sums",))
+    rest, a, b = replace(program, steps=tuple(steps)), case.operands["a"][:, 0], case.operands["b"][..., 0]
+    formats = input_formats(program)
+    for relaxation, sums in _sums(a, b, FORMATS[case.out], accumulation(contract, *formats).fmt):
+        yield relaxation, true_values(rest, {**case.operands, "sums": sums.reshape(step.shape)})
+
+
+def _sums(a: Array, b: Array, out: Format, wide: Format) -> Iterator[tuple[Relaxation, Floats]]:
+    terms, length = a.astype(np.float64) * b.astype(np.float64), a.shape[1]
+    prefixes = np.concatenate([np.zeros((len(terms), 1)), terms.cumsum(axis=1)], axis=1).T
+    splits = {math.ceil(length / (n * unit)) * unit for n in range(2, _MOST_SPLITS + 1) for unit in _ALIGNMENTS}
+    runs = sorted((run for run in splits | {1 << x for x in range(length.bit_length())} if run < length), reverse=True)
+    for fmt in (FORMATS[name] for name in ("float32", "float16", "bfloat16")):
+        narrow = Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}")
+        for run in runs if fmt.precision < wide.precision else ():
+            parts = np.diff(prefixes[[*range(0, length, run), length]], axis=0)
+            rounded = round_to(parts, fmt)
+            if fmt == out and len(parts) <= _MOST_SPLITS:
+                text = f"rounds partial sums to {fmt} before it adds them up"
+                yield Relaxation({"extra_roundings": 1}, text), rounded.sum(axis=0)
+            yield narrow, np.add.accumulate(rounded.astype(fmt.dtype))[-1].astype(np.float64)
+            if not run & (run - 1) and run > 1:
+                yield narrow, _running_total(parts, fmt)
+    if max(a.itemsize, b.itemsize) == 1:
+        chopping = Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
+        for run in _PROMOTIONS:
+            starts = range(0, length, run)
+            yield chopping, sum(_float8_tensor_core(a[:, at : at + run], b[:, at : at + run]) for at in starts)  # type: ignore[misc]
+
+
+def _running_total(parts: Floats, fmt: Format) -> Floats:
+    """Each part is added unrounded, as a tensor core adds a block of products."""
+    total = np.zeros(parts.shape[1], fmt.dtype)
+    for part in parts:
+        total = (part + total.astype(np.float64)).astype(fmt.dtype)
+    return total.astype(np.float64)
+
+
+def _float8_tensor_core(a: Array, b: Array) -> Floats:
+    """Each block's products and the total so far are aligned to the greatest exponent, chopped, and added."""
+    least = FORMATS[a.dtype.name].least_normal, FORMATS[b.dtype.name].least_normal
+    a, b = a.astype(np.float64), b.astype(np.float64)
+    exponents = sum(np.frexp(np.maximum(np.abs(x), floor))[1] - 1 for x, floor in zip((a, b), least, strict=True))
+    terms, total = a * b, np.zeros(len(a))
+    exponents = np.where(terms == 0, -1000, exponents)
+    for at in range(0, a.shape[1], _FLOAT8_BLOCK):
+        block = slice(at, at + _FLOAT8_BLOCK)
+        top = np.maximum(exponents[:, block].max(axis=1), np.where(total == 0, -1000, np.frexp(total)[1] - 1))
+        grid = np.ldexp(1.0, top + 1 - _FLOAT8_BITS)
+        total = (np.trunc(terms[:, block] / grid[:, None]).sum(axis=1) + np.trunc(total / grid)) * grid
+        grid = np.ldexp(1.0, np.frexp(total)[1] - _FLOAT8_BITS)
+        total = np.trunc(total / grid) * grid
+    return total

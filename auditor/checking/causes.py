@@ -1,0 +1,96 @@
+"""Naming the cause of one failed result. With no kernel to call, the only experiment is to simulate one."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from auditor.checking.accumulators import accumulations
+from auditor.engine.causes.narrowings import Simulation, program_relaxations
+from auditor.engine.causes.relaxation import Relaxation
+from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
+from auditor.engine.judge.typical import Typical, both_verdicts
+from auditor.engine.judge.values import Measurement
+from auditor.ops.case import Case
+from oracles.arrays import Array, Floats
+from oracles.contract import Contract
+from oracles.formats.rounding import decode, round_to
+from oracles.programs.values import true_values
+
+_MOST_SIMULATED = 1 << 29
+"""The numbers that all the simulations of one failure may compute."""
+_MOST_LEFT = 0.5
+"""A simulation reproduces an error if it leaves no more than this share of it."""
+_CHANCE = 1e-3
+"""With only n different errors, it must also leave no more than the n-th root of this."""
+_MOST_JUDGED_AGAIN = 1 << 22
+
+
+def cause_of(failure: Measurement, typical: Typical | None) -> list[str]:
+    """A relaxation is offered only if it reproduces the error, and the whole result passes under it."""
+    case, contract = failure.case, failure.contract
+    for name, param in case.signature.params.items():
+        ignored = (
+            param.kind == "scalar" and not case.params.get(name, param.plain) and param.tensors[0] in case.operands
+        )
+        if ignored and not param.plain and _passes(case.with_params(**{name: 1.0}), failure.got, contract):
+            return [f"likely cause: {param.tensors[0]} is ignored, since {name} = 0. The result passes with {name}=1"]
+    sample = failure if case.op.program else typical and typical.measurement
+    for found in (*_for_particular_values(failure), *(_reproducing(sample, case) if sample and sample.kind else ())):
+        if _passes(case, failure.got, found.of(contract)):
+            return [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
+    search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
+    return [
+        f"likely cause: a bug rather than rounding, since no simulated arithmetic gives this error; {search} shrinks it"
+    ]
+
+
+def _passes(case: Case, got: Mapping[str, Array], contract: Contract) -> bool:
+    proved, typical = both_verdicts(case, got, contract)
+    return not proved.kind and not (typical and typical.rejects)
+
+
+def _for_particular_values(failure: Measurement) -> list[Relaxation]:
+    """These allow something for a NaN, a subnormal or an overflow, and widen no other bound."""
+    if not failure.kind or ((program := failure.case.op.program) and program.elements > _MOST_JUDGED_AGAIN):
+        return []
+    line = failure if program else failure.worst_line()
+    found = best_explanation(excusing(line, line.contract, loose=False), Evidence([line]), line.contract)
+    return [found] if found else []
+
+
+def _reproducing(sample: Measurement, whole: Case) -> list[Relaxation]:
+    """The relaxations whose arithmetic gives the errors of a program's case, the closest first."""
+    case, program = sample.case, sample.case.op.program
+    assert program
+    names = [name for name in sample.got if not case.format_of(name).integer]
+
+    def stored(values: Mapping[str, Array]) -> Floats:
+        return np.concatenate([[], *(round_to(values[x].astype(float), case.format_of(x)).ravel() for x in names)])
+
+    got = np.concatenate([[], *(decode(sample.got[name]).ravel() for name in names)])
+    with np.errstate(all="ignore"):
+        error = got - stored(true_values(program, case.operands))
+        if not (scale := np.abs(error[finite := np.isfinite(error)]).max(initial=0)):
+            return []
+        squares, distinct = np.square(error[finite] / scale), np.unique(np.square(error[finite] / scale))
+        most = min(_MOST_LEFT, _CHANCE ** (np.square(distinct).sum() / distinct.sum() ** 2))
+        # Results that differ by a few ULPs agree exactly by chance, so half of one is always counted as left.
+        coarsest = max(case.format_of(name).unit for name in names) * np.abs(got[finite][squares.argmax()])
+        found: list[tuple[float, Relaxation]] = []
+        for relaxation, values in _simulations(sample, whole):
+            rest = np.square((got - stored(values))[finite] / scale).sum() + np.square(coarsest / scale)
+            if (left := np.sqrt(rest / squares.sum())) <= most:
+                found.append((round(float(left), 2), relaxation))
+    closest = {each.text: each for _, each in sorted(found, key=lambda pair: pair[0])}
+    return list(closest.values())[:3]
+
+
+def _simulations(sample: Measurement, whole: Case) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
+    case, program, spent = sample.case, sample.case.op.program, 0
+    assert program
+    for relaxation in program_relaxations(case, sample.contract):
+        for simulated in each.programs(program) if isinstance(each := relaxation.reproduces, Simulation) else ():
+            if (spent := spent + simulated.elements + simulated.products // 64) <= _MOST_SIMULATED:
+                yield relaxation, true_values(simulated, case.operands)
+    if not whole.op.program:
+        yield from accumulations(case, sample.contract)

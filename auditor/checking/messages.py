@@ -1,0 +1,58 @@
+"""What `assert_accurate` says of a result that fails, or of which it could tell little."""
+
+import math
+
+import numpy as np
+
+from auditor.checking.causes import cause_of
+from auditor.checking.verdict import Judged
+from oracles.arrays import Array
+
+_STRONGER = "`auditor.inputs` gives operands of the same shape on which far smaller errors show"
+
+
+def weakness(judged: Judged) -> str:
+    """Of a result that passes."""
+    name, share = judged.evidence.case.op.name, judged.verdict.constrained or 0
+    if judged.least_slack >= 1:
+        return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {_STRONGER}"
+    return (
+        f"{name}: the result passes, but that says little. An error of a tenth of the result's size would have been "
+        f"seen in only {share:.0%} of its elements. {_STRONGER}"
+    )
+
+
+def failure(judged: Judged, shape: tuple[int, ...]) -> str:
+    verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
+    case, contract = evidence.case, evidence.contract
+    shown = evidence if verdict.proved or not typical else typical.measurement
+    whole = not shape or all(values.size == math.prod(shape) for values in shown.got.values())
+    whole = (whole or len(shown.got) > 1) and shown.case is case
+    places = [_wrong_places(name, shown.wrong(name)) for name in shown.wrong_outputs if whole]
+    if verdict.proved:
+        sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
+        headline = (
+            f'breaks the contract "{contract}": {sizes if verdict.kind == "inaccurate" else "a wrong NaN or Inf"}'
+        )
+    else:
+        headline = (
+            f'errs {verdict.typical_ratio:.3g} times as much as rounding explains under the contract "{contract}"'
+        )
+        if not whole:
+            wrong = sum(int(shown.wrong(name).sum()) for name in shown.wrong_outputs)
+            places = [
+                f"wrong: {wrong:,} of the {sum(x.size for x in shown.got.values()):,} elements that were examined"
+            ]
+        places.append("this is measured and not proved; statistical=False leaves it out")
+    lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause_of(evidence, typical)]
+    return "\n  ".join(lines)
+
+
+def _wrong_places(name: str, wrong: Array) -> str:
+    """How many elements are wrong, and the least slice that holds them all."""
+    spans = []
+    for axis, size in enumerate(wrong.shape):
+        first, last = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(axis=1))[[0, -1]]
+        spans.append(str(first) if first == last else ":" if last - first == size - 1 else f"{first}:{last + 1}")
+    where = f", all within {name}[{', '.join(spans)}]" if set(spans) - {":"} and wrong.sum() > 1 else f" of {name}"
+    return f"wrong: {wrong.sum():,} of the {wrong.size:,} elements{where}"
