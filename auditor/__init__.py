@@ -11,6 +11,7 @@ from auditor.float_mode import default_float_mode
 if TYPE_CHECKING:
     from auditor.api import audit, replay
     from auditor.checking import Verdict, assert_accurate, check
+    from auditor.checking.strong_inputs import inputs
     from auditor.engine.replay import Replay
     from auditor.model.finding import Finding
     from auditor.model.result import Audit, Result
@@ -35,6 +36,7 @@ __all__ = [
     "audit",
     "check",
     "grad",
+    "inputs",
     "op",
     "replay",
     "target",
@@ -44,6 +46,7 @@ __all__ = [
 _HOMES = {
     "auditor.api": ("audit", "replay"),
     "auditor.checking": ("Verdict", "assert_accurate", "check"),
+    "auditor.checking.strong_inputs": ("inputs",),
     "auditor.engine.replay": ("Replay",),
     "auditor.model.finding": ("Finding",),
     "auditor.model.result": ("Audit", "Result"),

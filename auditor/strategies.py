@@ -14,13 +14,12 @@ from hypothesis import strategies as st
 
 from auditor.errors import UsageError
 from auditor.ops.case import Case
-from auditor.ops.functions import taking
 from auditor.ops.library import op_named
 from auditor.targets.call import call_of
 from auditor.targets.choices import known_fills, known_format, listed
-from auditor.targets.declare import declaration_of, target
 from auditor.targets.keywords import offered
 from auditor.targets.target import Target
+from auditor.targets.undeclared import without_kernel
 from oracles.contract import Contract
 from oracles.formats.rounding import encode
 from strategies import dimensions
@@ -71,7 +70,4 @@ def special_values(dtype: Any) -> st.SearchStrategy[Any]:
 
 
 def _declared(op: str, dtypes: list[Any] | None, optional: Iterable[str], declared: Mapping[str, Any]) -> Target:
-    function = taking(op, dict.fromkeys([*offered(op_named(op))[0], *optional]), lambda **arguments: None)
-    declaration = declaration_of(target(op, dtypes=dtypes, **declared)(function))
-    assert declaration
-    return declaration.target
+    return without_kernel(op, [*offered(op_named(op))[0], *optional], {"dtypes": dtypes, **declared}).target

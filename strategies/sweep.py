@@ -1,8 +1,8 @@
 """The fixed sweep of boundaries that every audit begins with. It is the same for every seed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from itertools import cycle, permutations, product
+from itertools import chain, cycle, islice, permutations, product, zip_longest
 from typing import Any
 
 from strategies import axes
@@ -15,7 +15,11 @@ from strategies.sparsity import PATTERNS
 from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
 _EDGES = (65, 33, 17, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
-_STRONGEST = ("signed_int", "norm_dist", "loud_tail", "few_terms", "dominant", "ones", "large_offset", "few_unmasked")
+_FOR_SUMS = ("balanced", "one_term", "cancelling")
+_STRONGEST = (
+    *("signed_int", "norm_dist", "loud_tail", "few_terms", "dominant", "ones", "large_offset", "few_unmasked"),
+    *_FOR_SUMS,
+)
 _OWN_SHAPE_COST = 1 << 26
 _GOLDEN = (5**0.5 - 1) / 2
 _SEEDS_A_CLASS = 1200
@@ -46,14 +50,27 @@ def sweep(space: Space) -> list[Recipe]:
     return recipes
 
 
-def _own_shapes(space: Space) -> Iterator[Recipe]:
-    """The target's own shapes, with the fills that show most in a large case."""
-    fills = [name for name in _STRONGEST if name in fill_weights(space)] or [*space.fills]
-    for seed, (name, dims) in enumerate(product(fills, space.own_shapes)):
-        if fills.index(name) >= max(_OWN_SHAPE_COST // space.cost(space.fit(dims)), 3):
-            continue
+def strongest(space: Space, dims: Mapping[str, int]) -> Iterator[Recipe]:
+    """Recipes of one shape with the fills that show most in a large case, the best first.
+
+    Every second one leaves a reference's other tensors ordinary.
+    """
+    weights = fill_weights(space)
+    products = any(slot.tensor.role == "left" for slot in space.slots.values())
+    fills = [x for x in _STRONGEST if x in weights and (products or x not in _FOR_SUMS)]
+    for seed, name in enumerate(fills or space.fills):
         others = dict.fromkeys(space.filled[1:], ORDINARY_FILLS[0]) if space.signature.traced and seed % 2 else {}
-        yield Recipe(small(space) | dict(dims), name, others, seed, choices=_some_choices(space, seed))
+        yield Recipe(dims, name, {} if name in _FOR_SUMS else others, seed)
+
+
+def _own_shapes(space: Space) -> Iterator[Recipe]:
+    """The target's own shapes, each with as many of the strongest fills as its cost allows."""
+    recipes = [
+        islice(strongest(space, small(space) | dict(dims)), max(_OWN_SHAPE_COST // space.cost(space.fit(dims)), 3))
+        for dims in space.own_shapes
+    ]
+    for turn, recipe in enumerate(filter(None, chain.from_iterable(zip_longest(*recipes)))):
+        yield replace(recipe, choices=_some_choices(space, turn))
 
 
 def _varied(space: Space, kind: Callable[[Space], Iterator[Recipe]]) -> Iterator[Recipe]:

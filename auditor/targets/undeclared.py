@@ -1,6 +1,6 @@
 """Kernels that have no `@auditor.target`: given with a reference and an example, or with a saved case."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -50,11 +50,7 @@ def by_example(
         if not reference_of(function):
             raise UsageError("give example=, the arguments of one call, or declare the reference with @auditor.op")
         return _declared(target(function, **keywords)(kernel)), ""
-    args, kwargs = (
-        ((), example)
-        if isinstance(example, Mapping)
-        else (example if isinstance(example, tuple | list) else [example], {})
-    )
+    args, kwargs = call_in(example)
     reference, arrays, arguments = fixed_reference(function, args, kwargs)
     defaults: dict[str, Any] = {"dtypes": [usual_format(arrays)], "arrays": library_of(arguments[next(iter(arrays))])}
     text, names = "", [name for name in arguments if name in reference.entries or reference.forward]
@@ -73,6 +69,19 @@ def by_example(
     wrapped = taking(name_of(kernel), [*names, *keywords.get("configs", ())], call)
     declaration = _declared(target(as_function(reference, function), **defaults | keywords)(wrapped))
     return declaration, text
+
+
+def call_in(example: Any) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """The arguments by position and by name. An example is a tuple, a mapping or one array."""
+    if isinstance(example, Mapping):
+        return (), example
+    return example if isinstance(example, tuple | list) else [example], {}
+
+
+def without_kernel(op: Any, parameters: Iterable[str], keywords: Mapping[str, Any]) -> Declaration:
+    """A target that takes these arguments and is never called, for building cases."""
+    name = op if isinstance(op, str) else name_of(op)
+    return _declared(target(op, **keywords)(taking(name, dict.fromkeys(parameters), lambda **arguments: None)))
 
 
 def from_saved_case(kernel: Callable[..., Any], case: Case) -> Declaration:

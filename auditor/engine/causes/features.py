@@ -50,7 +50,7 @@ def without(case: Case, condition: Condition, space: Space) -> Case:
     """The case, changed as little as it takes for it not to meet the condition. Its limits may not allow that."""
     for feature in condition.any_of:
         if feature.kind == "choice" and feature.subject in space.choices and has(case, feature):
-            named = [each.detail for each in condition.any_of]
+            named = [each.detail for each in condition.any_of if each.detail]
             choices = space.choices[feature.subject].choices
             case = case.with_params(**{feature.subject: next((x for x in choices if str(x) not in named), choices[0])})
         elif has(case, feature):

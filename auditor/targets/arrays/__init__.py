@@ -11,6 +11,8 @@ from oracles.arrays import Array
 
 LIBRARIES = {"numpy": "numpy", "numba": "numba-cuda", "torch": "torch", "cupy": "cupy-cuda13x", "jax": "jax"}
 """With the package that provides each."""
+_DLPACK_GPUS = (2, 13)
+"""kDLCUDA and kDLCUDAManaged."""
 
 
 def library_named(name: str, gpu: bool) -> HostArrays:
@@ -49,3 +51,10 @@ def library_of(value: Any) -> str | None:
         return home
     exported = hasattr(value, "__array_interface__") or hasattr(value, "__dlpack__")
     return "numpy" if exported and not isinstance(value, np.generic | type) else None
+
+
+def on_gpu(value: Any) -> bool:
+    """Whether this is an array in a GPU's memory. Numba's arrays say so by their interface, and the rest by DLPack."""
+    if hasattr(value, "__dlpack_device__"):
+        return bool(value.__dlpack_device__()[0] in _DLPACK_GPUS)
+    return hasattr(value, "__cuda_array_interface__")

@@ -1,6 +1,7 @@
 """NumPy arrays, and the arena in host memory that the other adapters fall back on."""
 
 import ctypes
+import math
 import mmap
 import sys
 from collections.abc import Iterator
@@ -67,6 +68,15 @@ class HostArrays:
 
     def view(self, view: View) -> Any:
         return view.of(self.memory)
+
+    def copy_of(self, values: Array) -> Any:
+        """An array of this library, in memory of its own. The arena is let go."""
+        self.memory, self.capacity = self.allocate(max(values.nbytes, 1)), 0
+        self.write(0, np.ascontiguousarray(values).reshape(-1).view(np.uint8))
+        strides = tuple(math.prod(values.shape[axis + 1 :]) for axis in range(values.ndim))
+        array = self.view(View(0, values.shape, strides, values.dtype.name))
+        self.synchronize()
+        return array
 
     def synchronize(self) -> None:
         """Wait for the device, and raise any error that a kernel left there."""

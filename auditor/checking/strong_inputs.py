@@ -1,0 +1,141 @@
+"""Operands at one shape on which a check tells most."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from auditor.checking.verdict import judged
+from auditor.engine.judge.programs import Programs
+from auditor.engine.judge.typical import both_verdicts
+from auditor.engine.processes.kernel_client import InProcess
+from auditor.errors import Unavailable, Unsupported, UsageError
+from auditor.float_mode import default_float_mode
+from auditor.ops.case import Case
+from auditor.ops.examples import named_arguments
+from auditor.ops.functions import name_of
+from auditor.ops.inference import draft_op
+from auditor.ops.library import op_named
+from auditor.ops.reference import grouped, reference_of
+from auditor.targets.arrays import library_named, on_gpu
+from auditor.targets.declare import Declaration
+from auditor.targets.keywords import offered
+from auditor.targets.machine import uses_gpu
+from auditor.targets.results import scalar_of
+from auditor.targets.undeclared import by_example, call_in, without_kernel
+from oracles.contract import Contract
+from oracles.formats.rounding import decode, encode
+from oracles.programs.values import true_values
+from strategies.space import Recipe, Space
+from strategies.sweep import strongest
+
+_MOST_ELEMENTS = 1 << 30
+_STRONG = 0.9
+_THIN = 4
+"""A reference's fills are tried at this size, along the dimensions that are not summed over."""
+
+
+def inputs(
+    op: str | Callable[..., Any],
+    /,
+    *,
+    example: Any = None,
+    dtype: Any = None,
+    arrays: str | None = None,
+    device: str | None = None,
+    **given: Any,
+) -> Iterator[dict[str, Any]]:
+    """A few sets of an op's arguments by name, at one shape, with values on which a small fault shows.
+
+    `given` has the size of each dimension, and any parameters. An `example` call stands for those, and gives the
+    format, the library and the device too. Arrays go to the GPU if there is one, unless `device` is "cpu".
+    """
+    keywords: dict[str, Any] = {"layouts": "contiguous"} | ({"arrays": arrays} if arrays else {})
+    keywords |= {} if dtype is None else {"dtypes": [dtype]}
+    with default_float_mode():
+        if example is None:
+            declaration, shown = _by_sizes(op, given, keywords), dict[str, Any]()
+        else:
+            declaration, shown = _by_example(op, example, given, keywords)
+            given = {**declaration.target.shapes[0], **{x: shown[x] for x in declaration.target.op.signature.params}}
+            device = device or ("cuda" if any(map(on_gpu, shown.values())) else "cpu")
+        target = declaration.target
+        space = target.space(next(iter(target.dtypes.values())), Contract())
+        dims, params = _sizes(declaration, space, given), _parameters(space, given)
+        programs = Programs(InProcess(False, declaration), target)
+
+        def case_of(recipe: Recipe) -> Case:
+            try:
+                return programs.completed(target.op.build(recipe, space).with_params(**params))
+            except Unsupported as error:
+                raise UsageError(str(error)) from None
+
+        recipes = list(strongest(space, dims))
+        if space.signature.traced:
+            thin = {x: size if x in space.long_dims(dims, params) else min(size, _THIN) for x, size in dims.items()}
+            shares = [_constrained(case_of(replace(recipe, dims=thin))) for recipe in recipes]
+            recipes = [x for x, share in zip(recipes, shares, strict=True) if share >= min(_STRONG, max(shares))]
+        try:
+            library = library_named(target.arrays, uses_gpu(device or "auto"))
+        except Unavailable as error:
+            raise UsageError(str(error)) from None
+
+    def arguments(case: Case) -> dict[str, Any]:
+        values = grouped({name: library.copy_of(each) for name, each in case.operands.items()})
+        return shown | values | {name: case.params[name] for name in target.parameters if name in case.params}
+
+    return (arguments(case_of(recipe)) for recipe in recipes)
+
+
+def _constrained(case: Case) -> float:
+    """A fill that suits one reference overflows, saturates or cancels in another, which only trying it can show."""
+    assert case.op.program
+    with np.errstate(all="ignore"):
+        true = true_values(case.op.program, case.operands)
+        got = {name: np.asarray(encode(each.astype(np.float64), case.format_of(name))) for name, each in true.items()}
+    if not all(np.isfinite(decode(each)).all() for each in got.values()):
+        return 0.0
+    proved, typical = both_verdicts(case, got, Contract())
+    return judged(proved, lambda: None, proved, typical).verdict.constrained or 0.0
+
+
+def _by_sizes(op: Any, given: Mapping[str, Any], keywords: dict[str, Any]) -> Declaration:
+    reference = reference_of(op)
+    if callable(op) and not reference:
+        raise UsageError(f"{name_of(op)} has no declaration, so give example=, the arguments of one call of it")
+    signature = (draft := draft_op(reference) if reference else op_named(op)).signature
+    params = [name for name in signature.params if name in given or reference]
+    needed = [tensor for name in params for tensor in signature.params[name].tensors]
+    leading = {"batched": "batch" in given} if "batch" not in signature.dims or signature.batch_dims else {}
+    return without_kernel(op, [*offered(draft)[0], *needed, *params], keywords | leading)
+
+
+def _by_example(
+    op: Any, example: Any, given: Mapping[str, Any], keywords: dict[str, Any]
+) -> tuple[Declaration, dict[str, Any]]:
+    if not callable(op) or reference_of(op):
+        raise UsageError("example= is for a reference that has no declaration: give this op's sizes by name instead")
+    if given:
+        raise UsageError(f"the example gives every size and parameter, so leave out {next(iter(given))}=")
+    return by_example(op, op, example, keywords)[0], named_arguments(op, *call_in(example))
+
+
+def _sizes(declaration: Declaration, space: Space, given: Mapping[str, Any]) -> dict[str, int]:
+    name, known = declaration.name, [*space.usual_dims, *space.signature.params]
+    if unknown := [each for each in given if each not in (*space.dims, *known)]:
+        raise UsageError(f"{name} has no size or parameter {unknown[0]}; it has {', '.join(known)}")
+    if missing := [dim for dim in space.usual_dims if dim not in given]:
+        raise UsageError(f"give the sizes of {name}: {', '.join(f'{dim}=' for dim in missing)}")
+    for dim in space.dims.keys() & given.keys():
+        if not hasattr(given[dim], "__index__") or given[dim] < 1:
+            raise UsageError(f"{dim} must be a positive integer, not {given[dim]!r}")
+    dims = {dim: int(given[dim]) for dim in space.dims if dim in given}
+    if (largest := space.signature.largest_tensor(dims)) > _MOST_ELEMENTS:
+        raise UsageError(f"a tensor of {largest:,} elements is past the limit of {_MOST_ELEMENTS:,}")
+    return dims
+
+
+def _parameters(space: Space, given: Mapping[str, Any]) -> dict[str, Any]:
+    params = {name: given[name] for name in space.signature.params if name in given}
+    return params | {x: scalar_of(x, params[x], space.scalars[x].plain) for x in params.keys() & space.scalars.keys()}
