@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -67,7 +68,11 @@ def assert_accurate(
             if verdict.constrained is not None and verdict.constrained < _LEAST_CONSTRAINED:
                 warnings.warn(messages.weakness(found), stacklevel=2)
             return verdict
-        text = messages.weakness(found) if verdict.ok else messages.failure(found, tuple(getattr(result, "shape", ())))
+        if verdict.ok:
+            text = messages.weakness(found)
+        else:
+            mistake = _ignored_addend(op, result, operands, contract_of(contract))
+            text = messages.failure(found, tuple(getattr(result, "shape", ())), mistake)
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
 
 
@@ -101,6 +106,16 @@ def _judge(
     alpha, beta = (scalar_of(name, operands.get(name), plain) for name, plain in _SCALARS)
     found = _on_device(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
     return found or _on_host(*case_of(op, result, operands), contract, statistical)
+
+
+def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:
+    """A bias that is given as `c=` counts only with a beta."""
+    for name, param in () if callable(op) else op_named(op).signature.params.items():
+        addend = param.kind == "scalar" and not param.plain and operands.get(param.tensors[0]) is not None
+        with suppress(UsageError):  # what was to be ignored may have any shape
+            if addend and name not in operands and _judge(op, result, (), operands | {name: 1}, contract, True).verdict:
+                return f"{param.tensors[0]} is ignored, since {name} = 0. The result passes with {name}=1"
+    return None
 
 
 def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:

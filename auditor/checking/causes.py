@@ -28,12 +28,6 @@ _MOST_JUDGED_AGAIN = 1 << 22
 def cause_of(failure: Measurement, typical: Typical | None) -> list[str]:
     """A relaxation is offered only if it reproduces the error, and the whole result passes under it."""
     case, contract = failure.case, failure.contract
-    for name, param in case.signature.params.items():
-        ignored = (
-            param.kind == "scalar" and not case.params.get(name, param.plain) and param.tensors[0] in case.operands
-        )
-        if ignored and not param.plain and _passes(case.with_params(**{name: 1.0}), failure.got, contract):
-            return [f"likely cause: {param.tensors[0]} is ignored, since {name} = 0. The result passes with {name}=1"]
     sample = failure if case.op.program else typical and typical.measurement
     for found in (*_for_particular_values(failure), *(_reproducing(sample, case) if sample and sample.kind else ())):
         if _passes(case, failure.got, found.of(contract)):

@@ -22,7 +22,8 @@ def weakness(judged: Judged) -> str:
     )
 
 
-def failure(judged: Judged, shape: tuple[int, ...]) -> str:
+def failure(judged: Judged, shape: tuple[int, ...], mistake: str | None) -> str:
+    """`mistake` is one in the call that explains the failure."""
     verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
     case, contract = evidence.case, evidence.contract
     shown = evidence if verdict.proved or not typical else typical.measurement
@@ -44,7 +45,8 @@ def failure(judged: Judged, shape: tuple[int, ...]) -> str:
                 f"wrong: {wrong:,} of the {sum(x.size for x in shown.got.values()):,} elements that were examined"
             ]
         places.append("this is measured and not proved; statistical=False leaves it out")
-    lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause_of(evidence, typical)]
+    cause = [f"likely cause: {mistake}"] if mistake else cause_of(evidence, typical)
+    lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause]
     return "\n  ".join(lines)
 
 

@@ -17,8 +17,8 @@ _SIGNS = {"fail": "❌", "caution": "⚠️", "pass": "✅"}
 _LEGEND = (
     "A ULP is the gap between neighbouring numbers of the output's format, so 0.5 is perfect; max ULP leaves out the "
     "outputs whose terms cancel. An audit fails when error/bound passes 1, where the bound is the most error that its "
-    "contract can explain. Constrained is the share of outputs for which a wrong answer would have been caught, "
-    "and swept is the share of the fixed list of boundary cases that ran."
+    "contract can explain. Constrained is the share of outputs for which an error of a tenth of their neighbours' "
+    "size would have been caught, and swept is the share of the fixed list of boundary cases that ran."
 )
 
 
