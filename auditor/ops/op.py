@@ -38,7 +38,7 @@ class Block:
     """Picks this block from any array of the output's shape."""
     groups: Ints
     """For each entry of the block's first axis: the matrix that it counts towards in the Frobenius error."""
-    excerpt: "Callable[[Index, Contract], Excerpt] | None" = None
+    excerpt: "Callable[[Index, Contract], Excerpt | None] | None" = None
     """Writes chosen elements as a program, for the typical verdict. A reference's blocks need none."""
 
 

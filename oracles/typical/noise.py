@@ -71,6 +71,8 @@ class Run:
     def stored(self, x: Array, fmt: Format, freedom: Freedom, chops: bool = False) -> Array:
         contract = freedom.rounding.contract
         steps = Arithmetic(fmt, chops or contract.rounding == "any" or not fmt.signed, contract.flushes)
+        if contract.rounding == "any":  # what is far too small for the format may still be rounded up
+            x = np.where((x != 0) & (np.abs(x) < fmt.least) & bool(self._number & 1), np.copysign(fmt.least, x), x)
         x = self._rounded(x, steps) if self._number else on_grid(x, fmt, np.trunc if steps.chops else np.rint)
         return self._overflowed(x, fmt.largest)
 

@@ -23,8 +23,8 @@ _MARGIN = 1.5
 """A result may err by this many times the most that any noisy run does."""
 _LOUDER_AT_DECISIONS = 4
 """So that a comparison or a rounding to an integer that can really go either way does so in some run."""
-_LEAST_JOINED = 16
-"""Adding to a shorter sum than this is left to the proved rule."""
+SHORT_SUM = 16
+"""Up to this many terms, the worst case is as tight as the typical one."""
 _SUMS = ("sum", "cumulative_sum", "matmul")
 
 
@@ -55,7 +55,7 @@ def long_sums(program: Program) -> dict[int, tuple[int, ...]]:
         elif PRIMITIVES[step.primitive].effect != "passes" and step.primitive not in ("multiply", "divide", "allow"):
             counts = ()
         terms.append(max(counts, default=1))
-        summing = (step.primitive in _SUMS and terms[-1]) or (step.primitive == "add" and terms[-1] > _LEAST_JOINED)
+        summing = (step.primitive in _SUMS and terms[-1]) or (step.primitive == "add" and terms[-1] > SHORT_SUM)
         if summing and size and not STORAGE[step.fmt].integer:
             found[number] = counts
     return found

@@ -8,7 +8,6 @@ import numpy as np
 
 from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.ops.case import Case
-from auditor.ops.excerpt import Excerpt
 from auditor.ops.op import Block
 from auditor.ops.traced import program_blocks
 from oracles.arrays import Array, Floats, varies
@@ -16,7 +15,7 @@ from oracles.contract import Contract
 from oracles.judging.comparison import CONSTRAINING, Comparison
 from oracles.judging.expectation import Expectation
 from oracles.typical.evaluation import TypicalEvaluation
-from oracles.typical.runs import long_sums
+from oracles.typical.runs import SHORT_SUM, long_sums
 
 _BLOCKS = 2
 _TERMS = 1 << 18
@@ -65,7 +64,7 @@ class Screen:
     """For outputs that the proved verdict does not constrain: how many, and a sample of scale over neighbours' size."""
 
     def __call__(self, block: Block, expected: Expectation, comparison: Comparison) -> None:
-        if not block.excerpt or not block.oracle.terms:
+        if not block.excerpt or block.oracle.terms <= SHORT_SUM:
             return
         scale = np.abs(expected.value)
         if expected.magnitude is not None:
@@ -104,7 +103,7 @@ def both_verdicts(
         whole = typically(case, got, contract, careful)
         assert whole.tally
         return proved, Typical(whole, whole.tally.constrained / elements, whole.tally.least_slack)
-    judged = [_of_excerpt(suspect, proved, careful) for _, suspect in screen.suspects]
+    judged = [found for _, suspect in screen.suspects if (found := _of_excerpt(suspect, proved, careful))]
     if not judged:
         return proved, None
     more, least = screen.constrained(max(tolerance for _, tolerance in judged))
@@ -123,7 +122,7 @@ def typically(case: Case, got: Mapping[str, Array], contract: Contract, careful:
     return result
 
 
-def _of_excerpt(suspect: _Suspect, whole: Measurement, careful: bool) -> tuple[Typical, float]:
+def _of_excerpt(suspect: _Suspect, whole: Measurement, careful: bool) -> tuple[Typical, float] | None:
     """The verdict on a block's worst outputs and some others, and what it usually allows one, over its scale."""
     block, got = suspect.block, whole.got[suspect.block.output]
     assert block.excerpt
@@ -132,7 +131,8 @@ def _of_excerpt(suspect: _Suspect, whole: Measurement, careful: bool) -> tuple[T
     if len(judged) > count:
         others = np.random.default_rng(0).choice(judged, count // 2, replace=False)
         judged = np.union1d(np.argpartition(excess, -count // 2)[-count // 2 :], others)
-    excerpt: Excerpt = block.excerpt(np.unravel_index(judged, suspect.excess.shape), whole.contract)
+    if not (excerpt := block.excerpt(np.unravel_index(judged, suspect.excess.shape), whole.contract)):
+        return None
     measurement = typically(excerpt.case, excerpt.results(block.of(got)), whole.contract, careful)
     limits = np.maximum.reduce([np.ravel(each.oracle.expect(whole.contract).limit) for each in measurement.blocks()])
     ratios = limits / excerpt.pick(suspect.scale.max(axis=0)).ravel()

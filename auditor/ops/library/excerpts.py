@@ -53,8 +53,10 @@ def of_sums(block: Contraction, index: Index, contract: Contract) -> Excerpt:
     return Excerpt.of(builder, inputs, outputs, itemgetter(index))
 
 
-def of_softmax(logits: Array, out: Format, index: Index, contract: Contract) -> Excerpt:
-    """The rows that hold these outputs."""
+def of_softmax(logits: Array, out: Format, index: Index, contract: Contract) -> Excerpt | None:
+    """The rows that hold these outputs. `accumulate_bits` covers every step of a softmax, which no program can say."""
+    if contract.accumulate_bits:
+        return None
     rows, builder, fmt = np.unique(index[0]), Builder(), format_of(logits.dtype)
     x = builder.input("x", (len(rows), logits.shape[1]), fmt).to(fmt.accumulator)
     if contract.inputs and not FORMATS[contract.inputs].stored:
