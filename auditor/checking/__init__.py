@@ -120,7 +120,7 @@ def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Co
 
 def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
     proved, typical = _measured(case, got, contract, statistical)
-    return judged(proved, proved.confirm, proved, typical)
+    return judged(proved, proved.witness, proved, typical)
 
 
 def _on_device(product: Product | None, contract: Contract, statistical: bool) -> Judged | None:

@@ -30,7 +30,7 @@ class Verdict:
     ulps: Ulps | None
     by_condition: tuple[Ulps, ...]
     worst: str
-    """The element with the greatest error over bound, as mpmath judged it."""
+    """The element with the greatest error over bound. mpmath confirms it, unless it is large and passes."""
     proved: bool = False
     """Whether the proved verdict rejects the result."""
     typical_ratio: float | None = None

@@ -54,6 +54,30 @@ def confirm(
     for tier in [expected] if fast is None else [expected, fast.pick(index)]:
         _check_radius(tier, truths)
 
+    return _within_limit(truths, results, expected, out, contract)
+
+
+@np.errstate(all="ignore")
+def unconfirmed(
+    out: Format, got: Floats, contract: Contract, place: tuple[int, ...], fast: Expectation
+) -> list[Element]:
+    """The parts of a result that passes, as the fast tier has them."""
+    index = tuple(np.array([i]) for i in place)
+    expected, results = fast.pick(index), got[in_every_part(index)]
+    special = float(np.ravel(expected.special)[0])
+    truths = list(map(mp.fadd, _unscaled(expected, expected.value), _unscaled(expected, expected.low)))
+    if special != 0 or not np.isfinite(expected.limit).all():
+        return _without_a_finite_truth(results, special, expected, out.real, contract)
+    if expected.lowest is None:
+        elements = _within_limit(truths, results, expected, out.real, contract)
+    else:
+        elements = [_element(results.item(), truths[0], (expected.lowest.item(), expected.highest.item()), True, out)]
+    return [replace(element, passes=True, confirmed=False) for element in elements]
+
+
+def _within_limit(
+    truths: list[Exact], results: Floats, expected: Expectation, out: Format, contract: Contract
+) -> list[Element]:
     down: Direction = "floor" if contract.rounding == "any" else "nint"
     up: Direction = "ceil" if contract.rounding == "any" else "nint"
     ends = [

@@ -17,12 +17,13 @@ from oracles.contract import Contract
 from oracles.formats import Format
 from oracles.formats.rounding import decode, join
 from oracles.judging.comparison import Comparison
-from oracles.judging.confirm import Element, confirm
+from oracles.judging.confirm import Element, confirm, unconfirmed
 from oracles.judging.expectation import Expectation
 from oracles.judging.metrics import CONDITION_EDGES, Tally, log_squares, worst_frobenius
 from oracles.judging.tiers import assess
 
 _MOST_RATIOS_KEPT = 1 << 16
+_MOST_CONFIRMED_PASSING = 1 << 12
 _LEAST_MAPPED = 8
 _SLIGHT = 2.0**-7
 
@@ -113,6 +114,17 @@ class Measurement:
         block, flat, expected = self._worst
         got = decode(block.of(self.got[block.output]))
         return Witness(*self.worst, confirm(block.oracle, got, self.contract, _place(flat, expected), expected))
+
+    def witness(self) -> Witness | None:
+        """The worst element. Where it passes, mpmath is asked only if that is quick."""
+        if not (self._worst and self.worst):
+            return None
+        block, flat, expected = self._worst
+        program = self.case.op.program
+        if self.kind or (program.elements if program else block.oracle.terms) <= _MOST_CONFIRMED_PASSING:
+            return self.confirm()
+        got = decode(block.of(self.got[block.output]))
+        return Witness(*self.worst, unconfirmed(block.oracle.out, got, self.contract, _place(flat, expected), expected))
 
     def truth(self, output: str) -> Array:
         """An output's true values, in float64."""
