@@ -1,60 +1,125 @@
-"""Time `auditor.check` of a product that is already on the GPU: `python benchmarks/device_check.py [SIDE]`.
+"""Time `auditor.check` of large results that are already on the GPU: `python benchmarks/device_check.py [PATTERN]`.
 
-Needs an NVIDIA GPU and PyTorch. CuPy and JAX are timed too if they are installed.
+Needs an NVIDIA GPU and PyTorch. Numba, CuPy and JAX are timed too if they are installed. A reference's time is that of
+its own formula in float64, and its memory is that of its operands and of every tensor that it makes in its own formats.
 """
 
+import importlib
 import importlib.util
 import os
+import re
 import statistics
 import sys
 import time
-from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import auditor
 
-REPEATS = 3
+REPEATS = 5
 
 
-def problems(side: int) -> Iterator[tuple[str, Any, Any, Any]]:
-    torch.manual_seed(0)
-    a, b = torch.randn(2, side, side, device="cuda", dtype=torch.float16)
-    c = a @ b
-    yield "torch, float16", c, a, b
-    yield "torch, float16, half of a zero", a.relu() @ b, a.relu(), b
-    yield "torch, float16, small integers", a.round() @ b.round(), a.round(), b.round()
+def randn(*shape, dtype=torch.float16):
+    return torch.randn(*shape, device="cuda", dtype=dtype)
+
+
+def built_in_calls():
+    for dtype in (torch.float16, torch.float32):
+        name, x = str(dtype).removeprefix("torch."), randn(8192, 32768, dtype=dtype)
+        yield f"softmax 8192×32768, {name}", "softmax", x.softmax(-1), {"x": x}
+    a, b = randn(16, 14336), randn(4096, 14336).T
+    yield "gemm 16×14336×4096, float16", "gemm", a @ b, {"a": a, "b": b}
+    a, b = randn(2, 4096, 64, 64)
+    yield "4,096 batches of 64³, float16", "gemm", a @ b, {"a": a, "b": b}
+    for dtype in (torch.float32, torch.bfloat16, torch.float16):
+        a, b = randn(2, 8192, 8192, dtype=dtype)
+        yield f"8192³, {str(dtype).removeprefix('torch.')}", "gemm", (c := a @ b), {"a": a, "b": b}
+    yield "8192³, half of a zero", "gemm", a.relu() @ b, {"a": a.relu(), "b": b}
+    yield "8192³, small integers", "gemm", a.round() @ b.round(), {"a": a.round(), "b": b.round()}
     wrong = c.clone()
     wrong[-1, -3] += 16
-    yield "torch, float16, one element wrong", wrong, a, b
-    yield "torch, float16, every element wrong", c.T, a, b
-    for dtype in (torch.bfloat16, torch.float32):
-        x, y = torch.randn(2, side, side, device="cuda", dtype=dtype)
-        yield f"torch, {str(dtype).removeprefix('torch.')}", x @ y, x, y
+    yield "8192³, one element wrong", "gemm", wrong, {"a": a, "b": b}
+    yield "8192³, every element wrong", "gemm", c.T, {"a": a, "b": b}
 
     from auditor.kernels.device import cuda
 
-    yield "Numba, float16", *map(cuda.as_cuda_array, (c, a, b))
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    converters = {"Numba": cuda.as_cuda_array}
     for name, module in (("CuPy", "cupy"), ("JAX", "jax.numpy")):
         if importlib.util.find_spec(module.partition(".")[0]):
-            yield f"{name}, float16", *map(importlib.import_module(module).from_dlpack, (c, a.clone(), b.clone()))
+            converters[name] = importlib.import_module(module).from_dlpack
+    x = randn(8192, 32768)
+    for name, convert in converters.items():
+        yield f"8192³ from {name}", "gemm", convert(c), {"a": convert(a.clone()), "b": convert(b.clone())}
+        yield f"softmax 8192×32768 from {name}", "softmax", convert(x.softmax(-1)), {"x": convert(x)}
 
 
-def main(side: int = 8192) -> None:
-    print(f"{side}³ on {torch.cuda.get_device_name()}, every element; later calls are the median of {REPEATS}")
-    print(f"{'arrays':38}{'first call':>12}{'later calls':>13}  verdict  error/bound")
-    for name, c, a, b in problems(side):
-        times = []
-        for _ in range(1 + REPEATS):
-            torch.cuda.synchronize()
-            started = time.perf_counter()
-            verdict = auditor.check("gemm", c, a=a, b=b)
-            times.append(time.perf_counter() - started)
-        outcome = f"{'pass' if verdict.ok else 'FAIL':7}  {verdict.max_ratio:.3g}"
-        print(f"{name:38}{times[0]:10.2f} s{statistics.median(times[1:]):11.2f} s  {outcome}", flush=True)
+def rms_norm(x, weight):
+    h = x.to(torch.promote_types(x.dtype, torch.float32))
+    return weight * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)
+
+
+def attention(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v)
+
+
+def causal_attention(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+
+def reference_calls():
+    yield "RMS norm 8192², bfloat16", rms_norm, [randn(8192, 8192).bfloat16(), randn(8192).bfloat16()]
+    yield "attention 8×2048×128, bfloat16", attention, list(randn(3, 1, 8, 2048, 128).bfloat16())
+    yield "causal attention, bfloat16", causal_attention, list(randn(3, 1, 8, 2048, 128).bfloat16())
+
+
+def timed(call):
+    """Its last result, the time of its first call, and the median of the later ones."""
+    times = []
+    for _ in range(1 + REPEATS):
+        torch.cuda.synchronize()
+        started, result = time.perf_counter(), call()
+        torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return result, times[0], statistics.median(times[1:])
+
+
+def memory(call, figure):
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_stats()[figure]
+    call()
+    return torch.cuda.memory_stats()[figure] - before
+
+
+def line(name, verdict, first, later):
+    outcome = f"{'pass' if verdict.ok else 'FAIL':>9}{verdict.max_ratio:13.3g}{verdict.constrained:13.0%}"
+    return f"{name:36}{first:10.2f} s{later:11.3f} s{outcome}"
+
+
+def main(pattern=""):
+    torch.manual_seed(0)
+    print(f"{torch.cuda.get_device_name()}, every element; later calls are the median of {REPEATS}")
+    print(f"{'':36}{'first call':>12}{'later calls':>13}  verdict  error/bound  constrained")
+    for name, reference, arguments in reference_calls():
+        if re.search(pattern, name):
+            check = partial(auditor.check, reference, reference(*arguments), *arguments)
+            verdict, first, later = timed(check)
+            with sdpa_kernel(SDPBackend.MATH):
+                own = timed(partial(reference, *(x.double() for x in arguments)))[2]
+                made = memory(partial(reference, *arguments), "allocated_bytes.all.allocated")
+            times = memory(check, "allocated_bytes.all.peak") / (made + sum(x.nbytes for x in arguments))
+            print(line(name, verdict, first, later))
+            print(f"    {later / own:.1f} times the reference's {own * 1e3:.2f} ms, in {times:.1f} times its memory")
+    for name, op, result, operands in built_in_calls():
+        if re.search(pattern, name):
+            print(line(name, *timed(partial(auditor.check, op, result, **operands))), flush=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -3,28 +3,26 @@
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from auditor.checking import messages
-from auditor.checking.verdict import Judged, Verdict, judged
-from auditor.engine.judge.typical import Typical, both_verdicts
-from auditor.engine.judge.values import Measurement, measure
+from auditor.checking.device import calls, judging
+from auditor.checking.device.libraries import library_holding
+from auditor.checking.device.numba_products import judge_product
+from auditor.checking.verdict import Judged, Verdict, on_host
 from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
-from auditor.gpu_gemm.product import Product, product_of, worthwhile
+from auditor.gpu_gemm.product import product_of, worthwhile
 from auditor.ops.case import Case
 from auditor.ops.library import op_named
 from auditor.targets.choices import contract_of
-from auditor.targets.results import case_of, case_of_reference, scalar_of
+from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import FORMATS
 
 __all__ = ["Verdict", "assert_accurate", "check", "judge_case"]
 
-_EFFORT = 1 << 27
 _SCALARS = ("alpha", 1.0), ("beta", 0.0)
 _LEAST_CONSTRAINED = 0.5
 
@@ -40,8 +38,8 @@ def check(
     """Judge `result` as the value of `op` on these operands, which may come from any array library.
 
     `op` is a built-in op's name, or any reference function or module, followed by its own arguments.
-    Formats come from the arrays. `c=` or `y=` is the output's value before the call. A large gemm whose arrays are on a
-    GPU is judged there. With `statistical=False`, only what is proved wrong is rejected.
+    Formats come from the arrays. `c=` or `y=` is the output's value before the call. A large result that is on a GPU
+    is judged there. With `statistical=False`, only what is proved wrong is rejected.
     """
     with default_float_mode():
         return _judge(op, result, arguments, operands, contract_of(contract), statistical).verdict
@@ -72,7 +70,9 @@ def assert_accurate(
             text = messages.weakness(found)
         else:
             mistake = _ignored_addend(op, result, operands, contract_of(contract))
-            text = messages.failure(found, tuple(getattr(result, "shape", ())), mistake)
+            text = messages.failure(
+                found, mistake, lambda x: _judge(op, result, arguments, operands, x, True).verdict.ok
+            )
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
 
 
@@ -83,16 +83,16 @@ def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bo
     if gpu and plain and worthwhile(case.op, case.dims, formats, scalars, contract):
         from auditor.gpu_gemm.judge import uploaded
 
-        if found := _on_device(uploaded(case, got["c"]), contract, statistical=True):
+        if found := judge_product(uploaded(case, got["c"]), contract, statistical=True):
             return found.verdict
-    return _on_host(case, got, contract, statistical=True).verdict
+    return on_host(case, got, contract, statistical=True).verdict
 
 
 def _judge(
     op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
 ) -> Judged:
     if callable(op):
-        return _on_host(*case_of_reference(op, result, arguments, operands), contract, statistical)
+        return _of_reference(op, result, arguments, operands, contract, statistical)
     if hasattr(op, "shape"):
         raise UsageError(
             "there is no expected result to pass, since the auditor derives it. Give the reference function, your "
@@ -104,8 +104,23 @@ def _judge(
             f"the operands of {op.name} go by name: {', '.join(f'{name}=' for name in op.signature.inputs)}"
         )
     alpha, beta = (scalar_of(name, operands.get(name), plain) for name, plain in _SCALARS)
-    found = _on_device(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
-    return found or _on_host(*case_of(op, result, operands), contract, statistical)
+    found = judge_product(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
+    if not found and (lib := library_holding(result)) and (call := calls.of_built_in(op, result, operands)):
+        found = judging.judge(lib, call, contract, statistical)
+    return found or on_host(*case_of(op, result, operands), contract, statistical)
+
+
+def _of_reference(
+    op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
+) -> Judged:
+    if lib := library_holding(result[0] if isinstance(result, tuple | list) and result else result):
+        call = calls.of_reference(op, result, arguments, operands)
+        if found := judging.judge(lib, call, contract, statistical):
+            return found
+    case, got = case_of_reference(op, result, arguments, operands)
+    assert case.op.program
+    require_size(case.op.program)
+    return on_host(case, got, contract, statistical)
 
 
 def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:
@@ -116,28 +131,3 @@ def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Co
             if addend and name not in operands and _judge(op, result, (), operands | {name: 1}, contract, True).verdict:
                 return f"{param.tensors[0]} is ignored, since {name} = 0. The result passes with {name}=1"
     return None
-
-
-def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
-    proved, typical = _measured(case, got, contract, statistical)
-    return judged(proved, proved.witness, proved, typical)
-
-
-def _on_device(product: Product | None, contract: Contract, statistical: bool) -> Judged | None:
-    """The device gives the proved verdict on every element, and the host gives the typical one on a patch."""
-    if not product:
-        return None
-    from auditor.gpu_gemm.judge import judge
-
-    if not (found := judge(product, contract)):
-        return None
-    worst, patch, rank = found.worst, found.sample(), len(product.got.shape)
-    whole = replace(worst.measurement, tally=found.tally, frobenius=found.frobenius)
-    evidence, typical = _measured(patch.measurement.case, patch.measurement.got, contract, statistical)
-    return judged(whole, lambda: worst.placed(worst.witness, rank), evidence, typical, partial(patch.placed, rank=rank))
-
-
-def _measured(
-    case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool
-) -> tuple[Measurement, Typical | None]:
-    return both_verdicts(case, got, contract, _EFFORT) if statistical else (measure(case, got, contract, _EFFORT), None)

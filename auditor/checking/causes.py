@@ -1,6 +1,6 @@
 """Naming the cause of one failed result. With no kernel to call, the only experiment is to simulate one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from auditor.checking.accumulators import accumulations
 from auditor.engine.causes.narrowings import Simulation, program_relaxations
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
-from auditor.engine.judge.typical import Typical, both_verdicts
+from auditor.engine.judge.typical import Typical
 from auditor.engine.judge.values import Measurement
 from auditor.ops.case import Case
 from oracles.arrays import Array, Floats
@@ -25,22 +25,17 @@ _CHANCE = 1e-3
 _MOST_JUDGED_AGAIN = 1 << 22
 
 
-def cause_of(failure: Measurement, typical: Typical | None) -> list[str]:
-    """A relaxation is offered only if it reproduces the error, and the whole result passes under it."""
+def cause_of(failure: Measurement, typical: Typical | None, passes: Callable[[Contract], bool]) -> list[str]:
+    """A relaxation is offered only if it reproduces the error, and the whole result `passes` under it."""
     case, contract = failure.case, failure.contract
     sample = failure if case.op.program else typical and typical.measurement
     for found in (*_for_particular_values(failure), *(_reproducing(sample, case) if sample and sample.kind else ())):
-        if _passes(case, failure.got, found.of(contract)):
+        if passes(found.of(contract)):
             return [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
     search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
     return [
         f"likely cause: a bug rather than rounding, since no simulated arithmetic gives this error; {search} shrinks it"
     ]
-
-
-def _passes(case: Case, got: Mapping[str, Array], contract: Contract) -> bool:
-    proved, typical = both_verdicts(case, got, contract)
-    return not proved.kind and not (typical and typical.rejects)
 
 
 def _for_particular_values(failure: Measurement) -> list[Relaxation]:

@@ -1,19 +1,20 @@
 """What `assert_accurate` says of a result that fails, or of which it could tell little."""
 
-import math
+from collections.abc import Callable
 
 import numpy as np
 
 from auditor.checking.causes import cause_of
 from auditor.checking.verdict import Judged
 from oracles.arrays import Array
+from oracles.contract import Contract
 
 _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smaller errors show"
 
 
 def weakness(judged: Judged) -> str:
     """Of a result that passes."""
-    name, share = judged.evidence.case.op.name, judged.verdict.constrained or 0
+    name, share = judged.op, judged.verdict.constrained or 0
     if judged.least_slack >= 1:
         return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {_STRONGER}"
     return (
@@ -22,14 +23,20 @@ def weakness(judged: Judged) -> str:
     )
 
 
-def failure(judged: Judged, shape: tuple[int, ...], mistake: str | None) -> str:
-    """`mistake` is one in the call that explains the failure."""
+def failure(judged: Judged, mistake: str | None, passes: Callable[[Contract], bool]) -> str:
+    """`mistake` is one in the call that explains the failure. `passes` judges the whole result again."""
     verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
+    assert evidence
     case, contract = evidence.case, evidence.contract
     shown = evidence if verdict.proved or not typical else typical.measurement
-    whole = not shape or all(values.size == math.prod(shape) for values in shown.got.values())
-    whole = (whole or len(shown.got) > 1) and shown.case is case
+    whole = judged.part is None and shown.case is case
     places = [_wrong_places(name, shown.wrong(name)) for name in shown.wrong_outputs if whole]
+    if not whole:
+        wrong, seen = (
+            sum(int(shown.wrong(x).sum()) for x in shown.wrong_outputs),
+            sum(x.size for x in shown.got.values()),
+        )
+        places = [f"wrong: {wrong:,} of the {seen:,} elements that were examined closely", *filter(None, [judged.part])]
     if verdict.proved:
         sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
         headline = (
@@ -39,13 +46,8 @@ def failure(judged: Judged, shape: tuple[int, ...], mistake: str | None) -> str:
         headline = (
             f'errs {verdict.typical_ratio:.3g} times as much as rounding explains under the contract "{contract}"'
         )
-        if not whole:
-            wrong = sum(int(shown.wrong(name).sum()) for name in shown.wrong_outputs)
-            places = [
-                f"wrong: {wrong:,} of the {sum(x.size for x in shown.got.values()):,} elements that were examined"
-            ]
         places.append("this is measured and not proved; statistical=False leaves it out")
-    cause = [f"likely cause: {mistake}"] if mistake else cause_of(evidence, typical)
+    cause = [f"likely cause: {mistake}"] if mistake else cause_of(evidence, typical, passes)
     lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause]
     return "\n  ".join(lines)
 

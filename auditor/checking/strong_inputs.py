@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from auditor.checking.verdict import judged
 from auditor.engine.judge.programs import Programs
 from auditor.engine.judge.typical import both_verdicts
 from auditor.engine.processes.kernel_client import InProcess
@@ -97,7 +96,8 @@ def _constrained(case: Case) -> float:
     if not all(np.isfinite(decode(each)).all() for each in got.values()):
         return 0.0
     proved, typical = both_verdicts(case, got, Contract())
-    return judged(proved, lambda: None, proved, typical).verdict.constrained or 0.0
+    assert proved.tally
+    return (typical.constrained or 0.0) if typical else proved.tally.constrained / max(proved.tally.elements, 1)
 
 
 def _by_sizes(op: Any, given: Mapping[str, Any], keywords: dict[str, Any]) -> Declaration:

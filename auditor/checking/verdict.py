@@ -1,15 +1,21 @@
 """What `check` says of one result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from auditor.engine.exhibit import observation
-from auditor.engine.judge.typical import Typical
-from auditor.engine.judge.values import Measurement, Witness
+from auditor.engine.judge.typical import Typical, both_verdicts
+from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.model.finding import Kind
 from auditor.model.profile import Errors, Ulps
+from auditor.ops.case import Case
+from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
-from oracles.judging.metrics import CONDITION_EDGES
+from oracles.judging.metrics import CONDITION_EDGES, Tally
+
+_EFFORT = 1 << 27
 
 
 @dataclass(frozen=True)
@@ -45,45 +51,60 @@ class Judged:
     """A verdict, with what is needed to explain it."""
 
     verdict: Verdict
-    evidence: Measurement
-    """The proved verdict on the whole result, or on a patch of one that was judged on a GPU."""
+    op: str
+    evidence: Measurement | None
+    """The proved verdict on the whole result, or on a patch of one that is on a GPU. A failure always has it."""
     typical: Typical | None
     least_slack: float
     """The least error, over the size of its neighbours, that any element could have had and passed."""
+    part: str | None = None
+    """If the evidence is only a patch: what is known of the rest."""
+
+
+def on_host(
+    case: Case,
+    got: Mapping[str, Array],
+    contract: Contract,
+    statistical: bool,
+    placed: Callable[[Witness], Witness] = lambda witness: witness,
+) -> Judged:
+    """If the case is a patch, `placed` gives an element its place in the whole."""
+    if statistical:
+        return judged(*both_verdicts(case, got, contract, _EFFORT), placed)
+    return judged(measure(case, got, contract, _EFFORT), None, placed)
 
 
 def judged(
-    whole: Measurement,
-    confirm: Callable[[], Witness | None],
-    evidence: Measurement,
-    typical: Typical | None,
-    placed: Callable[[Witness], Witness] = lambda witness: witness,
+    proved: Measurement, typical: Typical | None, placed: Callable[[Witness], Witness] = lambda witness: witness
 ) -> Judged:
-    """`confirm` gives the worst element of the `whole`, and `placed` gives one of the `evidence` its place there."""
-    tally, own = whole.tally, evidence.tally
-    assert tally and own
-    if suspect := bool(typical and typical.rejects and not whole.kind):
-        assert typical
-        witness = (found := typical.confirm()) and placed(found)
-    else:
-        witness = confirm()
-    if (whole.kind or suspect) and witness and witness.passes:
+    tally, suspect = proved.tally, bool(typical and typical.rejects and not proved.kind)
+    assert tally
+    witness = typical.confirm() if typical and suspect else proved.witness()
+    if (proved.kind or suspect) and witness and witness.passes:
         raise OracleError("the fast oracle failed an element that mpmath passes")
+    share = tally.constrained / tally.elements if tally.elements else None
+    verdict = Verdict(
+        ok=not (proved.kind or suspect),
+        kind="suspect" if suspect else proved.kind,
+        max_ratio=proved.max_ratio,
+        frobenius=proved.frobenius,
+        constrained=typical.constrained if typical else share,
+        worst=observation(placed(witness), proved.case, suspect) if witness else "there are no elements",
+        proved=bool(proved.kind),
+        typical_ratio=typical.measurement.max_ratio if typical and not proved.kind else None,
+        **ulp_figures(tally),
+    )
+    return Judged(verdict, proved.case.op.name, proved, typical, (typical or tally).least_slack)
+
+
+def ulp_figures(tally: Tally) -> dict[str, Any]:
+    """The fields of a verdict that describe its errors in ULPs."""
     sums = zip(tally.counts.tolist(), tally.worst.tolist(), tally.total.tolist(), tally.signed.tolist(), strict=True)
     classes = [Errors(*each) for each in sums]
     ranges = zip(classes, (0, *CONDITION_EDGES), CONDITION_EDGES, strict=False)
     by_condition = (Ulps.of(errors, f"condition numbers from {low:g} to {high:g}") for errors, low, high in ranges)
-    verdict = Verdict(
-        ok=not (whole.kind or suspect),
-        kind="suspect" if suspect else whole.kind,
-        max_ulp=float(tally.worst.max()),
-        max_ratio=whole.max_ratio,
-        frobenius=whole.frobenius,
-        constrained=typical.constrained if typical else own.constrained / own.elements if own.elements else None,
-        ulps=Ulps.of(sum(classes, Errors()), "every finite element"),
-        by_condition=tuple(filter(None, by_condition)),
-        worst=observation(witness, whole.case, suspect) if witness else "there are no elements",
-        proved=bool(whole.kind),
-        typical_ratio=typical.measurement.max_ratio if typical and not whole.kind else None,
-    )
-    return Judged(verdict, evidence, typical, (typical or own).least_slack)
+    return {
+        "max_ulp": float(tally.worst.max()),
+        "ulps": Ulps.of(sum(classes, Errors()), "every finite element"),
+        "by_condition": tuple(filter(None, by_condition)),
+    }

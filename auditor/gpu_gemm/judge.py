@@ -108,8 +108,7 @@ def _free_memory() -> int:
 def _usable(product: Product) -> bool:
     if not cuda.is_available():
         return False
-    gpus = {cuda.get_current_device().id, *(array.gpu for array in product.arrays)} - {None}
-    return gpus == {_first_gpu()} and bytes_needed(product) < _free_memory()
+    return cuda.get_current_device().id == _first_gpu() and bytes_needed(product) < _free_memory()
 
 
 def _judge(product: Product, contract: Contract) -> Judgement | None:

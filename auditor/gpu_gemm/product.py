@@ -37,10 +37,6 @@ class Product:
     def batches(self) -> int:
         return math.prod(self.got.shape[:-2])
 
-    @property
-    def arrays(self) -> list[Resident]:
-        return [array for array in (self.a, self.b, self.got, self.c) if array]
-
     def matrix(self, batch: int) -> "Product":
         a, b, got = (each.matrix(batch) for each in (self.a, self.b, self.got))
         return replace(self, a=a, b=b, got=got, c=self.c and self.c.matrix(batch))

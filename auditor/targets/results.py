@@ -1,7 +1,7 @@
 """A result that a caller already has, and the arguments that gave it, as a case."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -17,19 +17,22 @@ from auditor.targets.undeclared import fixed_reference
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
 from oracles.programs.oracle import too_large
+from oracles.programs.program import Program
 from strategies.signature import LEADING, Tensor
+
+Reader: TypeAlias = Callable[[Any], Array]
 
 
 def case_of_reference(
-    function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any], read: Reader = to_host
 ) -> tuple[Case, dict[str, Array]]:
     """A call of a reference as a case, and the result by output.
 
     A result may have an input's format where the reference's is wider, as when that computes in float64.
     """
-    reference, arrays, arguments = fixed_reference(function, args, kwargs)
+    reference, arrays, arguments = fixed_reference(function, args, kwargs, read)
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
-        arrays |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), map(to_host, seeds), strict=True))
+        arrays |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), map(read, seeds), strict=True))
     program = program_of(reference, arrays, arguments)
     results = list(result) if isinstance(result, tuple | list) else [result]
     if len(results) != len(program.outputs):
@@ -38,7 +41,7 @@ def case_of_reference(
         )
     got, casts = dict[str, Array](), dict[str, str]()
     for name, each in zip(program.outputs, results, strict=True):
-        step, got[name] = program.output(name), _array("the result", each, STORAGE)
+        step, got[name] = program.output(name), _array("the result", each, STORAGE, read)
         theirs, ours = STORAGE[got[name].dtype.name], STORAGE[step.fmt]
         if got[name].shape != step.shape:
             raise UsageError(
@@ -53,13 +56,17 @@ def case_of_reference(
             )
         casts |= {name: theirs.name} if theirs != ours else {}
     program = program_of(reference, arrays, arguments, **casts) if casts else program
-    if reason := too_large(program):
-        raise UsageError(f"{reason}, which is past the limit: check a part of the result")
     inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
     for name, step in inputs.items():
         if name not in arrays or arrays[name].shape != step.shape:
             raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
+
+
+def require_size(program: Program) -> None:
+    """Of a program that the host is to judge."""
+    if reason := too_large(program):
+        raise UsageError(f"{reason}, which is past the limit: check a part of the result")
 
 
 def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:
@@ -138,9 +145,9 @@ def _params(op: Op, given: dict[str, Any], result: Array) -> dict[str, Any]:
     return choices | {name: value for name, value in scalars.items() if value != declared[name].plain}
 
 
-def _array(name: str, value: Any, formats: Mapping[str, Any] = FORMATS) -> Array:
+def _array(name: str, value: Any, formats: Mapping[str, Any] = FORMATS, read: Reader = to_host) -> Array:
     try:
-        array = to_host(value)
+        array = read(value)
     except TypeError:
         raise UsageError(f"{name} must be an array, so that it has a format, not a {type(value).__name__}") from None
     if array.dtype.name not in formats:

@@ -20,14 +20,14 @@ from strategies.space import Sizes
 
 
 def fixed_reference(
-    function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any]
+    function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any], read: Callable[[Any], Array] = to_host
 ) -> tuple[Reference, dict[str, Array], dict[str, Any]]:
-    """The op of one call of a reference, the call's arrays on the host, and all its arguments by name."""
+    """The op of one call of a reference, the call's arrays as `read` gives them, and all its arguments by name."""
     declared, arguments = reference_of(function), named_arguments(function, args, kwargs)
     libraries = {name: library for name, value in arguments.items() if (library := library_of(value))}
     if not libraries:
         raise UsageError(f"none of the arguments of {name_of(function)} is an array")
-    arrays = {name: to_host(arguments[name]) for name in libraries}
+    arrays = {name: read(arguments[name]) for name in libraries}
     library = declared.library if declared else next((x for x in libraries.values() if x in ("torch", "jax")), "numpy")
     if declared:
         missing = [name for name in declared.tensors if name not in arrays]

@@ -59,10 +59,13 @@ class Expectation:
 
 
 def neighbours_size(values: Floats) -> Floats:
-    """The mean size along each element's last axis, or along the last few if that one is short."""
-    sizes = np.abs(values)
-    first = next((at for at in reversed(range(values.ndim)) if math.prod(values.shape[at:]) >= _LEAST_NEIGHBOURS), 0)
-    return np.add.reduce(sizes, tuple(range(first, values.ndim)), keepdims=True) / math.prod(values.shape[first:])
+    return mean_of_neighbours(np.abs(values))
+
+
+def mean_of_neighbours(sizes: Any) -> Any:
+    """The mean along each element's last axis, or along the last few if that one is short, in any array library."""
+    first = next((at for at in reversed(range(sizes.ndim)) if math.prod(sizes.shape[at:]) >= _LEAST_NEIGHBOURS), 0)
+    return sizes.sum(axis=tuple(range(first, sizes.ndim)), keepdims=True) / math.prod(sizes.shape[first:])
 
 
 class Oracle(Protocol):

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,11 @@ _MOST_ULPS = 1e290
 """Larger errors count as this, so that the sums stay finite."""
 
 
-def _bins(sizes: Floats) -> Ints:
-    """Positive floats order as their bits do, so the exponent and two more bits give the bin."""
-    bins = sizes.view(np.int64) - (_FIRST_EDGE + 1 - (1 << 50))
+def bins_of(bits: Any) -> Any:
+    """From errors viewed as int64, in any array library. Floats order as their bits do."""
+    bins = bits - (_FIRST_EDGE + 1 - (1 << 50))
     bins >>= 50
-    return clamp(bins, 0, len(ULP_EDGES) - 1)
+    return clamp(bins, 0, len(ULP_EDGES) - 1) if isinstance(bins, np.ndarray) else bins.clip(0, len(ULP_EDGES) - 1)
 
 
 @dataclass
@@ -54,7 +55,7 @@ class Tally:
         if (worst := np.maximum.reduce(sizes, initial=0.0)) > _MOST_ULPS:
             ulps, worst = ulps.clip(-_MOST_ULPS, _MOST_ULPS), _MOST_ULPS
             sizes = np.abs(ulps)
-        bins = _bins(sizes)
+        bins = bins_of(sizes.view(np.int64))
         if not some(condition > CONDITION_EDGES[0]):
             self.counts[0] += np.bincount(bins, minlength=len(ULP_EDGES))
             self.worst[0] = max(self.worst[0], worst)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from oracles.arrays import Array
+from oracles.arrays import Array, varies
 from oracles.programs.evaluate import Freedom
 from oracles.typical import patterns
 from oracles.typical.patterns import Pattern
@@ -25,8 +25,8 @@ class Spread:
     """The standard deviation of the part that is random."""
     bias: Array
     """A limit on the part that is not."""
-    size: Any = math.inf
-    """A limit on the sum of the terms' sizes."""
+    squares: Any = math.inf
+    count: Any = 1
     coherence: float = 1.0
     """The greatest of any element's."""
 
@@ -34,24 +34,29 @@ class Spread:
     def tolerance(self) -> Array:
         return _DEVIATIONS * self.deviation + self.bias
 
+    @property
+    def size(self) -> Any:
+        """A limit on the sum of the terms' sizes."""
+        return (self.count * self.squares) ** 0.5
+
 
 def of_sum(freedom: Freedom, total: Array, terms: Array, careful: bool) -> Spread:
     pattern = patterns.of_sum(terms, _unit(freedom)) if careful else Pattern()
-    return _spread(freedom, total, np.sqrt(np.vecdot(terms, terms)), terms.shape[-1], pattern)
+    return of_terms(freedom, total, np.vecdot(terms, terms), terms.shape[-1], pattern)
 
 
 def of_scan(freedom: Freedom, totals: Array, terms: Array, careful: bool) -> Spread:
     pattern = patterns.of_scan(terms, _unit(freedom)) if careful else Pattern()
-    largest, norms = np.maximum.accumulate(np.abs(totals), axis=-1), np.sqrt(np.square(terms).cumsum(axis=-1))
-    return _spread(freedom, 2 * largest, norms, np.arange(1, terms.shape[-1] + 1), pattern)
+    largest, squares = np.maximum.accumulate(np.abs(totals), axis=-1), np.square(terms).cumsum(axis=-1)
+    return of_terms(freedom, 2 * largest, squares, np.arange(1, terms.shape[-1] + 1), pattern)
 
 
 def of_product(freedom: Freedom, total: Array, a: Array, b: Array, careful: bool) -> Spread:
     least = freedom.rounding.least_operand**2
     left, right = (np.maximum(np.square(x), least * (x != 0)) if least else np.square(x) for x in (a, b))
-    norms = np.sqrt(left @ right)
-    pattern = patterns.of_product(a, b, np.abs(total) / norms, _unit(freedom)) if careful else Pattern()
-    return _spread(freedom, total, norms, a.shape[-1], pattern)
+    squares = left @ right
+    pattern = patterns.of_product(a, b, np.abs(total) / np.sqrt(squares), _unit(freedom)) if careful else Pattern()
+    return of_terms(freedom, total, squares, a.shape[-1], pattern)
 
 
 def of_join(freedom: Freedom, operands: Sequence[Array], counts: Sequence[int], coherence: float) -> Spread:
@@ -66,23 +71,28 @@ def of_join(freedom: Freedom, operands: Sequence[Array], counts: Sequence[int], 
     return Spread(deviation, bias, coherence=coherence)
 
 
-def _spread(freedom: Freedom, total: Array, norm: Array, count: Any, pattern: Pattern) -> Spread:
-    """A serial sum errs most. Each of its roundings is in proportion to a partial sum."""
-    rounding, unit, total = freedom.rounding, _unit(freedom), np.abs(total)
-    reach = pattern.reach * norm
-    partial = np.sqrt(np.square(norm) + np.square(total) / 3 + np.square(reach))
-    deviation = partial * (DEVIATION * unit * np.sqrt(count + 2) * pattern.coherence)
-    bias = np.zeros_like(total)
-    if rounding.tensor_cores.chops:
-        deviation = np.hypot(deviation, norm * (_CHOPPING * unit * count))
-        bias += (0.8 * total + 2 * reach) * (unit * count)
-    if rounding.exponentials:
-        bias += partial * (pattern.rises * rounding.contract.exp_ulps * unit)
-    if narrow := _in_parts(freedom):
+def of_terms(freedom: Freedom, total: Any, squares: Any, count: Any, pattern: Pattern) -> Spread:
+    """A serial sum errs most. Each of its roundings is in proportion to a partial sum.
+
+    `squares` is the sum of the terms' squares. Only operators are used, so the arrays may be of any library.
+    """
+    rounding, unit, total = freedom.rounding, _unit(freedom), abs(total)
+    patterned = varies(pattern.reach) or pattern.reach
+    reach = pattern.reach * squares**0.5 if patterned else 0.0
+    partial = (squares * (1 + pattern.reach**2) if patterned else squares) + total * total / 3
+    share, narrow, times = (DEVIATION * unit * pattern.coherence) ** 2 * (count + 2), _in_parts(freedom), 0
+    if narrow:
         times = rounding.contract.extra_roundings
-        deviation = np.hypot(deviation, partial * (DEVIATION * narrow * math.sqrt(times)))
-        bias += (total + 4 * reach) * (narrow * times)
-    return Spread(deviation, bias, np.sqrt(count) * norm, float(np.max(pattern.coherence)))
+        share = share + (DEVIATION * narrow) ** 2 * times
+    variance, leaning = partial * share, unit * count * rounding.tensor_cores.chops
+    if rounding.tensor_cores.chops:
+        variance = variance + squares * (_CHOPPING * leaning) ** 2
+    bias = total * (0.8 * leaning + narrow * times)
+    if patterned:
+        bias = bias + reach * (2 * leaning + 4 * narrow * times)
+    if rounding.exponentials and (varies(pattern.rises) or pattern.rises):
+        bias = bias + partial**0.5 * (pattern.rises * rounding.contract.exp_ulps * unit)
+    return Spread(variance**0.5, bias, squares, count, float(np.max(pattern.coherence)))
 
 
 def _unit(freedom: Freedom) -> float:

@@ -7,6 +7,7 @@ from typing import Any
 from auditor.ops.tracing.builder import Builder, Refusal, Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
+from oracles.programs.slicing import strides_of
 
 RULES.update(
     {
@@ -34,7 +35,7 @@ def empty(builder: Builder, out: Any, shape: Any = None, dtype: Any = None, memo
 @rule("broadcast_in_dim")
 def broadcast_in_dim(x: Value, shape: Sequence[int], broadcast_dimensions: Sequence[int]) -> Value:
     strides = [0] * len(shape)
-    for axis, size, stride in zip(broadcast_dimensions, x.shape, moves.strides_of(x.shape), strict=True):
+    for axis, size, stride in zip(broadcast_dimensions, x.shape, strides_of(x.shape), strict=True):
         strides[axis] = stride * (size != 1)
     return moves.view(x, shape, strides)
 

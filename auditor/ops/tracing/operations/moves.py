@@ -7,10 +7,7 @@ import numpy as np
 
 from auditor.ops.tracing.builder import Builder, Operand, Shape, Value
 from oracles.formats import Format
-
-
-def strides_of(shape: Shape) -> list[int]:
-    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+from oracles.programs.slicing import strides_of
 
 
 def axis_of(x: Value, axis: int) -> int:

@@ -11,6 +11,7 @@ from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.operations import moves, reductions
 from auditor.ops.tracing.operations.elementwise import fused, where
 from oracles.formats import Format
+from oracles.programs.slicing import strides_of
 
 Padding = Sequence[Sequence[int]]
 
@@ -54,7 +55,7 @@ def _diagonal(x: Value, letters: str) -> tuple[Value, str]:
     sizes, strides = dict(zip(letters, x.shape, strict=True)), Counter[str]()
     if x.shape != tuple(map(sizes.get, letters)):
         raise ValueError(f"the axes {letters} do not suit the shape {x.shape}")
-    for letter, stride in zip(letters, moves.strides_of(x.shape), strict=True):
+    for letter, stride in zip(letters, strides_of(x.shape), strict=True):
         strides[letter] += stride
     return moves.view(x, list(sizes.values()), list(strides.values())), "".join(sizes)
 

@@ -1,6 +1,5 @@
 """The device's verdict is the host's. Without a GPU, its kernels run on the CPU runner."""
 
-import ml_dtypes
 import numpy as np
 import pytest
 
@@ -8,7 +7,6 @@ import auditor
 from auditor import hostcuda
 from auditor.engine.judge.values import measure
 from auditor.gpu_gemm import judge, product, survey
-from auditor.gpu_gemm.resident import from_dlpack, resident
 from auditor.kernels.device import cuda
 from auditor.ops.library import OPS
 from auditor.targets.results import case_of
@@ -156,31 +154,3 @@ def test_mpmath_catches_a_wrong_product_on_the_device(monkeypatch):
     got, operands = problem(normal)
     with pytest.raises(OracleError, match="mpmath gives"):
         auditor.check("gemm", cuda.to_device(got), **to_device(operands))
-
-
-def test_dlpack_locates_a_strided_view_and_host_memory_is_not_resident():
-    view = np.zeros((6, 8), np.float32)[4::-2, 1:]
-    found = from_dlpack(view)
-    assert (found.address, found.shape, found.steps) == (view.ctypes.data, (3, 7), (-16, 1))
-    assert resident(view) is None
-
-
-@pytest.mark.gpu
-@pytest.mark.parametrize("library", ["torch", "cupy", "jax"])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, ml_dtypes.bfloat16])
-def test_each_library_s_arrays_are_judged_in_place(library, dtype, judged):
-    if hostcuda.installed():
-        pytest.skip("the CPU runner is installed in this process")
-    module, name = pytest.importorskip(library), np.dtype(dtype).name
-    place = {
-        "torch": lambda x: module.tensor(x.astype(np.float32)).to("cuda", getattr(module, name)).requires_grad_(),
-        "cupy": lambda x: module.asarray(x),
-        "jax": lambda x: module.device_put(x),
-    }[library]
-    _, operands = problem(normal)
-    a, b = (operands[x].astype(dtype) for x in "ab")
-    got = (a.astype(np.float32) @ b.astype(np.float32)).astype(dtype)
-    verdict = auditor.check("gemm", place(got), a=place(a), b=place(b.T.copy()).T)
-    assert verdict.ok
-    assert verdict.max_ratio == pytest.approx(auditor.check("gemm", got, a=a, b=b).max_ratio, rel=1e-4)
-    assert judged[0] if library != "cupy" or name != "bfloat16" else all(judged)

@@ -1,0 +1,61 @@
+"""A whole call of a built-in op as a program, by which a GPU can screen its result."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from auditor.ops.case import Case
+from auditor.ops.tracing.builder import Builder, Value
+from auditor.ops.tracing.operations import reductions
+from oracles.formats import FORMATS
+from oracles.programs.program import Program
+
+_SCALES = {"scale_a": (-1, 1), "scale_b": (1, -1)}
+
+
+def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Program | None:
+    """`shapes` are those of the caller's own operands, which may be shared. None if the call has no program."""
+    formula, out, builder = _FORMULAS.get(case.op.name), FORMATS[case.out], Builder()
+    if not formula or out.part or not case.params.get("alpha", 1):
+        return None
+    wide = case.op.scalar_format(case)
+    read = [name for name in shapes if name in case.signature.inputs or case.params.get("beta")]
+    given = {name: builder.input(name, shapes[name], case.format_of(name)).to(wide) for name in read}
+    return builder.program({case.signature.outputs[0]: [formula(case, **given).to(out)]})
+
+
+def _product(a: Value, b: Value) -> Value:
+    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
+    return a.builder.emit("matmul", [a, b], shape, a.fmt)
+
+
+def _scaled(case: Case, product: Value, addend: Value | None) -> Value:
+    """The scalars are arrays, since the oracle takes them as they are given."""
+
+    def constant(values: object) -> Value:
+        return product.builder.constant(np.atleast_1d(values), product.fmt)  # type: ignore[call-overload]
+
+    for name in _SCALES.keys() & case.operands.keys():
+        product = product * constant(case.operands[name].reshape(_SCALES[name][2 - min(product.ndim, 2) :]))
+    if "alpha" in case.params:
+        product = product * constant(case.params["alpha"])
+    return product if addend is None else product + addend * constant(case.params["beta"])
+
+
+def _gemm(case: Case, a: Value, b: Value, c: Value | None = None) -> Value:
+    product = _product(a, b) if a.ndim > 1 else _product(a.reshape([1, -1]), b).reshape([-1])
+    return _scaled(case, product, c)
+
+
+def _gemv(case: Case, a: Value, x: Value, y: Value | None = None) -> Value:
+    product = _product(a, x.reshape([*x.shape, 1]))
+    return _scaled(case, product.reshape(product.shape[:-1]), y)
+
+
+def _softmax(case: Case, x: Value) -> Value:
+    axis = int(case.params.get("axis", -1))
+    weights = (x - reductions.greatest(x, axis, True)).apply("exp")
+    return weights / reductions.total(weights, axis, True)
+
+
+_FORMULAS: dict[str, Callable[..., Value]] = {"gemm": _gemm, "gemv": _gemv, "softmax": _softmax}

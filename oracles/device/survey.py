@@ -1,0 +1,118 @@
+"""Comparing a box of results with its estimates, and taking its statistics."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from oracles.arrays import Floats, Ints
+from oracles.contract import Contract
+from oracles.device.estimate import Estimate
+from oracles.device.library import Library, Tensor
+from oracles.formats import Format
+from oracles.judging.comparison import CONSTRAINING, JUST_FAILING
+from oracles.judging.expectation import mean_of_neighbours
+from oracles.judging.metrics import CONDITION_EDGES, ULP_EDGES, Tally, bins_of
+
+MOST_LISTED = 1 << 12
+_HOST_OVER_DEVICE = 2
+"""About how much more the host allows, which decides what counts as constrained."""
+
+
+@dataclass(frozen=True)
+class Worst:
+    """The element with the greatest error over allowance. That ratio is above 1 just where it is doubtful."""
+
+    ratio: float
+    place: tuple[int, ...]
+    got: float
+    true: float
+    allowance: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    tally: Tally
+    squares: Floats
+    """The sums of the squared errors and of the squared true values, along a first axis, for each matrix."""
+    worst: Worst
+    count: int
+    """Of the elements that were not accepted."""
+    doubtful: Ints | None
+    """Their places, one to a row. None if they are too many to list."""
+    extent: Ints
+    """Their least and their greatest place along each axis."""
+
+
+def survey(
+    lib: Library, formulas: Sequence[Estimate], got: Tensor, out: Format, contract: Contract, matrix_rank: int
+) -> Survey:
+    xp, shape, true = lib.xp, tuple(got.shape), formulas[0].value
+    got, true = got.reshape(shape or (1,)), true.reshape(shape or (1,))
+    allowances = [lib.upload(np.zeros(())) if x.radius is None else lib.finite(x.radius) for x in formulas]
+    accepted = _accepted(lib, formulas[0], allowances[0], got, out, contract)
+    for x, allowance in zip(formulas[1:], allowances[1:], strict=True):
+        accepted = accepted | _accepted(lib, x, allowance, got, out, contract)
+    difference, allowance = got - true, xp.broadcast_to(allowances[0], got.shape)
+    spacing, measured = lib.spacing(true, out), None
+    ratio = abs(difference) / lib.plus(allowance, spacing, factor=1.0 if contract.rounding == "any" else 0.5)
+    if not math.isfinite(difference.sum()):
+        measured, accepted = xp.isfinite(difference), accepted | (got == true) | (xp.isnan(got) & xp.isnan(true))
+        ratio = xp.where(measured, ratio, xp.where(accepted, 0.0, math.inf))
+        difference, true = lib.finite(difference), xp.where(measured, true, 0.0)
+    doubtful, extent = None, np.zeros((2, len(shape)), np.int64)
+    if count := int((~accepted).sum()):
+        ratio, places = xp.where(accepted, 0.0, ratio.clip(min=JUST_FAILING)), xp.argwhere(~accepted)[:, : len(shape)]
+        doubtful = lib.fetch(places) if count <= MOST_LISTED else None
+        extent = lib.fetch(xp.stack([xp.amin(places, axis=0), xp.amax(places, axis=0)]))
+    place = tuple(map(int, np.unravel_index(int(ratio.reshape(-1).argmax()), got.shape)))
+    fields = ratio, got, formulas[0].value.reshape(got.shape), allowance
+    most, *figures = lib.fetch(xp.stack([x[place] for x in fields])).tolist()
+    worst = Worst(most if count else min(most, 1.0), place[: len(shape)], *figures)
+
+    rows = [x.reshape(*shape[: len(shape) - matrix_rank], -1) for x in (difference, true)]
+    squares = lib.fetch(xp.stack([(x * x).sum(axis=-1) for x in rows]))
+    size = abs(true)
+    tally = _tally(lib, difference / xp.copysign(spacing, true), formulas[0].size, size, measured, out)
+    around = mean_of_neighbours(size)
+    slack = allowance * (_HOST_OVER_DEVICE / xp.where(around > 0, around, out.least_normal / CONSTRAINING))
+    tally.elements, tally.constrained = math.prod(shape), int((slack < CONSTRAINING).sum())
+    tally.least_slack = float(slack.min())
+    return Survey(tally, squares, worst, count, doubtful, extent)
+
+
+def _accepted(lib: Library, x: Estimate, allowance: Tensor, got: Tensor, out: Format, contract: Contract) -> Tensor:
+    """Whether the legal value that is nearest to each result rounds to it."""
+    nearest = lib.xp.minimum(lib.xp.maximum(got, x.centre - allowance), x.centre + allowance)
+    if out.integer:
+        return nearest == got
+    if contract.rounding == "any":
+        accepted = (lib.on_grid(nearest, out, "floor") == got) | (lib.on_grid(nearest, out, "ceil") == got)
+    else:
+        accepted = lib.on_grid(nearest, out) == got
+    return accepted | ((got == 0) & (abs(nearest) < out.accumulator.least_normal)) if contract.flushes else accepted
+
+
+def _tally(
+    lib: Library, ulps: Tensor, terms: Tensor | None, size: Tensor, measured: Tensor | None, out: Format
+) -> Tally:
+    xp, tally, errors = lib.xp, Tally(), abs(ulps)
+    keys, classes = bins_of(errors.view(xp.int64)), [measured]
+    if terms is not None:
+        condition = terms / size.clip(min=out.least_normal)
+        above = [condition > edge for edge in CONDITION_EDGES[:-1]]
+        keys = keys + sum(lib.cast(each, "int8") for each in above) * lib.upload(np.array([len(ULP_EDGES)]))
+        classes = [~above[0], *(x & ~y for x, y in pairwise(above)), above[-1]]
+    if measured is not None:
+        keys = xp.where(measured, keys, tally.counts.size)
+    counts = lib.fetch(xp.bincount(keys.reshape(-1), minlength=tally.counts.size + 1))
+    tally.counts += counts[:-1].reshape(tally.counts.shape)
+    for number, members in enumerate(classes):
+        if tally.counts[number].any():
+            own = ulps if members is None else ulps * members
+            sizes = errors if members is None else abs(own)
+            figures = lib.fetch(xp.stack([sizes.max(), sizes.sum(), own.sum()]))
+            tally.worst[number], tally.total[number], tally.signed[number] = figures
+    return tally
