@@ -19,6 +19,8 @@ from oracles.judging.metrics import CONDITION_EDGES, ULP_EDGES, Tally, bins_of
 MOST_LISTED = 1 << 12
 _HOST_OVER_DEVICE = 2
 """About how much more the host allows, which decides what counts as constrained."""
+_SAMPLING, _LEAST_SAMPLED = 17, 64
+"""That share is taken from every so many lines, and from at least so many."""
 
 
 @dataclass(frozen=True)
@@ -56,14 +58,17 @@ def survey(
     for x, allowance in zip(formulas[1:], allowances[1:], strict=True):
         accepted = accepted | _accepted(lib, x, allowance, got, out, contract)
     difference, allowance = got - true, xp.broadcast_to(allowances[0], got.shape)
-    spacing, measured = lib.spacing(true, out), None
-    ratio = abs(difference) / lib.plus(allowance, spacing, factor=1.0 if contract.rounding == "any" else 0.5)
+    measured = None
     if not math.isfinite(difference.sum()):
         measured, accepted = xp.isfinite(difference), accepted | (got == true) | (xp.isnan(got) & xp.isnan(true))
-        ratio = xp.where(measured, ratio, xp.where(accepted, 0.0, math.inf))
         difference, true = lib.finite(difference), xp.where(measured, true, 0.0)
+    spacing = lib.spacing(true, out)
+    ulps = difference / xp.copysign(spacing, true)
+    errors = abs(ulps)
+    ratio = errors / (allowance / spacing + (1.0 if contract.rounding == "any" else 0.5))
+    ratio = ratio if measured is None else xp.where(measured | accepted, ratio, math.inf)
     doubtful, extent = None, np.zeros((2, len(shape)), np.int64)
-    if count := int((~accepted).sum()):
+    if count := 0 if accepted.all() else int((~accepted).sum()):
         ratio, places = xp.where(accepted, 0.0, ratio.clip(min=JUST_FAILING)), xp.argwhere(~accepted)[:, : len(shape)]
         doubtful = lib.fetch(places) if count <= MOST_LISTED else None
         extent = lib.fetch(xp.stack([xp.amin(places, axis=0), xp.amax(places, axis=0)]))
@@ -73,13 +78,15 @@ def survey(
     worst = Worst(most if count else min(most, 1.0), place[: len(shape)], *figures)
 
     rows = [x.reshape(*shape[: len(shape) - matrix_rank], -1) for x in (difference, true)]
-    squares = lib.fetch(xp.stack([(x * x).sum(axis=-1) for x in rows]))
-    size = abs(true)
-    tally = _tally(lib, difference / xp.copysign(spacing, true), formulas[0].size, size, measured, out)
-    around = mean_of_neighbours(size)
-    slack = allowance * (_HOST_OVER_DEVICE / xp.where(around > 0, around, out.least_normal / CONSTRAINING))
-    tally.elements, tally.constrained = math.prod(shape), int((slack < CONSTRAINING).sum())
-    tally.least_slack = float(slack.min())
+    squares = np.square(lib.fetch(xp.stack([xp.linalg.norm(x, axis=-1) for x in rows])))
+    terms = formulas[0].size
+    tally = _tally(lib, ulps, errors, None if terms is None else terms / abs(true).clip(min=out.least_normal), measured)
+    rows = [x.reshape(-1, x.shape[-1]) for x in (true, allowance)]
+    some, allowed = (x[:: max(min(len(x) // _LEAST_SAMPLED, _SAMPLING), 1)] for x in rows)
+    around = mean_of_neighbours(abs(some))
+    slack = allowed * (_HOST_OVER_DEVICE / xp.where(around > 0, around, out.least_normal / CONSTRAINING))
+    share, tally.least_slack = lib.fetch(xp.stack([lib.cast(slack < CONSTRAINING, "float64").mean(), slack.min()]))
+    tally.elements, tally.constrained = math.prod(shape), round(share * math.prod(shape))
     return Survey(tally, squares, worst, count, doubtful, extent)
 
 
@@ -95,13 +102,11 @@ def _accepted(lib: Library, x: Estimate, allowance: Tensor, got: Tensor, out: Fo
     return accepted | ((got == 0) & (abs(nearest) < out.accumulator.least_normal)) if contract.flushes else accepted
 
 
-def _tally(
-    lib: Library, ulps: Tensor, terms: Tensor | None, size: Tensor, measured: Tensor | None, out: Format
-) -> Tally:
-    xp, tally, errors = lib.xp, Tally(), abs(ulps)
-    keys, classes = bins_of(errors.view(xp.int64)), [measured]
-    if terms is not None:
-        condition = terms / size.clip(min=out.least_normal)
+def _tally(lib: Library, ulps: Tensor, errors: Tensor, condition: Tensor | None, measured: Tensor | None) -> Tally:
+    """What is not `measured` has an error of zero, and is not counted."""
+    xp, tally = lib.xp, Tally()
+    keys, classes = bins_of(errors.view(xp.int64)), [None]
+    if condition is not None:
         above = [condition > edge for edge in CONDITION_EDGES[:-1]]
         keys = keys + sum(lib.cast(each, "int8") for each in above) * lib.upload(np.array([len(ULP_EDGES)]))
         classes = [~above[0], *(x & ~y for x, y in pairwise(above)), above[-1]]

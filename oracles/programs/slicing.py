@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -42,7 +43,7 @@ def index_of(box: Box) -> tuple[slice, ...]:
 
 def sliced(program: Program, output: str, box: Box) -> Slice:
     """The program of just these elements of one output, and the part of each input that it takes."""
-    held, steps, constants, inputs = _needed(program, output, box), list[Step](), [], {}
+    held, steps, constants, inputs = _needed(program.steps, program.outputs[output], box), list[Step](), [], {}
     numbers: dict[tuple[int, Box], int] = {}
 
     def added(step: Step) -> int:
@@ -61,7 +62,7 @@ def sliced(program: Program, output: str, box: Box) -> Slice:
         own = held.get(number, (range(0),) if step.primitive == "input" else None)
         if own is None:
             continue
-        args = tuple(part(arg, wanted) for arg, wanted in _demands(program, step, own))
+        args = tuple(part(arg, wanted) for arg, wanted in _demands(program.steps, step, own))
         new = step._replace(args=args, shape=shape_of(own))
         if step.primitive == "input" and number in held:
             inputs[step.options[0]] = own
@@ -69,7 +70,7 @@ def sliced(program: Program, output: str, box: Box) -> Slice:
             constants.append(np.asarray(program.constants[step.options[0]][index_of(own)]))
             new = new._replace(options=(len(constants) - 1,))
         elif step.primitive in ("view", "reshape"):
-            source, options = _behind_view(program, step, own)
+            source, options = _behind_view(program.steps[step.args[0]].shape, step, own)
             plain = math.prod(shape_of(source)) == math.prod(new.shape) and _in_order(new.shape, options)
             new = new._replace(primitive="reshape" if plain else "view", options=() if plain else options)
         numbers[number, own] = added(new)
@@ -85,11 +86,15 @@ def sliced(program: Program, output: str, box: Box) -> Slice:
 
 def tile_shape(program: Program, output: str, most: int, uncut: Collection[int] = ()) -> Shape:
     """Halve the output until no step has `most` elements, as long as that spares work. `uncut` axes stay whole."""
+    return _tile_shape(program.steps, program.outputs[output], most, tuple(uncut))
 
+
+@lru_cache(maxsize=32)
+def _tile_shape(steps: tuple[Step, ...], formulas: tuple[int, ...], most: int, uncut: tuple[int, ...]) -> Shape:
     def sizes(shape: Shape) -> list[int]:
-        return [math.prod(shape_of(box)) for box in _needed(program, output, whole(shape)).values()]
+        return [math.prod(shape_of(box)) for box in _needed(steps, formulas, whole(shape)).values()]
 
-    shape = program.output(output).shape
+    shape = steps[formulas[0]].shape
     current = sizes(shape)
     while max(current) > most:
         axes = (at for at, size in enumerate(shape) if size > 1 and at not in uncut)
@@ -113,30 +118,30 @@ def strides_of(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[at + 1 :]) for at in range(len(shape))]
 
 
-def _needed(program: Program, output: str, box: Box) -> dict[int, Box]:
+def _needed(steps: Sequence[Step], formulas: Sequence[int], box: Box) -> dict[int, Box]:
     """For each step that these elements depend on: the least box of it that serves all who take it."""
-    held = dict.fromkeys(program.outputs[output], box)
+    held = dict.fromkeys(formulas, box)
     for number in range(max(held), -1, -1):
         if number not in held:
             continue
-        step = program.steps[number]
+        step = steps[number]
         if step.primitive in _WHOLE or step.primitive == "arange" or not math.prod(shape_of(held[number])):
             held[number] = whole(step.shape)
         elif step.primitive in _ALONG_LINES:
             held[number] = (*held[number][:-1], range(step.shape[-1]))
-        for arg, wanted in _demands(program, step, held[number]):
+        for arg, wanted in _demands(steps, step, held[number]):
             pairs = zip(wanted, held.get(arg, wanted), strict=True)
             held[arg] = tuple(range(min(x.start, y.start), max(x.stop, y.stop)) for x, y in pairs)
     return held
 
 
-def _demands(program: Program, step: Step, box: Box) -> list[tuple[int, Box]]:
+def _demands(steps: Sequence[Step], step: Step, box: Box) -> list[tuple[int, Box]]:
     """The operands that a box of a step depends on, and which box of each."""
-    shapes, name = [program.steps[arg].shape for arg in step.args], step.primitive
+    shapes, name = [steps[arg].shape for arg in step.args], step.primitive
     if not step.args:
         return []
     if name in ("view", "reshape"):
-        boxes = [_behind_view(program, step, box)[0]]
+        boxes = [_behind_view(shapes[0], step, box)[0]]
     elif name in _WHOLE or box == whole(step.shape):
         boxes = list(map(whole, shapes))
     elif name in _REDUCTIONS:
@@ -166,13 +171,12 @@ def _facing(box: Box, shape: Shape) -> Box:
     return tuple(range(1) if size == 1 else axis for axis, size in zip(own, shape, strict=True))
 
 
-def _behind_view(program: Program, step: Step, box: Box) -> tuple[Box, Shape]:
+def _behind_view(shape: Shape, step: Step, box: Box) -> tuple[Box, Shape]:
     """The box of its source that a box of a view lies in, and the view's offset and strides there.
 
     The source's axes are peeled off from the last, like digits. Where stepping through the box could carry into the
     next digit, the two count as one.
     """
-    shape = program.steps[step.args[0]].shape
     offset, *strides = step.options if step.primitive == "view" else (0, *strides_of(step.shape))
     if not math.prod(shape_of(box)):
         return whole(shape), (offset, *strides)

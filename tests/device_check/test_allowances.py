@@ -74,6 +74,8 @@ def test_each_library_gives_every_primitive_s_value(placed):
 @pytest.mark.parametrize("name", ["float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2"])
 def test_each_library_keeps_subnormals_and_specials(name, placed):
     (place, lib), fmt = placed, FORMATS[name]
+    if lib.xp.__name__ == "cupy" and fmt.bits == 8:
+        pytest.skip("CuPy has no float8")
     values = held([0, fmt.least, -3 * fmt.least, fmt.least_normal, -1.5, fmt.largest, np.nan], fmt)
     with lib.scope():
         np.testing.assert_array_equal(lib.fetch(lib.load(place(values), fmt)), values.astype(np.float64))

@@ -6,7 +6,7 @@ import pytest
 
 import auditor
 from auditor import checking
-from auditor.checking.device import calls, judging, screening
+from auditor.checking.device import calls, judging
 from auditor.targets.arrays import library_of
 from oracles.device import survey
 from oracles.device.library import Library
@@ -35,7 +35,7 @@ class Device:
         monkeypatch.setattr(calls, "on_gpu", lambda array: bool(library_of(array)))
         for name, value in {"LEAST_WORK": 1, "PATCH_ELEMENTS": 1024, "_of_patch": patch, "screen": screen}.items():
             monkeypatch.setattr(judging, name, value)
-        monkeypatch.setattr(screening, "TILE_ELEMENTS", 4096)
+        monkeypatch.setattr(judging, "TILE_ELEMENTS", [4096])
 
     def off(self):
         self._monkeypatch.undo()

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,9 @@ from oracles.programs.slicing import Box, sliced, tile_shape, tiles
 
 LEAST_WORK = 1 << 21
 """Below so many numbers in all of a program's steps, the host is quick enough."""
-PATCH_ELEMENTS, _HOST_TILE_ELEMENTS = 1 << 15, 1 << 21
+TILE_ELEMENTS = (1 << 25, 1 << 21)
+"""About fifteen float64 arrays of the first size are alive at once. The second is for a GPU with no room for that."""
+PATCH_ELEMENTS, _HOST_TILE_ELEMENTS = 1 << 13, 1 << 21
 _MOST_FOR_FIGURES = 1 << 19
 """The patch of a result that passes goes to the host only if its program computes no more numbers than this."""
 
@@ -30,10 +33,7 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
     """None if the host must judge everything."""
     if call.program.elements + call.program.products // 256 < LEAST_WORK or not can_screen(call.program):
         return None
-    giving_up: tuple[type[Exception], ...] = (Unsure, *lib.out_of_memory)
-    try:
-        found = screen(lib, call, contract, statistical)
-    except giving_up:
+    if not (found := _screened(lib, call, contract, statistical)):
         return None
     assert found.worst
     (output, worst), tally = found.worst, found.tally
@@ -53,6 +53,14 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
         share = min(share, judged.verdict.constrained or 0)
     verdict = replace(judged.verdict, **ulp_figures(tally), frobenius=found.frobenius, constrained=share)
     return replace(judged, verdict=verdict, least_slack=min(judged.least_slack, tally.least_slack), part=_doubts(found))
+
+
+def _screened(lib: Library, call: Call, contract: Contract, statistical: bool) -> Screening | None:
+    with suppress(Unsure):
+        for most in TILE_ELEMENTS:
+            with suppress(*lib.out_of_memory):
+                return screen(lib, call, contract, statistical, most)
+    return None
 
 
 def _badness(judged: Judged) -> tuple[bool, float]:

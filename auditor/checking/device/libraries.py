@@ -35,7 +35,10 @@ class Torch(_Resident):
         return self.xp.no_grad()
 
     def upload(self, values: Array) -> Tensor:
-        return self.xp.tensor(values.copy(), device=self._device)
+        """Copying even one number would wait for the device."""
+        if values.ndim:
+            return self.xp.tensor(values.copy(), device=self._device)
+        return self.xp.full((), values.item(), dtype=getattr(self.xp, values.dtype.name), device=self._device)
 
     def load(self, array: Any, fmt: Format) -> Tensor:
         return array.to(self.xp.float64, memory_format=self.xp.contiguous_format)
@@ -47,8 +50,9 @@ class Torch(_Resident):
         return self.xp.arange(count, device=self._device)
 
     def plus(self, total: Tensor | None, x: Tensor, y: Tensor | None = None, factor: float = 1.0) -> Tensor:
-        if total is None:
+        if total is None and (y is None or factor == 1):
             return super().plus(total, x, y, factor)
+        total = x.new_zeros(()) if total is None else total
         return self.xp.add(total, x, alpha=factor) if y is None else self.xp.addcmul(total, x, y, value=factor)
 
     def window(self, x: Tensor, shape: Sequence[int], options: Sequence[int]) -> Tensor:

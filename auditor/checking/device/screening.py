@@ -18,9 +18,6 @@ from oracles.formats import STORAGE
 from oracles.judging.metrics import Tally
 from oracles.programs.slicing import Box, index_of, sliced, tile_shape, tiles, whole
 
-TILE_ELEMENTS = 1 << 24
-"""The most elements of any one step. About fifteen float64 arrays of that size are alive at once."""
-
 
 @dataclass
 class Screening:
@@ -32,14 +29,15 @@ class Screening:
     """The tiles with elements that were not accepted."""
 
 
-def screen(lib: Library, call: Call, contract: Contract, statistical: bool) -> Screening:
+def screen(lib: Library, call: Call, contract: Contract, statistical: bool, most: int) -> Screening:
+    """No step of a tile has more than `most` elements, where the program can be cut so far."""
     found, settings = Screening(), Settings(contract, statistical, built_in=call.matrix_rank is not None)
     with lib.scope():
         for output in call.results:
             shape = call.program.output(output).shape
             stack = len(shape) - (call.matrix_rank or len(shape))
             squares = np.zeros((2, *shape[:stack]))
-            for box in tiles(whole(shape), tile_shape(call.program, output, TILE_ELEMENTS, call.uncut)):
+            for box in tiles(whole(shape), tile_shape(call.program, output, most, call.uncut)):
                 seen = _of_tile(lib, call, output, box, settings, len(shape) - stack)
                 found.tally.merge(seen.tally)
                 squares[:, *index_of(box[:stack])] += seen.squares
