@@ -1,5 +1,6 @@
 """`auditor.audit` and `auditor.replay`, which the command line is built on too."""
 
+import dataclasses
 import inspect
 import math
 import os
@@ -63,6 +64,7 @@ def audit(
     fills: Iterable[str] | str = (),
     positive: bool = False,
     huge_offsets: bool = False,
+    statistical: bool = True,
     matrix: Place | None = None,
     shapes_from: Place | None = None,
     known: Place | Iterable[Place] = (),
@@ -90,6 +92,7 @@ def audit(
     if not isinstance(seed, int | None):
         raise UsageError(f"the seed must be an integer, not {seed!r}")
     focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
+    focus = dataclasses.replace(focus, statistical=statistical)
     chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]

@@ -7,15 +7,27 @@ from typing import Any, Literal
 
 from oracles.formats import FORMATS, Format, format_named
 
+LIBRARIES = ("pytorch", "triton", "jax", "cublas")
+MOST_PIECE_PRODUCTS = 9
+"""Under `input_bits`, each product may be made of this many."""
+
 _CHOICES = {
     "subnormals": ("keep", "flush"),
     "rounding": ("nearest", "any"),
     "zero_alpha": ("ignore", "multiply"),
     "intermediates": ("reference", "accumulator"),
     "max_of_nan": ("either", "nan"),
+    "library": (None, *LIBRARIES),
 }
 _STRICTER = {"intermediates": "accumulator", "max_of_nan": "nan"}
-_RANGES = {"accumulate_bits": (2, 53), "extra_roundings": (0, 1 << 20), "exp_ulps": (4, 1 << 40)}
+_RANGES = {
+    "accumulate_bits": (2, 53),
+    "promote_every": (1, 1 << 30),
+    "input_bits": (8, 53),
+    "normwise_bits": (2, 200),
+    "extra_roundings": (0, 1 << 20),
+    "exp_ulps": (4, 1 << 40),
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -31,8 +43,16 @@ class Contract:
     """The format of products and partial sums."""
     accumulate_bits: int | None = None
     """The significant bits that the accumulator really keeps. It chops the rest, as float8 tensor cores do."""
+    promote_every: int | None = None
+    """With `accumulate_bits`: after so many terms, the total moves to an accumulator of full precision."""
     inputs: str | None = None
     """A format to which the inputs may first be rounded or chopped."""
+    input_bits: int | None = None
+    """The bits that a product keeps of each factor, where it splits them into narrower pieces as 3xTF32 does."""
+    scaled_inputs: bool = False
+    """A product's inputs may be multiplied by alpha and the scales, or by their roots, before they are narrowed."""
+    normwise_bits: int | None = None
+    """A term may err by 2**-bits of its row's largest entry times its column's, as with Ozaki's fixed slices."""
     scalars: str | None = None
     """A format to which alpha, beta and the scales may first be rounded or chopped."""
     subnormals: Literal["keep", "flush"] = "keep"
@@ -50,6 +70,8 @@ class Contract:
     """The error of one exponential."""
     prescale: bool = False
     """A softmax may scale before it subtracts, as exp2(x·L − max·L) and exp(x − logsumexp) do."""
+    differences: str | None = None
+    """A format to which a softmax may round x − max."""
     skip_zeros: bool = False
     """A product with a zero factor may be skipped, so that 0·NaN vanishes."""
     zero_alpha: Literal["ignore", "multiply"] = "ignore"
@@ -66,9 +88,11 @@ class Contract:
     "rms_norm+2 mean to bfloat16" lets the mean two lines below the start of rms_norm round its result, and with "in"
     for "to" it may also accumulate in that format. The call "*" is any on that line.
     """
+    library: str | None = None
+    """A library whose habits are allowed too, each in just the kind of step and the formats in which it has it."""
 
     def __post_init__(self) -> None:
-        for name in ("accumulate", "inputs", "scalars"):
+        for name in ("accumulate", "inputs", "scalars", "differences"):
             if (value := getattr(self, name)) is not None:
                 fmt = format_named(value).real
                 if fmt.integer or not fmt.signed:
@@ -81,12 +105,14 @@ class Contract:
             value, kinds = getattr(self, name), (int, float) if name == "exp_ulps" else int
             if name in self.changes() and not (isinstance(value, kinds) and least <= value <= most):
                 raise ValueError(f"{name} must be a number from {least} to {most}, not {value!r}")
-        for name in ("saturate", "prescale", "skip_zeros", "complex_3m"):
+        for name in ("saturate", "prescale", "skip_zeros", "complex_3m", "scaled_inputs"):
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not isinstance(self.narrowed, str):
             raise ValueError(f'narrowed must be text such as "rms_norm+2 mean to bfloat16", not {self.narrowed!r}')
         _narrowings(self.narrowed)
+        if self.promote_every and not self.accumulate_bits:
+            raise ValueError("promote_every goes with accumulate_bits, the precision of the terms in between")
 
     def narrowing(self, place: str, call: str) -> tuple[Format | None, Format | None]:
         """The format to which a call of the reference may round its results, and that in which it may compute."""
@@ -113,6 +139,17 @@ class Contract:
     def flushes(self) -> bool:
         return self.subnormals == "flush"
 
+    @property
+    def operand_formats(self) -> list[Format]:
+        """To which a product's operands may be chopped. Pieces lose whatever is below float32's least normal."""
+        formats, bits = [FORMATS[self.inputs]] if self.inputs else [], self.input_bits
+        if bits:
+            pieces = FORMATS["bfloat16"]
+            formats.append(
+                replace(pieces, name=f"{bits} bits", precision=bits, emin=pieces.emin + bits - 1, stored=False)
+            )
+        return formats
+
 
 @cache
 def _narrowings(text: str) -> dict[tuple[str, str, str], Format]:
@@ -129,6 +166,7 @@ PRESETS = {
     "tf32": Contract(inputs="tf32"),
     "hopper-fp8": Contract(accumulate_bits=14),
     "fast-math": Contract(subnormals="flush", exp_ulps=8, prescale=True),
+    **{name: Contract(library=name) for name in LIBRARIES},
 }
 
 
@@ -139,6 +177,18 @@ class Arithmetic:
     fmt: Format
     chops: bool
     flushes: bool
+    run: int | None = None
+    """After so many terms, a total moves to a float32 accumulator."""
+    pieces: int = 1
+    """How many products of pieces each term may be."""
+
+    def additions(self, terms: Any) -> Any:
+        """How many of these steps a sum of so many terms is worth, in any array library."""
+        terms = terms * self.pieces if self.pieces > 1 else terms
+        if not self.run:
+            return terms
+        least = (terms + self.run - abs(terms - self.run)) / 2
+        return least + terms * (2 * FORMATS["float32"].unit / self.unit)
 
     @property
     def unit(self) -> float:
@@ -163,6 +213,8 @@ def is_stricter(field: str, value: Any) -> bool:
 
 def allows_more(field: str, value: Any, before: Any) -> bool:
     """Whether a field's value allows anything that its value `before` did not."""
+    if field == "promote_every":
+        return (value or math.inf) > (before or math.inf)
     if value == before or before is None:
         return value != before
     if is_stricter(field, value):
@@ -173,7 +225,7 @@ def allows_more(field: str, value: Any, before: Any) -> bool:
         new, old = FORMATS[value], FORMATS[before]
         return new.precision < old.precision or new.emax < old.emax
     if isinstance(value, int | float) and isinstance(before, int | float):
-        return value < before if field == "accumulate_bits" else value > before
+        return value < before if field.endswith("_bits") else value > before
     return True
 
 
@@ -186,12 +238,15 @@ def default_accumulator(*inputs: Format) -> Format:
 def accumulation(contract: Contract, *inputs: Format) -> Arithmetic:
     """The least accurate arithmetic in which the contract lets a kernel add up inputs of these formats."""
     fmt = format_named(contract.accumulate) if contract.accumulate else default_accumulator(*inputs).real
+    wide = fmt.precision >= FORMATS["float32"].precision
     if bits := contract.accumulate_bits:
         bits = min(bits, fmt.precision)
         fmt = replace(fmt, precision=bits, largest=min(fmt.largest, math.ldexp(2 - 2.0 ** (1 - bits), fmt.emax)))
     narrowed = [format_named(contract.inputs)] if contract.inputs else []
     narrower = min(each.precision for each in (*inputs, *narrowed)) < fmt.precision
-    return Arithmetic(fmt, narrower or bool(bits) or contract.rounding == "any", contract.flushes)
+    chops = narrower or bool(bits or contract.input_bits) or contract.rounding == "any"
+    pieces = MOST_PIECE_PRODUCTS if contract.input_bits else 1
+    return Arithmetic(fmt, chops, contract.flushes, contract.promote_every if wide else None, pieces)
 
 
 def output_rounding(contract: Contract, out: Format) -> Arithmetic:

@@ -8,6 +8,7 @@ from typing import Any
 from strategies import axes
 from strategies.dimensions import affordable
 from strategies.fills import WEIGHTS
+from strategies.ordinary import samples
 from strategies.recipes import ORDINARY_FILLS, fill_weights
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
@@ -21,6 +22,8 @@ _STRONGEST = (
     *_FOR_SUMS,
 )
 _OWN_SHAPE_COST = 1 << 26
+_BEFORE_SAMPLES = 12
+"""The samples come early, so that a short run has them, but a gross bug is met on a small case first."""
 _GOLDEN = (5**0.5 - 1) / 2
 _SEEDS_A_CLASS = 1200
 _HIGH_RANK_SIZES = ((2, 3), (1, 1, 3), (3, 1), (8, 8, 8, 2, 2, 1, 3), (1, 2, 1, 3), (4, 1, 2, 3, 1, 2))
@@ -47,7 +50,8 @@ def sweep(space: Space) -> list[Recipe]:
         if space.fills:
             recipe = replace(recipe, fill=next(fills), other_fills={}, scale="unit", planted=())
         recipes.append(recipe)
-    return recipes
+    early = len(own) + _BEFORE_SAMPLES
+    return [*recipes[:early], *samples(space), *recipes[early:]]
 
 
 def strongest(space: Space, dims: Mapping[str, int]) -> Iterator[Recipe]:

@@ -15,6 +15,7 @@ from auditor.float_mode import default_float_mode
 from auditor.gpu_gemm.product import product_of, worthwhile
 from auditor.ops.case import Case
 from auditor.ops.library import op_named
+from auditor.targets.arrays import library_of
 from auditor.targets.choices import contract_of
 from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of
 from oracles.arrays import Array
@@ -71,7 +72,10 @@ def assert_accurate(
         else:
             mistake = _ignored_addend(op, result, operands, contract_of(contract))
             text = messages.failure(
-                found, mistake, lambda x: _judge(op, result, arguments, operands, x, True).verdict.ok
+                found,
+                mistake,
+                library_of(_first(result)),
+                lambda x: _judge(op, result, arguments, operands, x, True).verdict.ok,
             )
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
 
@@ -113,7 +117,7 @@ def _judge(
 def _of_reference(
     op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
 ) -> Judged:
-    if lib := library_holding(result[0] if isinstance(result, tuple | list) and result else result):
+    if lib := library_holding(_first(result)):
         call = calls.of_reference(op, result, arguments, operands)
         if found := judging.judge(lib, call, contract, statistical):
             return found
@@ -121,6 +125,10 @@ def _of_reference(
     assert case.op.program
     require_size(case.op.program)
     return on_host(case, got, contract, statistical)
+
+
+def _first(result: Any) -> Any:
+    return result[0] if isinstance(result, tuple | list) and result else result
 
 
 def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:

@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from auditor.checking.causes import cause_of
 from auditor.checking.verdict import Judged
+from auditor.engine.causes.relaxations import preset_that_accepts
+from auditor.engine.causes.simulations import reproduced
 from oracles.arrays import Array
 from oracles.contract import Contract
 
@@ -23,7 +24,7 @@ def weakness(judged: Judged) -> str:
     )
 
 
-def failure(judged: Judged, mistake: str | None, passes: Callable[[Contract], bool]) -> str:
+def failure(judged: Judged, mistake: str | None, arrays: str | None, passes: Callable[[Contract], bool]) -> str:
     """`mistake` is one in the call that explains the failure. `passes` judges the whole result again."""
     verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
     assert evidence
@@ -47,9 +48,21 @@ def failure(judged: Judged, mistake: str | None, passes: Callable[[Contract], bo
             f'errs {verdict.typical_ratio:.3g} times as much as rounding explains under the contract "{contract}"'
         )
         places.append("this is measured and not proved; statistical=False leaves it out")
-    cause = [f"likely cause: {mistake}"] if mistake else cause_of(evidence, typical, passes)
+    cause = [f"likely cause: {mistake}"] if mistake else _cause(judged, arrays, passes)
     lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause]
     return "\n  ".join(lines)
+
+
+def _cause(judged: Judged, arrays: str | None, passes: Callable[[Contract], bool]) -> list[str]:
+    assert judged.evidence
+    case, contract = judged.evidence.case, judged.evidence.contract
+    if found := reproduced(judged.evidence, judged.typical, passes):
+        lines = [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
+        return [*lines, *filter(None, [preset_that_accepts(found.fields, case, arrays, passes)])]
+    search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
+    return [
+        f"likely cause: a bug rather than rounding, since no simulated arithmetic gives this error; {search} shrinks it"
+    ]
 
 
 def _wrong_places(name: str, wrong: Array) -> str:

@@ -47,6 +47,7 @@ def run(
         Path | None, typer.Option(metavar="FILE", help="Fuzz at the shapes and formats of a log, as bench reads it.")
     ] = None,
     huge_offsets: Annotated[bool, typer.Option("--huge-offsets", help="Also try offsets past 2^31 elements.")] = False,
+    statistical: Annotated[bool, typer.Option(help="Give random cases the typical verdict too.")] = True,
     known: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="Replay these saved cases first. Their findings do not fail the run."),
@@ -76,6 +77,7 @@ def run(
             fills=fill or (),
             positive=positive,
             huge_offsets=huge_offsets,
+            statistical=statistical,
             matrix=matrix,
             shapes_from=shapes_from,
             known=known or (),

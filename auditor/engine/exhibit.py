@@ -87,19 +87,45 @@ def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earl
         [_sizes(x), *(f"{each.name} = {each.line}" for each in _operands(x)), *_settings(x, space)] for x in earlier
     ]
     got = true = None
+    weights = _weights(case, wrong)
     if wrong and wrong.worst:
         output, index = wrong.worst
-        got = _matrix("got", _numbers(wrong.got[output]), case.format_of(output), index)
-        true = _matrix("true", wrong.truth(output), FORMATS["float64"], index)
-    return Exhibit(_operands(case), _settings(case, space), seen, list(map("   ".join, calls)), got, true)
+        along = [weights.get(axis) for axis in case.axes(output)]
+        got = _matrix("got", _numbers(wrong.got[output]), case.format_of(output), along, index)
+        true = _matrix("true", wrong.truth(output), FORMATS["float64"], along, index)
+    return Exhibit(_operands(case, weights), _settings(case, space), seen, list(map("   ".join, calls)), got, true)
+
+
+def _weights(case: Case, wrong: Measurement | None) -> dict[str, Array]:
+    """For each dimension, how much each place along it matters: to the wrong element, or else by the sizes there.
+
+    All the matrices share them, so that the entries that are shown of one meet those that are shown of another.
+    """
+    weights, index = {dim: np.zeros(size) for dim, size in case.dims.items()}, {}
+    for name in _shown(case):
+        odd = np.nan_to_num(np.abs(_numbers(case.operands[name])), nan=np.inf)
+        scaled = np.where(np.isinf(odd), 2.0, odd / (odd[np.isfinite(odd)].max(initial=0) or 1))
+        for at, dim in ((at, dim) for at, dim in enumerate(case.axes(name)) if dim in weights and odd.size):
+            weights[dim] += np.moveaxis(scaled, at, 0).reshape(len(weights[dim]), -1).max(axis=1)
+    if wrong and wrong.worst:
+        index = dict(zip(case.axes(wrong.worst[0]), wrong.worst[1], strict=True))
+        for dim in (dim for dim in case.reduced if dim in weights and len(weights[dim]) and dim not in index):
+            if len(terms := case.op.importance(case, dim, index)) == len(weights[dim]):
+                weights[dim] += 8 * np.unique(terms, return_inverse=True)[1] / len(terms) + 8 * (terms > terms.min())
+    for dim in index.keys() & weights.keys():
+        weights[dim][index[dim]] = np.inf
+    return weights
 
 
 def _sizes(case: Case) -> str:
     return ", ".join(f"{dim} = {size}" for dim, size in case.dims.items())
 
 
-def _operands(case: Case) -> list[Matrix]:
-    return [_matrix(name, _numbers(case.operands[name]), case.format_of(name)) for name in _shown(case)]
+def _operands(case: Case, weights: Mapping[str, Array] = {}) -> list[Matrix]:
+    return [
+        _matrix(name, _numbers(case.operands[name]), case.format_of(name), list(map(weights.get, case.axes(name))))
+        for name in _shown(case)
+    ]
 
 
 def _shown(case: Case) -> list[str]:
@@ -129,32 +155,37 @@ def _settings(case: Case, space: Space) -> list[str]:
     return settings
 
 
-def _matrix(name: str, values: Array, fmt: Format, focus: tuple[int, ...] | None = None) -> Matrix:
-    """`focus` is the entry to keep in view; by default, the last that is not zero."""
+def _matrix(
+    name: str, values: Array, fmt: Format, weights: Sequence[Array | None], marked: tuple[int, ...] | None = None
+) -> Matrix:
+    """`weights` are those of each axis. One that has none goes by where the entries are not zero."""
     line, note = _line(values, fmt), " × ".join(map(str, values.shape)) or "one number"
     if not values.size:
         return Matrix(name, f"[] ({note})", [], note)
-    nonzero = np.flatnonzero(values != 0)
-    at = (
-        focus
-        if focus is not None
-        else tuple(map(int, np.unravel_index(nonzero[-1] if len(nonzero) else 0, values.shape)))
-    )
+    along = []
+    for at, (size, given) in enumerate(zip(values.shape, weights, strict=True)):
+        own = np.moveaxis(values != 0, at, 0).reshape(size, -1).any(axis=1) if given is None else given
+        along.append(np.where(np.arange(size) == (marked[at] if marked else -1), np.inf, own))
     if values.ndim > 2:
-        values, note = values[at[:-2]], f"{note}, at [{', '.join(map(str, at[:-2]))}]"
-    grid, (i, j) = np.atleast_2d(values), (0, 0, *at)[-2:]
-    rows, columns = _window(len(grid), i), _window(grid.shape[1], j)
+        stack = tuple(int(each.argmax()) for each in along[:-2])
+        values, note = values[stack], f"{note}, at [{', '.join(map(str, stack))}]"
+    grid, (rows, columns) = np.atleast_2d(values), map(_window, [np.zeros(1), np.zeros(1), *along][-2:])
     cells = [["…" if r is None or c is None else number(grid.item(r, c), fmt) for c in columns] for r in rows]
-    return Matrix(name, line, cells, note, (rows.index(i), columns.index(j)) if focus is not None else None)
+    for what, places in (("rows", rows), ("columns", columns)):
+        note += f"; {what} {', '.join(str(x) for x in places if x is not None)}" * (None in places)
+    i, j = (0, 0, *(marked or ()))[-2:]
+    return Matrix(name, line, cells, note, None if marked is None else (rows.index(i), columns.index(j)))
 
 
-def _window(size: int, focus: int) -> list[int | None]:
-    """The places to show, with None for each stretch that is left out."""
-    kept = range(size) if size <= _SHOWN else sorted({0, 1, max(focus - 1, 0), focus, size - 1})
+def _window(weights: Array) -> list[int | None]:
+    """The weightiest places, with None for each stretch that is left out. Among equals, the ends come first."""
+    size = len(weights)
+    inward = np.minimum(np.arange(size), np.arange(size)[::-1])
+    kept = range(size) if size <= _SHOWN else sorted(np.lexsort((inward, -weights))[: _SHOWN - 1].tolist())
     places: list[int | None] = []
     for before, place in pairwise([-1, *kept]):
         places += [place] if place == before + 1 else [None, place]
-    return places
+    return places + [None] * (kept[-1] < size - 1)
 
 
 def _line(values: Array, fmt: Format) -> str:

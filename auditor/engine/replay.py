@@ -8,11 +8,12 @@ from typing import Literal
 
 from auditor.engine.adapt import adapted
 from auditor.engine.exhibit import observation
+from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unavailable, UsageError
-from auditor.model.cause import VALUES
+from auditor.model.cause import LEAK, SUSPECT, VALUES
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Environment
 from auditor.model.saved import Saved
@@ -133,11 +134,15 @@ def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) ->
     trials: list[Trial] = []
     deadline = time.monotonic() + _MOST_SECONDS
 
+    def run() -> Trial:
+        trial = repeated(runner, case).under(contract) if saved.cause.symptom == LEAK else runner.run(case, contract)
+        return trial.typically() if saved.cause.symptom == SUSPECT else trial
+
     def shown() -> bool:
         return any(saved.cause.symptom in trial.faults for trial in trials)
 
     while len(trials) < repeats or (len(trials) < tries and not shown() and time.monotonic() < deadline):
-        trials.append(runner.run_elsewhere(case, contract, earlier) if earlier else runner.run(case, contract))
+        trials.append(runner.run_elsewhere(case, contract, earlier) if earlier else run())
         if trials[-1].declined:
             raise Unavailable(f"the target declined it: {trials[-1].declined}")
     if used and not earlier and not shown() and (trial := runner.run_elsewhere(case, contract)).faults:

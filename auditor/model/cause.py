@@ -12,6 +12,9 @@ Severity = Literal["wrong", "edge", "precision"]
 
 VALUES = "values"
 """The symptom that a contract can excuse."""
+SUSPECT = "suspect"
+"""Values that only the typical verdict rejects."""
+LEAK = "leak"
 FATAL = ("crash", "hang")
 EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")
 

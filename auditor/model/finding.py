@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from auditor.model.cause import Severity
 
-Kind = Literal["inaccurate", "nonfinite", "suspect", "memory", "arguments", "malformed", "exception", "crash", "hang"]
+Kind = Literal[
+    "inaccurate", "nonfinite", "suspect", "memory", "leak", "arguments", "malformed", "exception", "crash", "hang"
+]
 State = Literal["new", "known", "fixed"]
 
 
@@ -52,7 +54,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     passing: str | None = None
     """The nearest case that passes."""
     note: str | None = None
-    """That the reference, as its own library runs it, errs as much."""
+    """What else a reader should know, such as that the reference itself errs as much."""
     output: str = ""
     """The end of what the kernel printed on the minimal case, and any traceback."""
     accept: str | None = None

@@ -49,6 +49,26 @@ class Ulps(Struct, frozen=True):
         return Ulps(covers, elements, errors.worst, mean, median, p99, int(counts[:13].sum()) / elements, bias)
 
 
+class Accuracy(Struct, frozen=True):
+    """The errors of every finite element of one result. The first three are in ULPs."""
+
+    median: float
+    p99: float
+    max: float
+    correctly_rounded: float
+    frobenius: float
+
+
+class Sample(Struct, frozen=True):
+    """One case of standard normal values, which are the same in every run."""
+
+    dims: dict[str, int]
+    elements: int
+    kernel: Accuracy
+    reference: Accuracy | None
+    """Of the reference, as its own library runs it in the same formats. For a built-in op, that is NumPy."""
+
+
 class Length(Struct, frozen=True):
     """The cases whose reduction length is in one octave."""
 

@@ -10,7 +10,7 @@ from auditor.model.cause import Severity
 from auditor.model.comparison import Comparison
 from auditor.model.files import FORMAT
 from auditor.model.finding import Finding, State
-from auditor.model.profile import Profile, Ulps
+from auditor.model.profile import Profile, Sample, Ulps
 
 Status = Literal["pass", "fail", "error", "skipped"]
 FailOn = Literal["wrong", "edge", "precision", "incomplete"]
@@ -53,6 +53,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     max_ratio: float | None = None
     frobenius: float | None = None
     findings: list[Finding] = []
+    samples: list[Sample] = []
+    """Accuracy on ordinary random data. The other figures also cover cases that were built to be exact, or hard."""
     ulps: Ulps | None = None
     formats: dict[str, str] = {}
     contract: dict[str, Any] = {}

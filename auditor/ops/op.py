@@ -79,6 +79,18 @@ class Op:
         """The oracles of a case's outputs, which together cover each element once."""
         raise NotImplementedError
 
+    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
+        """The same, where the results choose between conventions."""
+        return self.blocks(case)
+
+    def specific(self, case: Case, contract: Contract) -> Contract:
+        """A library's contract, as it applies to this case. A program does that for each step."""
+        return contract
+
+    def in_numpy(self, case: Case) -> dict[str, Array] | None:
+        """A built-in op's outputs at its plain parameters, as NumPy gives them in the accumulator's format."""
+        return None
+
     def cost(self, dims: Mapping[str, int]) -> int:
         """How much work a case of these sizes is, which budgets the search and orders cases by size."""
         return max(product_of(dims), self.signature.largest_tensor(dims))

@@ -1,5 +1,6 @@
-"""A run against a baseline. Accuracy is compared on the fixed sweep, where the search's luck plays no part."""
+"""A run against a baseline. Accuracy is compared on ordinary data that is the same in every run."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import partial
@@ -10,10 +11,10 @@ from msgspec.structs import replace
 
 from auditor.model.comparison import Change, ChangeKind, Comparison
 from auditor.model.finding import Finding
-from auditor.model.profile import Profile
+from auditor.model.profile import Sample
 from auditor.model.result import Audit, Result
 from auditor.reporting.recorded import Recorded, recorded
-from auditor.reporting.words import counted, figure, share
+from auditor.reporting.words import counted, figure, share, sizes
 from oracles.contract import Contract, allows_more, default_accumulator, is_stricter
 from oracles.formats import FORMATS
 from strategies.layouts import FAMILIES
@@ -21,8 +22,8 @@ from strategies.space import Sizes
 
 _NOTABLE = 1.1
 """A smaller factor between two figures is not worth a reviewer's time."""
-_LEAST_ULPS = 0.01
-"""The oracle measures errors no more finely."""
+_CHANCE = 4
+"""Another order that is just as good moves the error of n elements by up to this over √n."""
 
 _Note = tuple[ChangeKind, str]
 
@@ -38,7 +39,7 @@ def compare(result: Result, home: Path, baseline: Result, baseline_home: Path) -
         old = max(olds, key=partial(_likeness, audit), default=None)
         notes: list[_Note] = [("uncompared", "the baseline does not have it")]
         if old:
-            compared += _same_cases(audit.sweep, old.sweep)
+            compared += bool(_shared(audit, old))
             earlier = [each for each in recorded(old.findings, baseline_home) if each.finding.state != "fixed"]
             audit = replace(audit, findings=[_marked(each, home, audit, old, earlier) for each in audit.findings])
             gone = _gone(earlier, recorded(audit.findings, home)) if audit.status in ("pass", "fail") else ()
@@ -60,26 +61,20 @@ def _likeness(new: Audit, old: Audit) -> tuple[bool, bool]:
     return new.environment.device == old.environment.device, new.contract == old.contract
 
 
-def _same_cases(new: Profile | None, old: Profile | None) -> bool:
-    return bool(new and old and new.cases and (new.elements, new.coverage) == (old.elements, old.coverage))
+def _shared(new: Audit, old: Audit) -> list[tuple[Sample, Sample]]:
+    return [(was, now) for was in old.samples for now in new.samples if was.dims == now.dims]
 
 
 def _accuracy(new: Audit, old: Audit) -> Iterator[_Note]:
-    if not (new.sweep and old.sweep and _same_cases(new.sweep, old.sweep)):
-        before, after = (audit.sweep.cases if audit.sweep else 0 for audit in (old, new))
-        hint = f"{before} cases before, {after} now" if before != after else "the target or the generators changed"
-        if after:
-            yield "uncompared", f"the sweeps differ: {hint}"
-        return
-    was, now = old.sweep.headline, new.sweep.headline
-    if not (was and now):
-        return
-    pairs = {"mean": (was.mean, now.mean), "max": (was.max, now.max)}
-    text = ", ".join(f"{name} ULP {figure(x)} → {figure(y)}" for name, (x, y) in pairs.items())
-    if any(y > x * _NOTABLE + _LEAST_ULPS for x, y in pairs.values()):
-        yield "lost", text
-    elif any(x > y * _NOTABLE + _LEAST_ULPS for x, y in pairs.values()):
-        yield "gained", text
+    if new.samples and not _shared(new, old):
+        yield "uncompared", f"the baseline has no figures on ordinary data{' at these sizes' * bool(old.samples)}"
+    for before, after in _shared(new, old):
+        was, now = before.kernel, after.kernel
+        pairs = {"Frobenius": (was.frobenius, now.frobenius), "median ULP": (was.median, now.median)}
+        text = ", ".join(f"{name} {figure(x)} → {figure(y)}" for name, (x, y) in pairs.items())
+        factor = _NOTABLE + _CHANCE / math.sqrt(after.elements)
+        if max(was.frobenius, now.frobenius) > min(was.frobenius, now.frobenius) * factor:
+            yield "lost" if now.frobenius > was.frobenius else "gained", f"{text}, at {sizes(after.dims)}"
 
 
 def _marked(finding: Finding, home: Path, new: Audit, old: Audit, earlier: list[Recorded]) -> Finding:

@@ -5,8 +5,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from auditor.model.result import Result
-from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, by_urgency, findings, mark, shortfall, tally, verdict
-from auditor.reporting.words import FIGURES, clipped, figures, finding_text, printable, title
+from auditor.reporting.verdict import (
+    CHANGES,
+    MARKS,
+    UNFINISHED,
+    also_in,
+    by_urgency,
+    findings,
+    mark,
+    shortfall,
+    tally,
+    verdict,
+)
+from auditor.reporting.words import FIGURES, clipped, figures, finding_text, printable, sampling, title
 
 _ROOM = 60_000
 """Bytes for the lists. GitHub refuses a comment of more than 65,536 characters."""
@@ -15,8 +26,8 @@ _LONGEST_FINDING = 4000
 _MOST_UNFOLDED = 12
 _SIGNS = {"fail": "❌", "caution": "⚠️", "pass": "✅"}
 _LEGEND = (
-    "A ULP is the gap between neighbouring numbers of the output's format, so 0.5 is perfect; max ULP leaves out the "
-    "outputs whose terms cancel. An audit fails when error/bound passes 1, where the bound is the most error that its "
+    "A ULP is the gap between neighbouring numbers of the output's format, so rounding once gives a median of 0.25. "
+    "An audit fails when error/bound passes 1, where the bound is the most error that its "
     "contract can explain. Constrained is the share of outputs for which an error of a tenth of their neighbours' "
     "size would have been caught, and swept is the share of the fixed list of boundary cases that ran."
 )
@@ -39,7 +50,8 @@ def markdown_report(result: Result, folder: Path) -> str:
 
 
 def _new(result: Result, folder: Path, room: int) -> str:
-    texts = (clipped(finding_text(*pair, folder), _LONGEST_FINDING) for pair in findings(result, "new"))
+    pairs = findings(result, "new")
+    texts = (clipped(finding_text(*pair, folder, also_in(result, *pair)), _LONGEST_FINDING) for pair in pairs)
     return _section("New findings", [], map(_fenced, texts), room)
 
 
@@ -81,7 +93,8 @@ def _audits(result: Result, folder: Path, room: int) -> str:
         _row([MARKS[mark(audit)], _code(title(audit)), _code(audit.dtype), *figures(audit)])
         for audit in by_urgency(result.audits)
     )
-    table = "\n".join([*_head(["", "target", "format"], FIGURES), *_within(rows, room), "", _LEGEND])
+    sampled = [f"The last three figures are {_code(text)}.", ""] if (text := sampling(result.audits)) else []
+    table = "\n".join([*_head(["", "target", "format"], FIGURES), *_within(rows, room), "", *sampled, _LEGEND])
     if len(result.audits) <= _MOST_UNFOLDED:
         return f"### Audits\n\n{table}"
     return f"<details><summary>All {len(result.audits)} audits</summary>\n\n{table}\n\n</details>"

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Self, get_args
@@ -18,8 +18,30 @@ from auditor.engine.replay import Replay
 from auditor.model.comparison import Comparison
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Audit, Result
-from auditor.reporting.verdict import CHANGES, MARKS, UNFINISHED, findings, mark, shortfall, tally, verdict
-from auditor.reporting.words import FIGURES, case_lines, counted, figures, finding_text, printable, table, title
+from auditor.reporting.verdict import (
+    CHANGES,
+    MARKS,
+    UNFINISHED,
+    also_in,
+    findings,
+    identity,
+    mark,
+    shortfall,
+    tally,
+    verdict,
+)
+from auditor.reporting.words import (
+    FIGURES,
+    SAMPLED,
+    case_lines,
+    counted,
+    figures,
+    finding_text,
+    printable,
+    sampling,
+    table,
+    title,
+)
 
 _STYLES = {
     r"(?m)^ *(FAIL|ERROR|STILL FAILING|CANNOT RUN|now fails|loosened)\b": "bold red",
@@ -42,7 +64,7 @@ class RunDisplay:
     """A handler of a run's events. Where stderr is a log rather than a terminal, progress is an occasional line."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._shown = folder, dict[object, Finding]()
         console = Console(stderr=True)
         # The line stops short of the edge. Otherwise the echo of Ctrl-C wraps it, and it is not erased.
         room = Column(no_wrap=True, max_width=max(console.width - 36, 8))
@@ -67,10 +89,16 @@ class RunDisplay:
             return
         self.__exit__()
         if isinstance(event, Found):
-            _show_finding(event.audit, event.finding, self.folder)
+            self._show_once(event.audit, event.finding)
             self.__enter__()
         elif isinstance(event, Finished):
             show_result(event.result)
+
+    def _show_once(self, audit: Audit, finding: Finding) -> None:
+        if self._shown.setdefault(identity(audit, finding), finding) is finding:
+            _show_finding(audit, finding, self.folder)
+        else:
+            say(f"{title(audit)} raises the same in {audit.dtype}\n")
 
     def _show_progress(self, event: Progressed) -> None:
         text = f"{counted(event.cases, 'case')}, {counted(len(event.result.findings), 'finding')}"
@@ -83,14 +111,14 @@ class RunDisplay:
 
 def show_findings(result: Result, folder: Path) -> None:
     for audit, finding in findings(result, "new", "known", "fixed"):
-        _show_finding(audit, finding, folder)
+        _show_finding(audit, finding, folder, also_in(result, audit, finding))
 
 
 def show_result(result: Result) -> None:
     if result.audits:
         say(_table(result.audits))
-    if covers := next((audit.ulps.covers for audit in result.audits if audit.ulps), None):
-        say(f"* over {covers}; the gate is error/bound ≤ 1")
+    if sampled := sampling(result.audits):
+        say(f"* {sampled}")
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for audit in result.audits:
         switches = ", ".join(f"{name} = {value}" for name, value in audit.environment.switches.items())
@@ -133,8 +161,8 @@ def show_replays(outcomes: Iterable[Replay]) -> Counter[str]:
     return statuses
 
 
-def _show_finding(audit: Audit, finding: Finding, folder: Path) -> None:
-    text = finding_text(audit, finding, folder)
+def _show_finding(audit: Audit, finding: Finding, folder: Path, formats: Sequence[str] = ()) -> None:
+    text = finding_text(audit, finding, folder, formats)
     if not _fits(text.partition("\n")[0]):
         text = text.replace(f"  [{finding.severity}]  ", f"\n  [{finding.severity}]  ", 1)
     say(text + "\n")
@@ -147,7 +175,7 @@ def _fits(text: str) -> bool:
 
 def _table(audits: list[Audit]) -> str:
     """A row an audit. If that is too wide for the terminal, each target's name gets a line of its own."""
-    head = ["", "target", "format", *(name + "*" * (name == "max ULP") for name in FIGURES)]
+    head = ["", "target", "format", *(name + "*" * (name in SAMPLED) for name in FIGURES)]
     rows = [head, *([MARKS[mark(audit)], title(audit), audit.dtype, *figures(audit)] for audit in audits)]
     if _fits(wide := table(rows, right=range(3, len(head)))):
         return wide
@@ -157,7 +185,7 @@ def _table(audits: list[Audit]) -> str:
 
 
 def _show_comparison(comparison: Comparison) -> None:
-    compared = f"{counted(comparison.compared, 'audit')} compared on the fixed sweep"
+    compared = f"{counted(comparison.compared, 'audit')} compared on ordinary data"
     say(f"\nagainst {comparison.baseline}, {compared}:{'' if comparison.changes else ' no change'}")
     if comparison.changes:
         say(table([CHANGES[each.kind], each.target, each.dtype, each.text] for each in comparison.changes))

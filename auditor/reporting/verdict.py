@@ -68,7 +68,7 @@ def verdict(result: Result) -> Verdict:
 
 def tally(result: Result) -> str:
     """The whole run in one line."""
-    states = Counter(finding.state for finding in result.findings)
+    states = Counter(finding.state for _, finding in findings(result, "new", "known", "fixed"))
     marks: Counter[str] = Counter(map(mark, result.audits))
     words = {
         "pass": "passed",
@@ -141,6 +141,22 @@ def causes(audits: list[Audit]) -> dict[str, tuple[Audit, Finding]]:
 
 def findings(result: Result, *states: State) -> list[tuple[Audit, Finding]]:
     """The findings in these states, in this order and the worst first, each with its audit."""
-    pairs = [(audit, finding) for audit in result.audits for finding in audit.findings]
-    pairs.sort(key=lambda pair: urgency(pair[1])[:2])
+    firsts: dict[object, tuple[Audit, Finding]] = {}
+    for audit in result.audits:
+        for finding in audit.findings:
+            firsts.setdefault(identity(audit, finding), (audit, finding))
+    pairs = sorted(firsts.values(), key=lambda pair: urgency(pair[1])[:2])
     return [pair for state in states for pair in pairs if pair[1].state == state]
+
+
+def also_in(result: Result, audit: Audit, finding: Finding) -> list[str]:
+    """The other formats whose findings this one is shown for."""
+    pairs = ((other, each) for other in result.audits if other is not audit for each in other.findings)
+    return [other.dtype for other, each in pairs if identity(other, each) == identity(audit, finding)]
+
+
+def identity(audit: Audit, finding: Finding) -> object:
+    """The same exception from the same line is shown once, whatever the format. It decides no exit status."""
+    if finding.kind == "exception" and finding.exhibit:
+        return title(audit), finding.state, finding.cause, finding.exhibit.observation
+    return title(audit), audit.dtype, id(finding)

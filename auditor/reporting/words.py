@@ -1,7 +1,8 @@
 """Phrases and figures that every kind of report shares."""
 
 import shlex
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from auditor.model.finding import Finding
@@ -16,7 +17,9 @@ SEVERITIES = {
     "precision": "a choice of arithmetic explains it",
 }
 
-FIGURES = ("cases", "swept", "declined", "constrained", "max ULP", "error/bound", "Frobenius")
+FIGURES = ("cases", "swept", "declined", "constrained", "error/bound", "median ULP", "Frobenius", "reference")
+SAMPLED = FIGURES[-3:]
+"""These are of an audit's last sample."""
 
 
 def printable(text: str) -> str:
@@ -47,8 +50,25 @@ def share(value: float | None) -> str:
 
 def figures(audit: Audit) -> list[str]:
     """One for each of FIGURES."""
-    errors = map(figure, (audit.max_ulp, audit.max_ratio, audit.frobenius))
+    kernel, reference = (audit.samples[-1].kernel, audit.samples[-1].reference) if audit.samples else (None, None)
+    sampled = [kernel.median, kernel.frobenius] if kernel else [None, None]
+    errors = map(figure, (audit.max_ratio, *sampled, reference.frobenius if reference else None))
     return [f"{audit.cases:,}", share(audit.swept), f"{audit.declined:,}", share(audit.constrained), *errors]
+
+
+def sizes(dims: Mapping[str, int]) -> str:
+    return ", ".join(f"{dim} = {size}" for dim, size in dims.items())
+
+
+def sampling(audits: Iterable[Audit]) -> str:
+    """What the SAMPLED figures were measured on."""
+    ops: dict[str, dict[str, None]] = defaultdict(dict)
+    for audit in (audit for audit in audits if audit.samples):
+        ops[sizes(audit.samples[-1].dims)][audit.op] = None
+    places = "; ".join(
+        f"{' and '.join(names)} at {dims}" if dims else " and ".join(names) for dims, names in ops.items()
+    )
+    return places and f"on standard normal data, beside the reference's own Frobenius error: {places}"
 
 
 def counted(count: int, noun: str) -> str:
@@ -74,7 +94,7 @@ def case_lines(finding: Finding) -> list[str]:
         return []
     pieces = [*(f"{matrix.name} = {matrix.line}" for matrix in finding.exhibit.operands), *finding.exhibit.settings]
     if any(char in piece for piece in pieces for char in "×…"):
-        pieces.insert(0, ", ".join(f"{dim} = {size}" for dim, size in finding.dims.items()))
+        pieces.insert(0, sizes(finding.dims))
     calls = finding.exhibit.earlier_calls
     earlier = [clipped(f"after a call with {line}", 3 * _WIDTH) for line in calls[:_MOST_CALLS]]
     earlier += [f"and after {counted(len(calls) - _MOST_CALLS, 'more call')}"] * (len(calls) > _MOST_CALLS)
@@ -84,10 +104,11 @@ def case_lines(finding: Finding) -> list[str]:
     return lines
 
 
-def finding_text(audit: Audit, finding: Finding, folder: Path) -> str:
-    """A finding answers "bug or rounding?" at a glance, and ends with what to do."""
+def finding_text(audit: Audit, finding: Finding, folder: Path, also_in: Sequence[str] = ()) -> str:
+    """A finding answers "bug or rounding?" at a glance, and ends with what to do. `also_in` names other formats."""
     mark = {"new": "FAIL", "known": "KNOWN", "fixed": "FIXED"}[finding.state]
-    head = f"{mark}  {title(audit)}  {audit.dtype}  [{finding.severity}]  {finding.kind}: {finding.cause}"
+    formats = ", ".join([audit.dtype, *also_in])
+    head = f"{mark}  {title(audit)}  {formats}  [{finding.severity}]  {finding.kind}: {finding.cause}"
     if finding.state != "new":
         return printable(head)
     body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing, *finding.tried]

@@ -49,6 +49,10 @@ class Reply:
     """The module whose absence is the exception."""
     output: str = ""
     """The end of what the kernel printed during the call, and then any traceback."""
+    held: tuple[int, int] = (0, 0)
+    """The open files and the bytes of memory that an isolated process has afterwards."""
+    restarted: bool = False
+    """The process had grown so much that it was ended after the call."""
 
 
 def invalid_argument(case: Case) -> str:

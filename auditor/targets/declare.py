@@ -16,7 +16,7 @@ from auditor.ops.library import op_named, reference_named
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference, reference_of
 from auditor.ops.traced import Calling, TracedOp
-from auditor.targets import keywords
+from auditor.targets import keywords, switches
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
 from auditor.targets.keywords import by_format, one_of
@@ -85,6 +85,7 @@ def target(
     overwrites: Iterable[str] | str = (),
     shapes: Iterable[Mapping[str, int]] = (),
     configs: Mapping[str, Iterable[Any]] | None = None,
+    bfloat16: str = "bits",
 ) -> Callable[[F], F]:
     """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md.
 
@@ -235,4 +236,6 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         overwrites=keywords.scratch_inputs(overwrites, op),
         shapes=keywords.own_shapes(given["shapes"], dims),
         configs=configs,
+        bfloat16=one_of("bfloat16", given["bfloat16"], ("bits", "native")),
+        interpreted=switches.interpreting(),
     )

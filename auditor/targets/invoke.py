@@ -31,6 +31,7 @@ class Invoker:
     def __init__(self, declaration: Declaration, gpu: bool) -> None:
         self.function, self.target = declaration.function, declaration.target
         self.arrays = library_named(self.target.arrays, gpu)
+        self.arrays.native_bfloat16 = self.target.bfloat16 == "native"
         parameters = inspect.signature(self.function).parameters.values()
         self._positional = {p.name: p.default for p in parameters if p.kind is p.POSITIONAL_ONLY}
 

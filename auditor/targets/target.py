@@ -1,7 +1,7 @@
 """What a kernel says that it supports, and the space of cases that follows from it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from auditor.errors import UsageError
@@ -53,6 +53,9 @@ class Target:
     overwrites: tuple[str, ...] = ()
     shapes: tuple[Mapping[str, int], ...] = ()
     configs: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    bfloat16: str = "bits"
+    interpreted: bool = False
+    """Whether Triton's interpreter was on where it was loaded."""
 
     @property
     def blas(self) -> bool:
@@ -82,7 +85,9 @@ class Target:
             raise UsageError(f"{self.name} does not take {dim} = {size}; the nearest is {self.dims[dim].fit(size)}")
 
     def contract_for(self, formats: Mapping[str, str]) -> Contract:
-        return self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
+        """Triton's interpreter chops to bfloat16 where a GPU rounds, which is no fault of the kernel's."""
+        contract = self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
+        return replace(contract, rounding="any") if self.interpreted and "bfloat16" in formats.values() else contract
 
     def space(
         self, formats: Mapping[str, str], contract: Contract, huge_offsets: bool = False, fences: bool = False

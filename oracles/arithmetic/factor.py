@@ -27,6 +27,12 @@ class Perturbed:
     lost: Bools | None
     """Entries that the narrower format may have no room for. None if there are none."""
 
+    def moved(self, slack: Floats, lost: Bools) -> "Perturbed":
+        """With this much more slack, and with these entries lost too."""
+        slack, gone = np.where(lost, 0.0, slack), np.asarray(lost.any(axis=0) | (self.lost is not None and self.lost))
+        whole = slack if self.slack is None else self.slack + slack
+        return Perturbed(self.size + slack, whole if some(whole) else None, gone if some(gone) else None)
+
 
 class Factor:
     """The entries of one operand, with a first axis for their parts. Each derived array is computed once, if at all."""

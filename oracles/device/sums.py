@@ -44,7 +44,7 @@ def matmul(at: Context, a: Estimate, b: Estimate) -> Estimate:
     # Counting the non-zero terms would take another product, so two lower limits stand in for the count.
     rows, columns = ((x.centre != 0).sum(axis=axis, keepdims=True) for x, axis in ((a, -1), (b, -2)))
     count = lib.xp.fmax(size * size / squares, lib.cast(rows - length, "float64") + lib.cast(columns, "float64"))
-    worst = _worst(at, result, size, count * rounding.tensor_cores.unit, inherited)
+    worst = _worst(at, result, size, rounding.tensor_cores.additions(count) * rounding.tensor_cores.unit, inherited)
     return _typical(at, Estimate(result.value, result.centre, worst, variance, size), squares, length)
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 import oracles.programs.rules  # noqa: F401  (it fills the table)
+from oracles import libraries
 from oracles.arrays import Array
 from oracles.contract import Arithmetic, Contract, accumulation, default_accumulator
 from oracles.formats import FORMATS, STORAGE, Format
@@ -80,11 +81,12 @@ def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
     for step, *use in zip(program.steps, uses.scaled, uses.exponentials, uses.weighted, uses.divisor, strict=True):
         fmt, origin = STORAGE[step.fmt], program.origins[step.origin]
         to, within = contract.narrowing(origin.place, origin.call)
-        rounding = _rounding(contract, given, within or fmt, bool(within), room, *use)
+        specific, parts = _of_product(program, step, contract) if step.primitive == "matmul" else (contract, extra)
+        rounding = _rounding(specific, given, within or fmt, bool(within), room, *use)
         formats: list[Format | None] = [None]
         if PRIMITIVES[step.primitive].rounds and not fmt.integer and step.primitive != "input":
             own = fmt if step.primitive not in _CASTS and contract.intermediates == "reference" else None
-            formats = [extra, own, to] if step.primitive in _SUMS else [None, own, to, extra]
+            formats = [parts, own, to] if step.primitive in _SUMS else [None, own, to, extra]
         in_parts, *narrowings = (each if each and lacks(each, rounding.arithmetic.fmt) else None for each in formats)
         freedoms.append(Freedom(rounding, in_parts, tuple(filter(None, narrowings))))
     return freedoms
@@ -106,6 +108,22 @@ def source_of(program: Program, step: Step, inputs: Mapping[str, Array]) -> Arra
     if step.primitive == "arange":
         return np.arange(step.shape[0])
     return np.asarray(inputs[step.options[0]] if step.primitive == "input" else program.constants[step.options[0]])
+
+
+def _of_product(program: Program, step: Step, contract: Contract) -> tuple[Contract, Format | None]:
+    """The contract of a matrix product, and the format to which its partial sums may be rounded."""
+    narrowest, call = _narrowest_output(program), program.origins[step.origin].call
+    if not (contract.library and narrowest):
+        return contract, narrowest if contract.extra_roundings else None
+    operands = []
+    for source in (program.steps[arg] for arg in step.args):
+        while source.primitive in ("widen", "reshape", "view"):
+            source = program.steps[source.args[0]]
+        operands.append(STORAGE[source.fmt])
+    out = min(narrowest, STORAGE[step.fmt], key=lambda fmt: fmt.precision)
+    stored = _FLOAT32 if "attention" in call else out  # a fused kernel stores no product
+    specific = libraries.of_product(contract, "convolution" if "conv" in call else "matrix", operands, stored)
+    return specific, out if specific.extra_roundings else None
 
 
 def _narrowest_output(program: Program) -> Format | None:

@@ -66,6 +66,9 @@ def softmax_bound(logits: Logits, gap: Floats, weights: Floats, out: Format, con
             own += slack + difference_error(slack + most, unit)
             void = void | (most > _MOST_SLACK)
         void = void | lost
+    if contract.differences:
+        rounding = output_rounding(contract, FORMATS[contract.differences])
+        own += gap * rounding.unit + above * 2.0**rounding.underflow
     if extra := contract.extra_roundings:
         rounding = output_rounding(contract, out)
         own += extra * rounding.unit

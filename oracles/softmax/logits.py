@@ -21,9 +21,11 @@ class Logits:
         self.nan: Any = False
         """The rows with a NaN."""
         self.unbounded: Any = False
-        """The other rows with +Inf, or with only −Inf."""
+        """The other rows with +Inf."""
+        self.empty: Any = False
+        """The rows with only −Inf."""
         if not every(regular := np.isfinite(self.top)):
-            self.nan, self.unbounded = np.isnan(self.top), np.isinf(self.top)
+            self.nan, self.unbounded, self.empty = np.isnan(self.top), self.top == np.inf, self.top == -np.inf
             self.x, self.top = np.where(regular, self.x, 0.0), np.where(regular, self.top, 0.0)
         masked = self.x == -np.inf
         self.masked: Any = masked if some(masked) else False

@@ -1,14 +1,17 @@
 """The oracle of a softmax along rows."""
 
+from typing import Any
+
 import numpy as np
 
 from oracles.arithmetic import exact
 from oracles.arithmetic.double_double import DoubleDouble, two_sum
 from oracles.arithmetic.exponential import EXP_ERROR, double_double_exp
 from oracles.arithmetic.products import EPSILON
-from oracles.arrays import Array, Floats, Index, some
+from oracles.arrays import Array, Floats, Index, Ints, some
 from oracles.contract import Contract
-from oracles.formats import Format
+from oracles.formats import Format, format_of
+from oracles.formats.rounding import decode
 from oracles.judging.expectation import Expectation
 from oracles.softmax.bounds import softmax_bound
 from oracles.softmax.logits import Logits
@@ -22,23 +25,24 @@ _RUN = 1024
 
 
 class SoftmaxOracle:
-    def __init__(self, stored: Array, out: Format) -> None:
-        """The logits are (rows, n), in their own format."""
-        self.stored, self.out = stored, out
+    def __init__(self, stored: Array, out: Format, results: Array | None = None) -> None:
+        """The logits are (rows, n), in their own format. The results show which convention a masked row follows."""
+        self.stored, self.out, self._results = stored, out, results
         self.terms, self.refined_at_once = stored.shape[1], stored.size
 
     def expect(self, contract: Contract) -> Expectation:
-        logits = Logits(self.stored)
-        return self._expect(logits, contract, precise=max(logits.fmt.precision, self.out.precision) > 24)
+        precise = max(format_of(self.stored.dtype).precision, self.out.precision) > 24
+        return self._expect(slice(None), contract, precise)
 
     def refine(self, contract: Contract, index: Index) -> Expectation:
         rows, places = np.unique(index[0], return_inverse=True)
-        return self._expect(Logits(self.stored[rows]), contract, precise=True).pick((places, index[1]))
+        return self._expect(rows, contract, precise=True).pick((places, index[1]))
 
     def exact(self, contract: Contract, index: tuple[int, ...]) -> exact.Exact:
         return exact.softmax(Logits(self.stored[index[0], None]).x[0].tolist(), [index[1]])[0]
 
-    def _expect(self, logits: Logits, contract: Contract, precise: bool) -> Expectation:
+    def _expect(self, rows: Ints | slice, contract: Contract, precise: bool) -> Expectation:
+        logits = Logits(self.stored[rows])
         gap, far = logits.top - logits.x, _FAR if precise else _FAR_FOR_FLOAT32
         if some(beyond := gap >= far):
             gap[beyond] = far
@@ -48,16 +52,24 @@ class SoftmaxOracle:
         bound = softmax_bound(logits, gap, weights, self.out, contract)
         limit = np.multiply(bound.relative, expected.value[0], out=bound.relative)
         limit += np.ldexp(bound.underflows, bound.grain - expected.scale, out=bound.underflows)
-        if some(logits.masked):
+        if some(logits.masked) and not contract.flushes:  # an exponential that flushes may also clamp its argument
             limit[logits.masked] = 0.0
-        # A row with +Inf, or only −Inf, is a matter of convention. A row with a NaN is all NaN.
-        if some(void := bound.void | logits.unbounded):
+        # A row with +Inf is a matter of convention. A row with a NaN is all NaN.
+        if some(void := bound.void | logits.unbounded | self._excused(rows, logits)):
             expected.open = void & np.logical_not(logits.nan)
             limit = np.where(expected.open, np.inf, limit)
         if some(logits.nan):
             expected.special = np.where(logits.nan, np.nan, 0.0)
         expected.limit = limit
         return expected
+
+    def _excused(self, rows: Ints | slice, logits: Logits) -> Any:
+        """A row of only −Inf is uniform, unless its results are all zero or all NaN."""
+        if not some(logits.empty) or self._results is None:
+            return logits.empty
+        (got,) = decode(self._results[rows])
+        blank = (got == 0).all(axis=1, keepdims=True) | np.isnan(got).all(axis=1, keepdims=True)
+        return logits.empty & (blank | (not self.out.has_nan))
 
     def _in_double_double(self, logits: Logits, beyond: Array) -> Expectation:
         if some(beyond):

@@ -32,7 +32,9 @@ def sum_bound(sizes: SumSizes) -> SumBound:
     """e = γ(t+2)·S + U, plus what narrowing moves, plus any extra roundings to the output format."""
     sums, contract = sizes.sums, sizes.contract
     # A complex product is two real ones, and a scale is one more rounding.
-    bound = _rounded(sizes, sizes.accumulation, sizes.magnitude, sums.parts * (sizes.terms + 2) + len(sums.scales), 1)
+    steps = sizes.accumulation
+    roundings = sums.parts * (steps.additions(sizes.terms) + 2) + len(sums.scales)
+    bound = _rounded(sizes, steps, sizes.magnitude, roundings, steps.pieces)
     bound.void = bound.void | sizes.lost()
     if (drift := sizes.drift()) is not None:
         bound.error = plus(bound.error, drift)

@@ -12,15 +12,21 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from oracles.arithmetic.double_double import DoubleDouble
-from oracles.arithmetic.factor import Perturbed
+from oracles.arithmetic.factor import Factor, Perturbed
 from oracles.arithmetic.products import EPSILON, cross, product, wide_size_product
+from oracles.arithmetic.steps import gamma
 from oracles.arrays import Floats
 from oracles.contract import Contract, accumulation
 from oracles.formats import FORMATS, Format
+from oracles.formats.rounding import significant_bits
 from oracles.sums.contraction import Contraction
 
 Parts: TypeAlias = list[Any]
 """One array, of float64 or `DoubleDouble` numbers, for each part of the outputs."""
+
+_SCALING_ROUNDINGS = 5
+"""A root that is good to 2 ULP, and a multiplication."""
+_TINY = 2.0**-300
 
 
 def total(numbers: Iterable[Any]) -> Any:
@@ -46,7 +52,7 @@ class SumSizes:
         self.accumulation = steps = accumulation(contract, sums.a.fmt, sums.b.fmt)
         inputs, scalars, held = _narrowings(contract, steps.fmt.name)
         self.scalar_formats = scalars
-        self.a, self.b = (x.seen(inputs, steps.flushes, steps.chops) for x in (sums.a, sums.b))
+        self.a, self.b = (self._blurred(x, x.seen(inputs, steps.flushes, steps.chops)) for x in (sums.a, sums.b))
         self.multipliers = [x.seen(scalars, steps.flushes) for x in sums.multipliers]
         self.addend = [x.seen(to, steps.flushes) for x, to in zip(sums.addend, (scalars, held), strict=False)]
 
@@ -79,6 +85,10 @@ class SumSizes:
         """How far narrowing or flushing a and b can move Σaᵢbᵢ."""
         moves = [] if self.a.slack is None else [self.dot(self.a.slack, self.b.size)]
         moves += [] if self.b.slack is None else [self.dot(self.a.size, self.b.slack)]
+        if bits := self.contract.normwise_bits:
+            a, b = (x.size.max(axis=(0, axis), keepdims=True, initial=0)[0] for x, axis in ((self.a, -1), (self.b, -2)))
+            most = self.number(a) * self.number(b) * (self.sums.parts * 2.0**-bits) * self.terms
+            moves.append([most] * self.sums.parts)
         return reduce(plus, moves) if moves else None
 
     def drift(self) -> Parts | None:
@@ -111,6 +121,25 @@ class SumSizes:
 
     def dot(self, a: Floats, b: Floats) -> Parts:
         return cross(wide_size_product if self.wide else product, a, b, sizes=True)
+
+    def _blurred(self, x: Factor, seen: Perturbed) -> Perturbed:
+        """With the errors that move even an entry that the narrow format holds."""
+        contract, steps = self.contract, self.accumulation
+        if contract.scaled_inputs and (multipliers := (self.sums.picked_from or self.sums).multipliers):
+            fmt = FORMATS[contract.inputs] if contract.inputs else steps.fmt
+            least = math.prod(min(each.smallest, 1.0) for each in multipliers)
+            most = math.prod(max(each.largest, 1.0) for each in multipliers) * self.sums.parts
+            share = (1 + 2 * fmt.unit) * (1 + gamma(_SCALING_ROUNDINGS * len(multipliers), steps.unit)) - 1
+            floor = fmt.least_normal if steps.flushes else fmt.least
+            size = x.size.sum(axis=0, keepdims=True) + np.zeros_like(x.size)  # a complex multiplier mixes the parts
+            seen = seen.moved(
+                share * size + floor / max(least, _TINY) * (size > 0), size * most * (1 + share) > fmt.largest
+            )
+        if contract.input_bits:
+            fmt, piece = contract.operand_formats[-1], FORMATS["bfloat16"]
+            split = (significant_bits(x.size) > piece.precision) | (x.size < piece.least_normal)
+            seen = seen.moved((2 * fmt.unit * x.size + np.minimum(x.size, fmt.least)) * split, x.size > piece.largest)
+        return seen
 
     def _times(self, start: Parts | None, factors: Sequence[Perturbed]) -> Parts:
         for factor in factors:

@@ -64,9 +64,10 @@ class Run:
         return self.operand(freedom, x, fmt) if contract.inputs and FORMATS[contract.inputs].stored else x
 
     def operand(self, freedom: Freedom, x: Array, fmt: Format) -> Array:
-        """A value of this format, narrowed as the contract's `inputs` allows."""
-        name = freedom.rounding.contract.inputs
-        return self.stored(x, FORMATS[name], freedom, chops=True) if name and lacks(FORMATS[name], fmt) else x
+        """A value of this format, narrowed as the contract allows a product's operand to be."""
+        for narrow in freedom.rounding.contract.operand_formats:
+            x = self.stored(x, narrow, freedom, chops=True) if lacks(narrow, fmt) else x
+        return x
 
     def stored(self, x: Array, fmt: Format, freedom: Freedom, chops: bool = False) -> Array:
         contract = freedom.rounding.contract

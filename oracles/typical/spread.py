@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from oracles.arrays import Array, varies
 from oracles.programs.evaluate import Freedom
+from oracles.programs.rules.products import normwise_error
 from oracles.typical import patterns
 from oracles.typical.patterns import Pattern
 
@@ -56,7 +57,10 @@ def of_product(freedom: Freedom, total: Array, a: Array, b: Array, careful: bool
     left, right = (np.maximum(np.square(x), least * (x != 0)) if least else np.square(x) for x in (a, b))
     squares = left @ right
     pattern = patterns.of_product(a, b, np.abs(total) / np.sqrt(squares), _unit(freedom)) if careful else Pattern()
-    return of_terms(freedom, total, squares, a.shape[-1], pattern)
+    result = of_terms(freedom, total, squares, a.shape[-1], pattern)
+    if freedom.rounding.contract.normwise_bits:
+        return replace(result, bias=result.bias + a.shape[-1] * normwise_error(freedom.rounding, np.abs(a), np.abs(b)))
+    return result
 
 
 def of_join(freedom: Freedom, operands: Sequence[Array], counts: Sequence[int], coherence: float) -> Spread:
@@ -77,6 +81,7 @@ def of_terms(freedom: Freedom, total: Any, squares: Any, count: Any, pattern: Pa
     `squares` is the sum of the terms' squares. Only operators are used, so the arrays may be of any library.
     """
     rounding, unit, total = freedom.rounding, _unit(freedom), abs(total)
+    terms, count = count, rounding.tensor_cores.additions(count)
     patterned = varies(pattern.reach) or pattern.reach
     reach = pattern.reach * squares**0.5 if patterned else 0.0
     partial = (squares * (1 + pattern.reach**2) if patterned else squares) + total * total / 3
@@ -92,7 +97,7 @@ def of_terms(freedom: Freedom, total: Any, squares: Any, count: Any, pattern: Pa
         bias = bias + reach * (2 * leaning + 4 * narrow * times)
     if rounding.exponentials and (varies(pattern.rises) or pattern.rises):
         bias = bias + partial**0.5 * (pattern.rises * rounding.contract.exp_ulps * unit)
-    return Spread(variance**0.5, bias, squares, count, float(np.max(pattern.coherence)))
+    return Spread(variance**0.5, bias, squares, terms, float(np.max(pattern.coherence)))
 
 
 def _unit(freedom: Freedom) -> float:

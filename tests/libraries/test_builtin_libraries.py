@@ -83,3 +83,30 @@ def test_tritons_float32_default_is_reported_as_tf32():
 def test_the_flash_attention_example_passes_forward_and_backward():
     pytest.importorskip("triton")
     assert statuses(EXAMPLES / "flash_attention.py", dtypes="float16", workers=2) == {"pass"}
+
+
+@pytest.mark.gpu
+def test_a_numba_kernel_may_ask_for_real_bfloat16(tmp_path):
+    (path := tmp_path / "native.py").write_text(
+        """
+import numpy as np
+from numba import cuda
+from numba.cuda.types import bfloat16
+
+import auditor
+
+@cuda.jit
+def kernel(a, x, y):
+    if (row := cuda.grid(1)) < len(y):
+        total = np.float32(0)
+        for at in range(len(x)):
+            total += np.float32(a[row, at]) * np.float32(x[at])
+        y[row] = bfloat16(total)
+
+@auditor.target("gemv", dtypes=["bfloat16"], arrays="numba", limits={"m": (1, 4096)}, bfloat16="native")
+def gemv(a, x, y):
+    kernel[-(-len(y) // 64), 64](a, x, y)
+"""
+    )
+    (audit,) = auditor.audit(path, cases=60, seed=0).audits
+    assert (audit.status, audit.cases) == ("pass", 60)

@@ -42,9 +42,9 @@ def _chopping(lines, block, bits, kept):
     for line in range(len(lines)):
         total = 0.0
         for start in range(0, lines.shape[1], block):
-            terms, top = lines[line, start : start + block], binade(total, -300)
+            terms, top = lines[line, start : start + block], binade(total, -300) if total else -300
             for term in terms:
-                top = max(top, binade(term, -300))
+                top = max(top, binade(term, -300)) if term else top
             total = chop(total, top + 1 - bits)
             for term in terms:
                 total += chop(term, top + 1 - bits)

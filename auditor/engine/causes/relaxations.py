@@ -1,8 +1,9 @@
 """Finding the smallest relaxation of the contract that explains some failures."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from auditor.engine.causes.narrowings import program_relaxations, says_nothing
 from auditor.engine.causes.relaxation import PARTICULAR, Relaxation
 from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
-from oracles.contract import PRESETS, Contract, accumulation
+from oracles.contract import PRESETS, Contract, accumulation, allows_more
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode, encode
+from oracles.libraries import PROMOTED
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
@@ -20,6 +22,8 @@ _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _PAST_ROUNDING = 3
 _MOST_SIMULATED = 24
+_HABITS_IN_PROGRAMS = ({"inputs": "tf32"}, {"extra_roundings": 1})
+_LIBRARIES = {"torch": ("pytorch", "triton"), "jax": ("jax",), "cupy": ("cublas",)}
 _NARROWINGS = [FORMATS[name] for name in ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")]
 
 
@@ -58,6 +62,17 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if all(fmt.bits <= 8 for fmt in inputs):
         text = "accumulates with 14 bits, as float8 tensor cores do"
         yield Relaxation(PRESETS["hopper-fp8"].changes(), text, 14, "product")
+        yield Relaxation(PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1, "product")
+    if all(fmt.name == "float32" for fmt in inputs):
+        for kept in (22, 20, 16, 14):
+            text = f"keeps about {kept} bits of its inputs, as splitting them into narrower pieces does"
+            yield Relaxation({"input_bits": kept}, text, kept - 0.5, "product")
+    if contract.inputs:
+        text = "scales its inputs before it narrows them"
+        yield Relaxation({"scaled_inputs": True}, text, inputs[0].precision + 0.4, "product")
+    if out.bits == 16:
+        text = f"holds x − max, the exponentials and their sum in {out}"
+        yield Relaxation({"differences": out.name, "extra_roundings": 1}, text, out.precision + 0.05, "exp")
     if any(case.dims[dim] > 1 for dim in case.reduced):  # with one entry, any error looks like that of exp(0)
         for power in (3, *range(4, min(accumulator.precision - 7, 41), 2)):
             text = f"uses an exp that is off by up to about {1 << power:,} ULP"
@@ -79,6 +94,18 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
         if fmt.stored and fmt.bits > 8 and (narrower or fmt.name == contract.accumulate) and narrows:
             both = {"accumulate": fmt.name, "inputs": fmt.name}
             yield Relaxation(both, f"computes in {fmt} throughout", fmt.precision - 0.1 if narrower else 70, "sum")
+
+
+def preset_that_accepts(
+    fields: Mapping[str, Any], case: Case, arrays: str | None, passes: Callable[[Contract], bool]
+) -> str | None:
+    """A note on a relaxation, if it is a habit of a library that takes such arrays, and the case passes as that."""
+    for name in _LIBRARIES.get(arrays or "", ()):
+        own = case.op.specific(case, PRESETS[name])
+        habit = not any(allows_more(field, value, getattr(own, field)) for field, value in fields.items())
+        if (fields in _HABITS_IN_PROGRAMS if case.op.program else habit) and passes(PRESETS[name]):
+            return f'contract="{name}" accepts it too, with all else that that library does by default'
+    return None
 
 
 def excusing(failure: Measurement, contract: Contract, loose: bool = True) -> list[Relaxation]:

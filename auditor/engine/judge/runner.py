@@ -13,6 +13,7 @@ from auditor.model.cause import FATAL
 from auditor.ops.case import Case
 from auditor.targets.call import Reply, call_of, invalid_argument, other_caller
 from auditor.targets.target import Target
+from oracles.arrays import Array
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
 from strategies.sweep import small
@@ -57,10 +58,9 @@ class CaseRunner:
             self._observe(each, kernel)
         return self._observe(case, kernel).under(contract)
 
-    def run_reference(self, case: Case, contract: Contract) -> Trial | None:
-        """The case's reference in the kernel's place, as its own library runs it, if it can be run."""
-        got = self.kernel.ask("run_reference", self.target.source, case) if case.op.program else None
-        return None if got is None else Trial(case, got=got).under(contract)
+    def reference_results(self, case: Case) -> dict[str, Array] | None:
+        """What the case's reference gives as its own library runs it, if it can be run."""
+        return self.kernel.ask("run_reference", self.target.source, case) if case.op.program else self.op.in_numpy(case)
 
     def index_error(self, case: Case) -> str | None:
         """Why the case is no legal call after all, if its reference refuses the integers in it."""
@@ -87,7 +87,7 @@ class CaseRunner:
             return Trial(case, declined="outside its limits once transposed", undeclared=True)
         call = replace(call, alongside=call_of(other, self.target)[0]) if other else call
         reply = kernel.call(self.target.source, call, timeout or self.timeout)
-        kernel.history.add(case, reply.status in FATAL)
+        kernel.history.add(case, reply.status in FATAL or reply.restarted)
         self._note_compiling(reply.compiling)
         if reply.status == "returned":
             self._has_returned = True
@@ -95,7 +95,7 @@ class CaseRunner:
         elif (reply.missing or reply.status in ("malformed", "unavailable")) and not invalid_argument(case):
             self._require_a_result(reply)
         trial = trial_of(case, call, arena, reply, self.target.overwrites)
-        return replace(trial, output=reply.output) if reply.output else trial
+        return replace(trial, output=reply.output, held=reply.held)
 
     def _completed(self, case: Case) -> Case:
         started = time.monotonic()

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from auditor.engine.exhibit import observation
+from auditor.engine.judge.typical import both_verdicts
 from auditor.engine.judge.values import Measurement, measure
-from auditor.model.cause import VALUES
+from auditor.model.cause import SUSPECT, VALUES
 from auditor.model.finding import Kind
 from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
@@ -37,6 +39,8 @@ class Trial:
     """What the kernel printed, and any traceback."""
     history: tuple[Case, ...] = ()
     """If it failed: the calls that its process had made before, as far as they are remembered."""
+    held: tuple[int, int] = (0, 0)
+    """The open files and the bytes of memory that the kernel's process had afterwards."""
 
     @property
     def gross(self) -> bool:
@@ -51,10 +55,19 @@ class Trial:
         if self.got is None or (self.measurement and self.measurement.contract == contract):
             return self
         measurement = measure(self.case, self.got, contract, effort)
-        faults = {symptom: fault for symptom, fault in self.faults.items() if symptom != VALUES}
+        faults = {symptom: fault for symptom, fault in self.faults.items() if symptom not in (VALUES, SUSPECT)}
         if measurement.kind:
             faults[VALUES] = Fault(measurement.kind)
         return replace(self, faults=faults, measurement=measurement)
+
+    def typically(self) -> "Trial":
+        """The same outcome with the typical verdict too, if the proved one passes it."""
+        if not self.measurement or self.faults.keys() & {VALUES, SUSPECT}:
+            return self
+        typical = both_verdicts(self.case, self.measurement.got, self.measurement.contract)[1]
+        if not (typical and typical.rejects and (witness := typical.confirm()) and not witness.passes):
+            return self
+        return replace(self, faults=self.faults | {SUSPECT: Fault("suspect", observation(witness, self.case, True))})
 
 
 def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[str, ...] = ()) -> Trial:

@@ -131,10 +131,10 @@ def _of_excerpt(suspect: _Suspect, whole: Measurement, careful: bool) -> tuple[T
     if len(judged) > count:
         others = np.random.default_rng(0).choice(judged, count // 2, replace=False)
         judged = np.union1d(np.argpartition(excess, -count // 2)[-count // 2 :], others)
-    if not (excerpt := block.excerpt(np.unravel_index(judged, suspect.excess.shape), whole.contract)):
+    if not (excerpt := block.excerpt(np.unravel_index(judged, suspect.excess.shape), whole.applied)):
         return None
-    measurement = typically(excerpt.case, excerpt.results(block.of(got)), whole.contract, careful)
-    limits = np.maximum.reduce([np.ravel(each.oracle.expect(whole.contract).limit) for each in measurement.blocks()])
+    measurement = typically(excerpt.case, excerpt.results(block.of(got)), whole.applied, careful)
+    limits = np.maximum.reduce([np.ravel(each.oracle.expect(whole.applied).limit) for each in measurement.blocks()])
     ratios = limits / excerpt.pick(suspect.scale.max(axis=0)).ravel()
     axes: tuple[Array, ...] = np.indices(got.shape, sparse=True)
     places = [excerpt.pick(block.of(np.broadcast_to(axis, got.shape))) for axis in axes]

@@ -64,7 +64,12 @@ class Measurement:
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
 
     def blocks(self) -> Iterable[Block]:
-        return self._blocks or self.case.op.blocks(self.case)
+        return self._blocks or self.case.op.blocks_for(self.case, self.got)
+
+    @cached_property
+    def applied(self) -> Contract:
+        """The contract as the oracles are given it."""
+        return self.case.op.specific(self.case, self.contract) if self.contract.library else self.contract
 
     @cached_property
     def worst(self) -> tuple[str, tuple[int, ...]] | None:
@@ -113,7 +118,7 @@ class Measurement:
             return None
         block, flat, expected = self._worst
         got = decode(block.of(self.got[block.output]))
-        return Witness(*self.worst, confirm(block.oracle, got, self.contract, _place(flat, expected), expected))
+        return Witness(*self.worst, confirm(block.oracle, got, self.applied, _place(flat, expected), expected))
 
     def witness(self) -> Witness | None:
         """The worst element. Where it passes, mpmath is asked only if that is quick."""
@@ -124,13 +129,13 @@ class Measurement:
         if self.kind or (program.elements if program else block.oracle.terms) <= _MOST_CONFIRMED_PASSING:
             return self.confirm()
         got = decode(block.of(self.got[block.output]))
-        return Witness(*self.worst, unconfirmed(block.oracle.out, got, self.contract, _place(flat, expected), expected))
+        return Witness(*self.worst, unconfirmed(block.oracle.out, got, self.applied, _place(flat, expected), expected))
 
     def truth(self, output: str) -> Array:
         """An output's true values, in float64."""
 
         def true(block: Block) -> Floats:
-            expected = block.oracle.expect(self.contract)
+            expected = block.oracle.expect(self.applied)
             return np.where(expected.special != 0, expected.special, np.ldexp(expected.value, expected.scale))
 
         return np.asarray(join(self._gathered(output, true)))
@@ -139,7 +144,7 @@ class Measurement:
         """Which of an output's elements break the contract."""
 
         def ratios(block: Block) -> Floats:
-            return assess(block.oracle, decode(block.of(self.got[output])), self.contract, 0)[1].ratio
+            return assess(block.oracle, decode(block.of(self.got[output])), self.applied, 0)[1].ratio
 
         return np.asarray((self._gathered(output, ratios) > 1).any(axis=0))
 
@@ -178,7 +183,7 @@ def measure(
     for block in result.blocks():
         values = decode(block.of(got[block.output]))
         share = values.size / (len(values) * elements)
-        expected, comparison = assess(block.oracle, values, contract, (effort or 0) * share)
+        expected, comparison = assess(block.oracle, values, result.applied, (effort or 0) * share)
         if watch:
             watch(block, expected, comparison)
         worst = int(comparison.ratio.argmax())

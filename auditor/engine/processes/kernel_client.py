@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
+from auditor.engine.processes.growth import Growth
 from auditor.engine.processes.history import History
 from auditor.engine.processes.kernel_server import KernelServer
 from auditor.engine.processes.rpc import Child, Died
@@ -52,6 +53,9 @@ class KernelClient(Protocol):
 
     def call(self, source: str, call: Call, timeout: float) -> Reply: ...
 
+    def has_grown(self) -> bool:
+        """Whether the process holds notably more than when this was last true."""
+
     def environment(self, source: str) -> Environment: ...
 
     def close(self) -> None: ...
@@ -70,6 +74,7 @@ class KernelProcess:
         # Each set of formats has a first call of its own, which may load another library or other device code.
         self._warm_ups: dict[frozenset[str], Call | None] = {}
         self._ready: set[frozenset[str]] = set()
+        self._growth = Growth()
         self._adopted: tuple[str, Case] | None = None
         """What a new process must be told before it can call a function that has no declaration."""
 
@@ -116,7 +121,13 @@ class KernelProcess:
             self._warm_ups[formats] = call if reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES else None
         if grace and reply.status == "returned":
             reply = replace(reply, seconds=0.0, compiling=reply.compiling + reply.seconds)
-        return replace(reply, compiling=reply.compiling + setup)
+        restarted = reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES and self._growth.too_much(reply.held)
+        if restarted:
+            self._stop()
+        return replace(reply, compiling=reply.compiling + setup, restarted=restarted)
+
+    def has_grown(self) -> bool:
+        return self._growth.notable()
 
     def time(self, source: str, call: Call, warm_ups: int, iterations: int, timeout: float) -> Timing | str:
         """The time of a call that has already been made once, or what went wrong in repeating it."""
@@ -188,6 +199,7 @@ class KernelProcess:
         if self._child:
             self._child.close()
         self._child, self._ready = None, set()
+        self._growth.restart()
 
     def _printed(self, most: int) -> str:
         """The last bytes that the process has printed since its latest call began."""
@@ -236,6 +248,9 @@ class InProcess:
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
         return self._server.call(source, call)
+
+    def has_grown(self) -> bool:
+        return False
 
     def environment(self, source: str) -> Environment:
         return self._server.environment(source)

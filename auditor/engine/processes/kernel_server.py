@@ -15,6 +15,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace as replace_struct
@@ -49,8 +50,10 @@ _MOST_PRINTED = 1 << 22
 class KernelServer:
     """Loads targets and calls them, in this process. `notify` hears of time that is spent compiling."""
 
-    def __init__(self, notify: Callable[[float], None], gpu: bool) -> None:
-        self._notify, self._gpu = notify, gpu
+    def __init__(
+        self, notify: Callable[[float], None], gpu: bool, held: Callable[[], tuple[int, int]] = lambda: (0, 0)
+    ) -> None:
+        self._notify, self._gpu, self._held = notify, gpu, held
         self._declared: dict[str, Declaration] = {}
         self._invokers: dict[str, Invoker] = {}
         self._second_invokers: dict[str, Invoker] = {}
@@ -103,6 +106,7 @@ class KernelServer:
 
     def environment(self, source: str) -> Environment:
         found, in_force = environment(self.invoker(source).arrays.device), switches.current() | self._carried
+        in_force |= {"TRITON_INTERPRET": True} if switches.interpreting() else {}
         return replace_struct(found, switches=in_force, carried=list(self._carried), code=self._code)
 
     def call(self, source: str, call: Call) -> Reply:
@@ -114,7 +118,8 @@ class KernelServer:
             self._caller = None
         if self._switches_to_set and self._set_switches():  # the call imported their library, and ran without them
             return self.call(source, call)
-        return replace(reply, seconds=max(reply.seconds - self._compiling, 0.0), compiling=self._compiling)
+        seconds = max(reply.seconds - self._compiling, 0.0)
+        return replace(reply, seconds=seconds, compiling=self._compiling, held=self._held())
 
     def time(self, source: str, call: Call, warm_ups: int, iterations: int) -> Timing | str:
         return time_calls(self.invoker(source), call, warm_ups, iterations)
@@ -161,7 +166,15 @@ def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
     faulthandler.enable()
     warnings.simplefilter("default")
     threading.Thread(target=_limit_output, daemon=True).start()
-    return KernelServer(notify, gpu)
+    return KernelServer(notify, gpu, _held)
+
+
+def _held() -> tuple[int, int]:
+    """This process's open files, and its resident bytes with those that PyTorch has on a GPU."""
+    cuda = getattr(sys.modules.get("torch"), "cuda", None)
+    on_gpu = cuda.memory_allocated() if cuda and cuda.is_initialized() else 0
+    pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+    return sum(1 for _ in os.scandir("/proc/self/fd")), pages * resource.getpagesize() + on_gpu
 
 
 def _limit_output() -> None:

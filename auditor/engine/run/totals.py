@@ -114,6 +114,7 @@ class Totals:
             self._blank,
             environment=outcome.environment or self._blank.environment,
             sweep=outcome.profile,
+            samples=sweep.samples,
             swept=sweep.ran / max(sweep.planned, 1),
             passed=sorted(sweep.passed - sweep.failed),
             failed=sorted(sweep.failed),

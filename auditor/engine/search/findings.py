@@ -2,7 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from msgspec.structs import replace as replace_struct
@@ -10,16 +11,22 @@ from msgspec.structs import replace as replace_struct
 from auditor.engine.causes.diagnosis import symptom_text
 from auditor.engine.causes.duplicates import Attribution, same_bug
 from auditor.engine.causes.features import meets
+from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.search.investigation import investigate, saved_finding
-from auditor.model.cause import VALUES
+from auditor.engine.search.suspects import explaining, proofs, suspect_finding
+from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause
 from auditor.model.saved import Saved
+from auditor.ops.case import Case
 from oracles.contract import Contract
+from strategies.space import Recipe
+from strategies.sweep import small
 
 _ENOUGH_FINDINGS = 10
 """With this many new ones, a kernel is mended before the rest are worth reading."""
 _MOST_FINDINGS_A_CASE = 3
+_MOST_REPEATED_COST = 1 << 16
 _MOST_UNCHARGED = 90.0
 """Seconds of shrinking in one shard, past which it comes out of the search's time."""
 
@@ -48,23 +55,66 @@ class Findings:
     def consider(self, trial: Trial) -> str | None:
         """Account for each fault of a trial. Returns a reason if it turns out to be no failure at all."""
         for symptom in trial.faults:
-            for _ in range(_MOST_FINDINGS_A_CASE):
-                if self._enough(symptom):
+            if symptom == SUSPECT:
+                self._consider_suspect(trial)
+            elif symptom == LEAK:
+                self.consider_leak(trial.case)
+            elif reason := self._consider(trial, symptom):
+                return reason
+        return None
+
+    def consider_leak(self, latest: Case) -> None:
+        """The kernel's process has grown, which a library's caches also make it do."""
+        runner = self.known.runner
+        if any(saved.cause.symptom == LEAK for saved in self.known.findings):
+            return
+        with self._uncharged():
+            plain = runner.op.build(Recipe(runner.space.fit(small(runner.space))), runner.space)
+            trials = (repeated(runner, case) for case in (plain, latest) if case.cost <= _MOST_REPEATED_COST)
+            if trial := next((trial for trial in trials if LEAK in trial.faults), None):
+                self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
+
+    def _consider_suspect(self, trial: Trial) -> None:
+        """A new bug of the worst severity stands for it, since the kernel must be mended anyway."""
+
+        def accounted_for() -> list[Saved] | None:
+            new = [x for x in self.known.findings if (x.finding.state, x.finding.severity) == ("new", "wrong")]
+            return new or explaining(self.known, trial)
+
+        with self._uncharged():
+            for proof in () if (parts := accounted_for()) else proofs(self.known, trial):
+                self._consider(proof, VALUES)
+                if parts := accounted_for():
                     break
-                explanation = self.known.explain(trial, symptom)
-                stray, known = explanation.stray, explanation.known
-                for saved in explanation.parts:
-                    self.explained[saved.case.digest].add(trial.case.digest)
-                if not stray:
-                    break
-                sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
-                self.announce(stray.faults[symptom].kind + f" at {sizes}" * bool(sizes))
-                started = time.monotonic() - known.runner.compiling
+            if not parts:
+                self.add(found := suspect_finding(self.known, self.label, trial))
+                parts = [found]
+        for saved in parts:
+            self.explained[saved.case.digest].add(trial.case.digest)
+
+    @contextmanager
+    def _uncharged(self) -> Iterator[None]:
+        runner, before = self.known.runner, self.shrinking
+        started = time.monotonic() - runner.compiling
+        yield
+        self.shrinking = min(before + time.monotonic() - runner.compiling - started, _MOST_UNCHARGED)
+
+    def _consider(self, trial: Trial, symptom: str) -> str | None:
+        for _ in range(_MOST_FINDINGS_A_CASE):
+            if self._enough(symptom):
+                break
+            explanation = self.known.explain(trial, symptom)
+            stray, known = explanation.stray, explanation.known
+            for saved in explanation.parts:
+                self.explained[saved.case.digest].add(trial.case.digest)
+            if not stray:
+                break
+            sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
+            self.announce(stray.faults[symptom].kind + f" at {sizes}" * bool(sizes))
+            with self._uncharged():
                 if isinstance(found := investigate(known, self.label, stray, symptom), str):
                     return found
                 self._admit(self._apart_from_known(found, stray, known))
-                took = time.monotonic() - known.runner.compiling - started
-                self.shrinking = min(self.shrinking + took, _MOST_UNCHARGED)
         return None
 
     def _enough(self, symptom: str) -> bool:

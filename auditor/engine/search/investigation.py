@@ -5,11 +5,13 @@ import math
 import re
 from pathlib import PurePath
 
+from auditor.engine.causes.advice import declaration_to_avoid
 from auditor.engine.causes.diagnosis import diagnose, symptom_text
 from auditor.engine.causes.duplicates import Attribution
+from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.exhibit import exhibit, observation
 from auditor.engine.judge.trial import Trial
-from auditor.engine.judge.values import Measurement
+from auditor.engine.judge.values import Measurement, measure
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.shrinker import Shrinker
@@ -104,7 +106,7 @@ def saved_finding(
         needs=[each.text for each in cause.conditions],
         tried=[each.tried for each in stated if each.tried and not cause.relaxation],
         passing=passing,
-        note=_about_the_reference(known, wrong_values) if wrong_values else None,
+        note=_note(known, trial, cause),
         output=trial.output,
         accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
         rate=cause.rate,
@@ -116,10 +118,25 @@ def saved_finding(
     )
 
 
+def _note(known: Attribution, trial: Trial, cause: Cause) -> str | None:
+    target = known.runner.target
+    if cause.symptom != VALUES or not trial.measurement:
+        return declaration_to_avoid(cause)
+    if cause.relaxation:
+        preset = preset_that_accepts(cause.relaxation, trial.case, target.arrays, lambda x: not trial.under(x).faults)
+        return preset or _about_the_reference(known, trial.measurement)
+    as_bits = (target.arrays, target.bfloat16) == ("numba", "bits") and "bfloat16" in trial.case.formats.values()
+    if as_bits and not cause.conditions:
+        return 'bfloat16 arrives as uint16 bits; declare bfloat16="native" for arrays of Numba\'s own type'
+    return _about_the_reference(known, trial.measurement)
+
+
 def _about_the_reference(known: Attribution, failure: Measurement) -> str | None:
     """A library may itself round more often than its formula says, and then a kernel may only be following it."""
-    trial = known.runner.run_reference(failure.case, failure.contract)
-    if not (trial and trial.measurement and trial.faults and trial.measurement.max_ratio >= failure.max_ratio / 2):
+    got = known.runner.reference_results(failure.case) if failure.case.op.program else None
+    if not (
+        got and (own := measure(failure.case, got, failure.contract)).kind and own.max_ratio >= failure.max_ratio / 2
+    ):
         return None
     return "the reference itself, as its own library runs it here, errs as much on this case"
 

@@ -15,12 +15,15 @@ from auditor.engine.judge.trial import Trial
 from auditor.engine.replay import rerun
 from auditor.engine.search.coverage import Coverage
 from auditor.engine.search.findings import Findings
+from auditor.engine.search.samples import sample_of
 from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
 from auditor.errors import Unavailable, UsageError
 from auditor.model.cause import FATAL, VALUES
 from auditor.model.result import Status
 from auditor.model.saved import Saved
 from oracles.judging.expectation import OracleError
+from oracles.typical.runs import SHORT_SUM
+from strategies.ordinary import is_ordinary, is_sample
 from strategies.rounds import scatter, steer
 from strategies.space import Recipe
 from strategies.sweep import sweep
@@ -101,6 +104,8 @@ class _Search:
             if trial and not trial.declined:
                 swept.ran += 1
                 (swept.failed if trial.faults else swept.passed).add(trial.case.digest)
+                if is_sample(recipe) and (sample := sample_of(self.runner, trial)):
+                    swept.samples.append(sample)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
         job, steered = self.shard.job, self.shard.index % _STEER_EVERY == 0
@@ -137,6 +142,10 @@ class _Search:
 
         case = self.findings.known.defused(self.runner.op.build(recipe, self.space))
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
+        if shard.job.focus.statistical and is_ordinary(recipe) and max(case.dims.values(), default=0) > SHORT_SUM:
+            trial = trial.typically()
+        if self.runner.kernel.has_grown():
+            self.findings.consider_leak(trial.case)
         if declined := trial.declined or (self.findings.consider(trial) if trial.faults else None):
             coverage.decline(declined)
             return replace(trial, declined=declined)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from auditor.model.profile import Profile
+from auditor.model.profile import Profile, Sample
 from auditor.model.result import Environment, Status
 from auditor.model.saved import Saved
 from auditor.targets.target import Target
@@ -30,6 +30,8 @@ class Focus:
     matrix: Sparse | None = None
     matrix_shape: tuple[int, int] = (0, 0)
     shapes: tuple[Mapping[str, int], ...] = ()
+    statistical: bool = True
+    """Whether cases of ordinary random values get the typical verdict too."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Sweep:
     failed: set[str] = field(default_factory=set)
     explained: Mapping[str, set[str]] = field(default_factory=dict)
     """The failures that each finding played a part in, by the digest of the finding's own case."""
+    samples: list[Sample] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

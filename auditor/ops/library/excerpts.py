@@ -38,6 +38,8 @@ def of_sums(block: Contraction, index: Index, contract: Contract) -> Excerpt:
         return builder.emit("matmul", [a, b], sums.shape, wide)
 
     a, b = given("a", sums.a), given("b", sums.b)
+    if contract.scaled_inputs and sums.multipliers:
+        a, b = ([allowing(x, x, 6, FORMATS[contract.inputs or wide.name]) for x in parts] for parts in (a, b))
     formulas = [cross(dot, a, b)]
     if contract.complex_3m and sums.parts == 2:
         formulas.append([formulas[0][0], dot(a[0] + a[1], b[0] + b[1]) - dot(a[0], b[0]) - dot(a[1], b[1])])
@@ -61,6 +63,8 @@ def of_softmax(logits: Array, out: Format, index: Index, contract: Contract) -> 
     x = builder.input("x", (len(rows), logits.shape[1]), fmt).to(fmt.accumulator)
     if contract.inputs and not FORMATS[contract.inputs].stored:
         x = allowing(x, x, 2, FORMATS[contract.inputs])
+    if contract.differences:
+        x = allowing(x, x - reductions.greatest(x, -1, True), 1, FORMATS[contract.differences])
     result = reductions.softmax(x)
     if contract.prescale:  # a fused rescaling leaves the rounding of each running maximum times log₂e uncancelled
         (values,) = decode(logits[rows])

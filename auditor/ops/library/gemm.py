@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any, Self
 
 from auditor.ops.case import Case
-from auditor.ops.library.linear import FREE, SUMMED, Linear, product_blocks, scalars, stacked
+from auditor.ops.library.linear import FREE, SCALES, SUMMED, Linear, product_blocks, scalars, stacked
 from auditor.ops.op import Block
 from oracles.formats import Format
 from strategies.signature import Signature, Tensor
 
-_SCALES = {"scale_a": (1, -1, 1), "scale_b": (1, 1, -1)}
 _SCALE = Tensor(("1",), role="scale", dtype="float32", optional=True, strided=False)
 
 
@@ -26,7 +25,7 @@ class Gemm(Linear):
         return replace(op, signature=replace(op.signature, tensors=op.signature.tensors | by_row))
 
     def refusal(self, formats: Mapping[str, Format]) -> str | None:
-        if _SCALES.keys() & self.signature.tensors.keys() and (formats["out"].integer or formats["out"].part):
+        if SCALES.keys() & self.signature.tensors.keys() and (formats["out"].integer or formats["out"].part):
             return "scale_a and scale_b go with real floating-point formats only"
         return super().refusal(formats)
 
@@ -34,7 +33,9 @@ class Gemm(Linear):
         given = case.operands
         a, b, c = (stacked(given[name], 2) if name in given else None for name in "abc")
         assert a is not None and b is not None
-        scales = [given[name].reshape(shape) for name, shape in _SCALES.items() if name in given and given[name].size]
+        scales = [
+            given[name].reshape(1, *shape) for name, shape in SCALES.items() if name in given and given[name].size
+        ]
         shape = (*a.shape[:2], b.shape[2])
         for block in product_blocks(case, a, b, c, tuple(scales)):
             yield replace(block, of=lambda output, pick=block.of: pick(output.reshape(shape)))  # type: ignore[misc]

@@ -1,7 +1,7 @@
 """Dense matrix times sparse matrix. The terms are the stored entries: duplicates count apart, and no others at all."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -157,6 +157,11 @@ class Gemmi(Linear):
             else:
                 columns = np.minimum(columns, size - 1)
             yield _with_entries(super().take(case, dim, cut), rows, columns, case.operands["values"])
+
+    def factors(self, case: Case, dtype: Any) -> tuple[Array, Array]:
+        entries, dense = _entries(case), np.zeros((case.dims["k"], case.dims["n"]), dtype)
+        np.add.at(dense, (entries.rows, entries.columns), case.operands["values"].astype(dtype))
+        return case.operands["a"].astype(dtype), dense
 
     def blocks(self, case: Case) -> Iterator[Block]:
         """Each column is its values times the columns of a that they name. Columns of like length are stacked."""

@@ -12,6 +12,7 @@ from strategies.signature import Signature, Tensor
 
 class Gemv(Linear):
     formula = "alpha·a@x + beta·y"
+    product = "vector"
 
     def excused(self, case: Case, got: Mapping[str, Array]) -> bool:
         """BLAS returns at once when a dimension is zero, leaving y unscaled."""

@@ -4,16 +4,19 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
-from operator import itemgetter
+from functools import partial, reduce
+from operator import itemgetter, mul
+from typing import Any, ClassVar
 
 import numpy as np
 
 from auditor.ops.case import Case
 from auditor.ops.library import excerpts
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
+from oracles import libraries
 from oracles.arithmetic.factor import Factor
 from oracles.arrays import Array, Floats, Ints
+from oracles.contract import Contract
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode
 from oracles.sums.contraction import Contraction, factor_of
@@ -25,6 +28,8 @@ _LEAST_ROWS, _LEAST_COLUMNS = 128, 1024
 """A block needs about this many for a BLAS to run at full speed, and for decoding its operands to cost little."""
 _SHORT_ROW = 16
 _ALL = slice(None)
+SCALES = {"scale_a": (-1, 1), "scale_b": (1, -1)}
+"""The shape in which each meets a matrix of results."""
 
 
 FREE, SUMMED = Dim("free", least=0), Dim("reduced", least=0)
@@ -35,10 +40,27 @@ class Linear(Op):
 
     steps = frozenset({"product", "sum"})
     leading = (0, 0)
+    product: ClassVar[libraries.Product] = "matrix"
+
+    def specific(self, case: Case, contract: Contract) -> Contract:
+        operands = [case.format_of(name) for name in self.signature.inputs]
+        return libraries.of_product(contract, self.product, operands, FORMATS[case.out])
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         lines = (tuple(index.get(axis, _ALL) for axis in case.axes(name)) for name in self.signature.inputs)
         return term_sizes(*(case.operands[name][line] for name, line in zip(self.signature.inputs, lines, strict=True)))
+
+    def in_numpy(self, case: Case) -> dict[str, Array] | None:
+        wide = self.scalar_format(case).dtype
+        a, b = self.factors(case, wide)
+        scales = (x.astype(wide).reshape(SCALES[name]) for name, x in case.operands.items() if name in SCALES)
+        result, output = reduce(mul, scales, a @ b), self.signature.outputs[0]
+        return {output: result.reshape(case.shape(output)).astype(FORMATS[case.out].dtype)}
+
+    def factors(self, case: Case, dtype: Any) -> tuple[Array, Array]:
+        """The two inputs as stacks of matrices."""
+        a, b = (case.operands[name].astype(dtype) for name in self.signature.inputs)
+        return a, b[..., None] if self.product == "vector" else b
 
     def flops(self, case: Case) -> int:
         return (8 if FORMATS[case.out].part else 2) * self.products(case)

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from auditor.ops.case import Case
+from auditor.ops.library.linear import SCALES
 from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.operations import reductions
 from oracles.formats import FORMATS
 from oracles.programs.program import Program
-
-_SCALES = {"scale_a": (-1, 1), "scale_b": (1, -1)}
 
 
 def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Program | None:
@@ -35,8 +34,8 @@ def _scaled(case: Case, product: Value, addend: Value | None) -> Value:
     def constant(values: object) -> Value:
         return product.builder.constant(np.atleast_1d(values), product.fmt)  # type: ignore[call-overload]
 
-    for name in _SCALES.keys() & case.operands.keys():
-        product = product * constant(case.operands[name].reshape(_SCALES[name][2 - min(product.ndim, 2) :]))
+    for name in sorted(SCALES.keys() & case.operands.keys()):
+        product = product * constant(case.operands[name].reshape(SCALES[name][2 - min(product.ndim, 2) :]))
     if "alpha" in case.params:
         product = product * constant(case.params["alpha"])
     return product if addend is None else product + addend * constant(case.params["beta"])

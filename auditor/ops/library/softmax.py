@@ -11,7 +11,9 @@ import numpy as np
 from auditor.ops.case import Case
 from auditor.ops.library import excerpts
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
+from oracles import libraries
 from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import decode
 from oracles.softmax.oracle import SoftmaxOracle
@@ -38,7 +40,13 @@ class Softmax(Op):
             return f"a softmax needs real floating-point formats, not {odd}"
         return super().refusal(formats)
 
+    def specific(self, case: Case, contract: Contract) -> Contract:
+        return libraries.of_softmax(contract, case.format_of("x"))
+
     def blocks(self, case: Case) -> Iterator[Block]:
+        return self.blocks_for(case, {})
+
+    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
         axis = case.params.get("axis", -1)
         *outer, n = np.moveaxis(case.operands["x"], axis, -1).shape
         rows, step = math.prod(outer), max(1, BLOCK_ELEMENTS // max(n, 1))
@@ -49,9 +57,14 @@ class Softmax(Op):
             def of(array: Array, chosen: Any = chosen) -> Array:
                 return np.atleast_2d(array if axis == -1 else np.moveaxis(array, axis, -1))[chosen]
 
-            oracle = SoftmaxOracle(of(case.operands["x"]), FORMATS[case.out])
+            oracle = SoftmaxOracle(of(case.operands["x"]), FORMATS[case.out], of(got["out"]) if got else None)
             excerpt = partial(excerpts.of_softmax, oracle.stored, oracle.out)
             yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1), excerpt)
+
+    def in_numpy(self, case: Case) -> dict[str, Array] | None:
+        x = case.operands["x"].astype(self.scalar_format(case).dtype)
+        weights = np.exp(x - x.max(axis=-1, keepdims=True))
+        return {"out": (weights / weights.sum(axis=-1, keepdims=True)).astype(FORMATS[case.out].dtype)}
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         (line,) = decode(case.operands["x"][tuple(slice(None) if x == dim else index[x] for x in case.axes("x"))])

@@ -26,6 +26,8 @@ class HostArrays:
     """One arena, reused from call to call. Addresses count from its start, which is on a 256-byte boundary."""
 
     device = "CPU"
+    native_bfloat16 = False
+    """For Numba, whose arrays otherwise hold it as bits."""
     capacity = 0
     memory: Any
 

@@ -18,7 +18,8 @@ def carrier(fmt: Format) -> np.dtype[Any]:
 
 def device_to_host(array: Any) -> Array:
     """Numba copies only contiguous arrays, so any other is cut from a copy of everything that it spans."""
-    if array.is_c_contiguous() or array.is_f_contiguous() or hostcuda.installed() or not array.size:
+    plain = (array.is_c_contiguous() or array.is_f_contiguous()) and array.dtype.isbuiltin == 1
+    if plain or hostcuda.installed() or not array.size:
         return array.copy_to_host()
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     below, length = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.dtype.itemsize
@@ -29,7 +30,7 @@ def device_to_host(array: Any) -> Array:
 def _over(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], owner: Any) -> Any:
     from auditor.kernels.device import cuda
 
-    interface = {"shape": shape, "strides": strides, "typestr": dtype.str, "data": (address, False), "version": 3}
+    interface = {"shape": shape, "strides": strides, "typestr": dtype, "data": (address, False), "version": 3}
     return cuda.from_cuda_array_interface(interface, owner=owner, sync=False)
 
 
@@ -37,6 +38,8 @@ class RunnerArrays(HostArrays):
     device = "CPU, running CUDA kernels compiled for it"
 
     def view(self, view: View) -> Any:
+        if self.native_bfloat16 and view.dtype == "bfloat16":
+            raise Unavailable("Numba's own bfloat16 needs a GPU")
         return hostcuda.device_view(view.of(self.memory, carrier(STORAGE[view.dtype])))
 
     def to_host(self, result: Any, fmt: Format) -> Array:
@@ -66,7 +69,8 @@ class DeviceArrays(RunnerArrays):
 
     def view(self, view: View) -> Any:
         start = self.memory.__cuda_array_interface__["data"][0] + view.start
-        return _over(start, view.shape, view.byte_strides, carrier(STORAGE[view.dtype]), self.memory)
+        fmt, native = STORAGE[view.dtype], self.native_bfloat16 and view.dtype == "bfloat16"
+        return _over(start, view.shape, view.byte_strides, fmt.dtype if native else carrier(fmt), self.memory)
 
     def synchronize(self) -> None:
         self.cuda.synchronize()

@@ -4,6 +4,8 @@ from contextlib import ExitStack
 from ctypes import byref, c_int64, c_size_t, c_void_p
 from typing import Any
 
+import numpy as np
+
 from auditor.errors import Unsupported
 from auditor.targets.builtin.nvidia import DATA_TYPES, library
 from auditor.targets.declare import target
@@ -25,8 +27,10 @@ def gemmi(
     from auditor.kernels.device import cuda
 
     cusparse, kind = library("cusparse"), DATA_TYPES[a.dtype.name]
-    if nnz > n * k:
-        raise Unsupported("cuSPARSE refuses a matrix that stores more entries than it has elements")
+    if nnz > 1:
+        columns = np.repeat(np.arange(n), np.diff(col_ptr.copy_to_host()[: n + 1]))
+        if len(np.unique(columns * k + row_ind.copy_to_host()[:nnz])) < nnz:
+            raise Unsupported("cuSPARSE's documentation excludes an entry that is stored twice")
     cusparse.expect_scalars_like(alpha)
     with ExitStack() as stack:
 

@@ -40,7 +40,8 @@ class Library:
     def call(self, routine: str, *arguments: Any) -> None:
         """A Python int is passed as a C int, and an array or a NumPy scalar by its address."""
         if status := getattr(self._library, self._name + routine)(*map(_argument, arguments)):
-            raise RuntimeError(f"{self._name}{routine} returned {self._status_name(status).decode()}")
+            message = f"{self._name}{routine} returned {self._status_name(status).decode()}"
+            raise Unsupported(message) if message.endswith("NOT_SUPPORTED") else RuntimeError(message)
 
     def expect_scalars_like(self, alpha: Any) -> None:
         """Set the pointer mode: 0 for scalars on the host, 1 for scalars on the device."""

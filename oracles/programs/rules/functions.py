@@ -130,7 +130,9 @@ def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> E
             nan = nan | outside if outside.any() else nan
             low, high = np.minimum(np.maximum(low, least), most), np.minimum(np.maximum(high, least), most)
         low, high = _image(function, low, high)
-    result = Enclosure.between(function(x.value), *_off_by(ulps, rounding, low, high, x.size > 0), nan)
+    # An exponential that flushes may also clamp its argument, so that −Inf is like any other.
+    ordinary = (x.size > 0) | (rounding.contract.flushes and step.primitive in ("exp", "exp2") and x.high == -np.inf)
+    result = Enclosure.between(function(x.value), *_off_by(ulps, rounding, low, high, ordinary), nan)
     return rounding.rounded(result, 0).voided(undefined)
 
 

@@ -29,8 +29,8 @@ def _exact_dot(values: ExactValues, step: Step, place: int) -> Exact:
 @primitive(_exact_dot, "scales", rounds=True)
 def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     """The rule of sums, on the operands' midpoints and radii. Leading axes broadcast."""
-    if narrower := rounding.contract.inputs:
-        a, b = (_narrowed(rounding, x, FORMATS[narrower]) for x in (a, b))
+    for fmt in rounding.contract.operand_formats:
+        a, b = (_narrowed(rounding, x, fmt) for x in (a, b))
     if a.finite and b.finite:
         return _finite_product(rounding, a, b)
     wild = [np.broadcast_to(x.infinite | x.nan, x.size.shape) for x in (a, b)]
@@ -54,7 +54,8 @@ def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
 
 def _narrowed(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:
     """A product may be narrowed before its factors are applied. Chopping a NaN's payload can leave an Inf."""
-    return rounding.narrowed(x, fmt, chops=True, relative=rounding.scaled or x.gain is not None).voided(x.only_nan)
+    relative = rounding.scaled or x.gain is not None or fmt.name not in FORMATS  # pieces' small products are dropped
+    return rounding.narrowed(x, fmt, chops=True, relative=relative).voided(x.only_nan)
 
 
 def _without(x: Enclosure, wild: Array) -> Enclosure:
@@ -90,7 +91,15 @@ def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure
     if a.gain is not None or b.gain is not None:  # an operand's factors may be applied last, after an underflow
         error = error + underflow_of(rounding.tensor_cores) * gain
     grain = common_grain(rounding, product_grain, a, b)
+    if rounding.contract.normwise_bits:
+        error, grain = error + count * normwise_error(rounding, a.extent, b.extent), None
     return with_overflow(rounding, rounding.rounded(total, error, signs=(unsigned, unsigned), grain=grain))
+
+
+def normwise_error(rounding: Rounding, a: Array, b: Array) -> Array:
+    """What each term may lose under `normwise_bits`, from the sizes of the operands."""
+    rows, columns = a.max(axis=-1, keepdims=True, initial=0), b.max(axis=-2, keepdims=True, initial=0)
+    return rows * columns * 2.0 ** -(rounding.contract.normwise_bits or math.inf)
 
 
 def _about_the_middle(x: Enclosure) -> tuple[Array, Any]:

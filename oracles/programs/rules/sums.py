@@ -58,10 +58,12 @@ def with_overflow(rounding: Rounding, total: Enclosure) -> Enclosure:
 
 def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> Array:
     """A running sum of exponentials may also be rescaled by another exponential at each of its `count` terms."""
-    steps, roundings = rounding.tensor_cores, terms + 1
+    steps, roundings = rounding.tensor_cores, rounding.tensor_cores.additions(terms) + 1
     if rounding.exponentials:
         roundings = roundings + np.maximum(count - 1, 0) * (2 * rounding.contract.exp_ulps + 1)
-    return gamma(np.asarray(roundings, size.dtype), steps.unit * MARGIN) * size + roundings * underflow_of(steps)
+    return gamma(np.asarray(roundings, size.dtype), steps.unit * MARGIN) * size + np.maximum(
+        roundings, terms
+    ) * underflow_of(steps)
 
 
 @primitive(of_line(mp.fsum), "passes", rounds=True, name="sum")

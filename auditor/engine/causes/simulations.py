@@ -1,10 +1,10 @@
-"""Naming the cause of one failed result. With no kernel to call, the only experiment is to simulate one."""
+"""Naming the cause of one large failed result, by simulating kernels until one makes the same errors."""
 
 from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from auditor.checking.accumulators import accumulations
+from auditor.engine.causes.accumulators import accumulations
 from auditor.engine.causes.narrowings import Simulation, program_relaxations
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
@@ -25,17 +25,11 @@ _CHANCE = 1e-3
 _MOST_JUDGED_AGAIN = 1 << 22
 
 
-def cause_of(failure: Measurement, typical: Typical | None, passes: Callable[[Contract], bool]) -> list[str]:
+def reproduced(failure: Measurement, typical: Typical | None, passes: Callable[[Contract], bool]) -> Relaxation | None:
     """A relaxation is offered only if it reproduces the error, and the whole result `passes` under it."""
-    case, contract = failure.case, failure.contract
-    sample = failure if case.op.program else typical and typical.measurement
-    for found in (*_for_particular_values(failure), *(_reproducing(sample, case) if sample and sample.kind else ())):
-        if passes(found.of(contract)):
-            return [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
-    search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
-    return [
-        f"likely cause: a bug rather than rounding, since no simulated arithmetic gives this error; {search} shrinks it"
-    ]
+    sample = failure if failure.case.op.program and failure.kind else typical and typical.measurement
+    found = *_for_particular_values(failure), *(_reproducing(sample, failure.case) if sample and sample.kind else ())
+    return next((each for each in found if passes(each.of(failure.contract))), None)
 
 
 def _for_particular_values(failure: Measurement) -> list[Relaxation]:

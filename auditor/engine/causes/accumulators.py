@@ -12,6 +12,7 @@ from oracles.arrays import Array, Floats
 from oracles.contract import PRESETS, Contract, accumulation
 from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import round_to
+from oracles.libraries import PROMOTED
 from oracles.programs.evaluate import input_formats
 from oracles.programs.program import Step
 from oracles.programs.values import true_values
@@ -19,7 +20,6 @@ from oracles.programs.values import true_values
 _MOST_SPLITS = 64
 _ALIGNMENTS = (1, 8, 16, 32, 64, 128)
 _FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
-_PROMOTIONS = (128, 1 << 62)
 
 
 def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
@@ -54,10 +54,11 @@ def _sums(a: Array, b: Array, out: Format, wide: Format) -> Iterator[tuple[Relax
             if not run & (run - 1) and run > 1:
                 yield narrow, _running_total(parts, fmt)
     if max(a.itemsize, b.itemsize) == 1:
-        chopping = Relaxation(PRESETS["hopper-fp8"].changes(), "accumulates with 14 bits, as float8 tensor cores do")
-        for run in _PROMOTIONS:
-            starts = range(0, length, run)
-            yield chopping, sum(_float8_tensor_core(a[:, at : at + run], b[:, at : at + run]) for at in starts)  # type: ignore[misc]
+        text, run = "accumulates with 14 bits, as float8 tensor cores do", PROMOTED["promote_every"]
+        yield Relaxation(PRESETS["hopper-fp8"].changes(), text), _float8_tensor_core(a, b)
+        if length > run:
+            totals = [_float8_tensor_core(a[:, at : at + run], b[:, at : at + run]) for at in range(0, length, run)]
+            yield Relaxation(PROMOTED, f"{text}, for {run} terms at a time"), np.sum(totals, axis=0)
 
 
 def _running_total(parts: Floats, fmt: Format) -> Floats:

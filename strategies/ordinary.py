@@ -1,0 +1,40 @@
+"""Cases of ordinary random data: those on which accuracy is reported, and those that get the typical verdict."""
+
+from strategies.space import Recipe, Space
+
+NORMAL = "norm_dist"
+_RANDOM_FILLS = (NORMAL, "uniform_01", "hpl")
+_MOST_COST = 1 << 20
+_SIDE, _SHORT_SIDE, _LENGTH = 64, 16, 4096
+_SEED = 1 << 20
+"""No other case of the sweep has it."""
+
+
+def samples(space: Space) -> list[Recipe]:
+    """Standard normal values at two sizes: all alike, and with one long sum."""
+    if space.fills or space.shapes or space.positive:
+        return []
+    shapes = [
+        _affordable(space, _SIDE, {}),
+        _affordable(space, _SHORT_SIDE, dict.fromkeys(space.long_dims()[:1], _LENGTH)),
+    ]
+    distinct = [dims for at, dims in enumerate(shapes) if dims not in shapes[:at] and space.cost(dims) <= _MOST_COST]
+    return [Recipe(dims, NORMAL, seed=_SEED, pattern="random") for dims in distinct]
+
+
+def is_sample(recipe: Recipe) -> bool:
+    return recipe.seed == _SEED
+
+
+def is_ordinary(recipe: Recipe) -> bool:
+    fills = {recipe.fill, *recipe.other_fills.values()}
+    return fills <= set(_RANDOM_FILLS) and recipe.scale == "unit" and not recipe.planted
+
+
+def _affordable(space: Space, side: int, long: dict[str, int]) -> dict[str, int]:
+    """The other sizes are halved first, down to 4, and then the long one."""
+    while True:
+        sizes = {dim: 1 if dim in space.signature.batch_dims else side for dim in space.usual_dims} | long
+        if space.cost(dims := space.fit(sizes)) <= _MOST_COST or max([side, *long.values()]) <= 4:
+            return dims
+        side, long = (side // 2, long) if side > 4 else (side, {dim: size // 2 for dim, size in long.items()})
