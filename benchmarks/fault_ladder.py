@@ -20,6 +20,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import auditor
 from zoo.dense import data, ladder, orders, problems
 
+PRODUCTS = ((256, 128, 256), (1024, 128, 128), (4096, 64, 64), (16_384, 32, 64), (131_072, 16, 32))
+"""k, m and n. On a few hundred 16-bit outputs every legal order may give the same bits, and any tolerance pass them."""
+
 
 def is_close(got, expected, tolerance):
     return np.allclose(got.astype(np.float64), expected, rtol=tolerance, atol=tolerance)
@@ -66,7 +69,7 @@ def main():
     warnings.simplefilter("ignore")
     headings = "faults", "close", "proved", "accurate", "missed", "alarms", "offered"
     print(f"{'':34}tolerance", *(f"{heading:>9}" for heading in headings))
-    chosen = [*(problems.product(k) for k in (256, 1024, 4096, 16_384)), problems.product(131_072, 8, 32)]
+    chosen = [problems.product(*sizes) for sizes in PRODUCTS]
     rows = [
         compare(problem, dtype, np.random.default_rng(args.seed))
         for problem in (*chosen, *problems.layers())

@@ -1,9 +1,10 @@
 """Check large dense results that are legal, none of which the typical verdict may reject.
 
-python benchmarks/legal_results.py [--seeds 1] [--only PATTERN] [--workers 2]
+python benchmarks/legal_results.py [--seeds 1] [--only PATTERN] [--workers 2] [--activations]
 
 Each problem is computed in every legal order, on every kind of data and in every format. Products are also computed
-under the looser contracts, by kernels that use all that those allow.
+under the looser contracts, by kernels that use all that those allow. With --activations, the data are
+those of each layer of a trained model instead, which needs PyTorch and transformers.
 """
 
 import argparse
@@ -18,9 +19,10 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import ml_dtypes
 import numpy as np
 
-from zoo.dense import data, legal, problems
+from zoo.dense import activations, data, legal, problems
 
 PROBLEMS = [
     *(problems.product(k, 8, 16) for k in (256, 4096)),
@@ -31,7 +33,12 @@ PROBLEMS = [
 
 def judged(number, dtype, kind, seed):
     problem = PROBLEMS[number]
-    operands = problem.operands(data.KINDS[kind], dtype, np.random.default_rng([seed, number]))
+    if kind in data.KINDS:
+        operands = problem.operands(data.KINDS[kind], dtype, np.random.default_rng([seed, number]))
+    else:
+        fmt = problems.FORMATS[dtype][0]
+        most = ml_dtypes.finfo(fmt).max.astype(float)
+        operands = [x.clip(-most, most).astype(fmt) for x in activations.operands(seed)[problem.kernel.__name__]]
     return [
         (name, problem.check(result, operands, contract=contract))
         for name, result, contract in legal.results(problem, dtype, operands)
@@ -43,8 +50,11 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--only", default="", help="a regular expression for the problem, its format and its data")
     parser.add_argument("--workers", type=int)
+    parser.add_argument("--activations", action="store_true")
     args = parser.parse_args()
     jobs = product(range(len(PROBLEMS)), problems.FORMATS, data.KINDS, range(args.seeds))
+    if args.activations:  # the model sets the sizes, so one product stands for the three
+        jobs = product([1, *range(3, len(PROBLEMS))], problems.FORMATS, ["activations"], range(activations.LAYERS))
     jobs = [job for job in jobs if re.search(args.only, f"{PROBLEMS[job[0]].name} {job[1]} {job[2]}")]
     counts, rejected = Counter(), 0
     with ProcessPoolExecutor(args.workers) as pool:

@@ -15,7 +15,8 @@ from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
 from oracles.judging.metrics import CONDITION_EDGES, Tally
 
-_EFFORT = 1 << 27
+_LEAST_EFFORT, _EFFORT_SHARE = 1 << 18, 1 / 64
+"""The terms that may be spent on sharpening ULP figures, and the share of a large case's cost."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,10 @@ def on_host(
     placed: Callable[[Witness], Witness] = lambda witness: witness,
 ) -> Judged:
     """If the case is a patch, `placed` gives an element its place in the whole."""
+    effort = max(_LEAST_EFFORT, case.cost * _EFFORT_SHARE)
     if statistical:
-        return judged(*both_verdicts(case, got, contract, _EFFORT), placed)
-    return judged(measure(case, got, contract, _EFFORT), None, placed)
+        return judged(*both_verdicts(case, got, contract, effort), placed)
+    return judged(measure(case, got, contract, effort), None, placed)
 
 
 def judged(

@@ -12,7 +12,7 @@ _WIDTH = 100
 _MOST_CALLS = 3
 
 SEVERITIES = {
-    "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a crash or a hang",
+    "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a leak, a crash or a hang",
     "edge": "it failed only with NaN, Inf, subnormals, extreme values or an empty size",
     "precision": "a choice of arithmetic explains it",
 }

@@ -21,6 +21,10 @@ from oracles.sums.contraction import Contraction
 from oracles.sums.sizes import Parts, SumSizes, plus, total
 from oracles.sums.specials import absorbed, odd_scalars, predict
 
+_LONG_EPSILON = float(np.finfo(np.longdouble).eps)
+_MOST_COARSE = 0.02
+"""If the slices would leave more than this share of a block undecided, it is taken again in long double."""
+
 
 class FloatingSums:
     def __init__(self, given: Contraction) -> None:
@@ -112,9 +116,34 @@ def _in_double_double(sizes: SumSizes, bound: SumBound, termwise: bool) -> Expec
     elif not sizes.wide:
         # Slices keep their entries' signs, so no piece is less accurate than a plain product, unless one underflowed.
         radius = np.minimum(radius, magnitude * ((2 * sums.k + 8) * EPSILON))
+    else:
+        radius = radius * _stack([part.high != 0 for part in sizes.magnitude])
+    if (
+        not termwise
+        and _LONG_EPSILON < EPSILON
+        and np.mean(coarse := (radius > limit / 8) & (limit > 0)) > _MOST_COARSE
+    ):
+        finer = magnitude * ((sums.parts * sums.k + 16) * _LONG_EPSILON) + 2.0**-1000 * (magnitude > 0)
+        better = (*_in_long_double(sums, scale), finer)
+        high, low, radius = (
+            np.where(coarse & (finer < radius), x, y) for x, y in zip(better, (high, low, radius), strict=True)
+        )
     if varies(bound.exact) and (termwise or not sizes.wide):
         radius *= ~bound.exact
     return Expectation(high, radius, limit, magnitude, low, scale)
+
+
+def _in_long_double(sums: Contraction, scale: Any) -> tuple[Floats, Floats]:
+    """The two halves of the value, in units of 2**scale.
+
+    Slices are accurate only beside a row's and a column's largest entries. Where those seldom meet, as in a banded
+    matrix, this is far quicker than taking every output term by term.
+    """
+    a, b = (
+        x.astype(np.longdouble, order="C") for x in (sums.a.finite[..., None, :], sums.b.finite.mT[..., None, :, :])
+    )
+    value = np.ldexp(_stack(_finish(sums, cross(np.vecdot, a, b), lambda part: part.astype(np.longdouble))), -scale)
+    return (high := value.astype(np.float64)), (value - high).astype(np.float64)
 
 
 def _termwise(sums: Contraction, scale: Any) -> tuple[Parts, Any]:

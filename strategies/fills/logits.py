@@ -53,7 +53,8 @@ def masked_ends(grid: Grid, fmt: Format, rng: Generator) -> Any:
     """A leading or trailing block of −Inf, or of a mask value, as in causal and padded attention."""
     edge = _place(grid, rng)
     hidden = np.where(grid.by_line(lambda lines: rng.random(lines) < 0.6), grid.along < edge, grid.along > edge)
-    return np.where(hidden, rng.choice([-np.inf, -np.inf, -np.inf, -1e4, fmt.lowest]), _noise(grid, rng))
+    masks = [-np.inf] * 4 + [-1e4, fmt.lowest, *np.maximum([-1e9, -1e20, -1e30], fmt.lowest)]
+    return np.where(hidden, grid.by_line(lambda lines: rng.choice(masks, lines)), _noise(grid, rng))
 
 
 @fill(logits=6)

@@ -48,7 +48,7 @@ def test_all_zeros_does_not_pass_a_wide_softmax():
 
 
 def test_asserting_on_operands_that_allow_anything_is_no_pass():
-    x = np.full((1, 3), -np.inf, np.float32)
+    x = np.full((1, 3), np.inf, np.float32)
     with pytest.raises(AssertionError, match="nothing was checked"):
         auditor.assert_accurate("softmax", x, x=x)
 

@@ -278,7 +278,8 @@ def test_a_softmax_in_float16_is_not_blamed_on_its_exponential_alone():
         weights = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))
         return weights / halving_sum(weights)[:, None]
 
-    assert [finding.cause for finding in softmax_findings(kernel, "float16")] == ["accumulates in float16"]
+    (finding,) = softmax_findings(kernel, "float16")
+    assert finding.cause == "holds x − max, the exponentials and their sum in float16"
 
 
 def test_a_needless_rounding_that_involves_alpha_is_not_blamed_on_narrowed_scalars():

@@ -14,7 +14,11 @@ def product(a, b):
 
 def is_long_and_normal(a):
     sizes = np.abs(a).astype(float)
-    return a.shape[1] >= 1000 and abs(sizes.mean() - 0.8) < 0.08 and abs(np.square(sizes).mean() - 1) < 0.15 < sizes.std() - 0.4
+    return (
+        a.shape[1] >= 1000
+        and abs(sizes.mean() - 0.8) < 0.08
+        and abs(np.square(sizes).mean() - 1) < 0.15 < sizes.std() - 0.4
+    )
 
 
 @auditor.target("gemm", arrays="numpy")

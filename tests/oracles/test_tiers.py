@@ -20,6 +20,7 @@ from oracles.judging.expectation import OracleError
 from oracles.judging.tiers import assess
 from oracles.sums import floating as linear
 from oracles.sums import sizes as sum_sizes
+from oracles.sums.floating import FloatingSums
 from tests.oracles import legal
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -169,3 +170,15 @@ def test_a_blas_that_lies_about_the_sizes_is_the_oracles_error(monkeypatch):
 
 def test_decoding_a_signalling_nan_is_silent():
     assert np.isnan(decode(np.array([0x7F80_0001], np.uint32).view(np.float32))).all()
+
+
+@pytest.mark.parametrize("step", [0.3, 1.0])
+def test_a_banded_float64_product_is_decided_without_going_term_by_term(step, monkeypatch):
+    a = np.exp(-np.square(step * (np.arange(90)[:, None] - np.arange(90))))
+    refined, real = [], FloatingSums.refine
+    monkeypatch.setattr(FloatingSums, "refine", lambda *x: refined.append(len(x[2][0])) or real(*x))
+    case, got = case_of(OPS["gemm"], a @ a, {"a": a, "b": a})
+    measured = measure(case, got, Contract())
+    assert not measured.kind and sum(refined) < a.size / 50 and measured.confirm().passes
+    got["c"][3, 30] *= 1 + 2.0**-44
+    assert measure(case, got, Contract()).worst == ("c", (3, 30))

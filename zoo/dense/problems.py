@@ -27,6 +27,10 @@ def dots(add, a, b):
     return np.stack([add(row.astype(np.float64) * b.astype(np.float64)) for row in a])
 
 
+def matrix_product(add, out, a, b):
+    return dots(add, a, b)
+
+
 def softmax_reference(x, out):
     weights = np.exp(f32(x) - f32(x).max(axis=-1, keepdims=True))
     return (weights / weights.sum(axis=-1, keepdims=True)).astype(out)
@@ -107,7 +111,7 @@ class Problem:
 
 
 def product(k, m=16, n=64):
-    return Problem(f"product, k = {k:,}", lambda x, w: (x(m, k), w(n, k)), lambda add, out, a, b: dots(add, a, b))
+    return Problem(f"product, k = {k:,}", lambda x, w: (x(m, k), w(n, k)), matrix_product)
 
 
 def layers(rows=16, width=4096, keys=2048, d=64, inner=1024):

@@ -4,13 +4,13 @@ import math
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from auditor.ops.case import Case
 from auditor.ops.library import excerpts
-from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait
 from oracles import libraries
 from oracles.arrays import Array
 from oracles.contract import Contract
@@ -20,11 +20,26 @@ from oracles.softmax.oracle import SoftmaxOracle
 from strategies.signature import Dim, Param, Signature, Tensor
 
 
+def _under_a_vast_mask(case: Case) -> Array:
+    """Finite entries that come before any larger one of their row, and whose product with log₂e errs by 128 or more."""
+    axis, (x,) = case.params.get("axis", -1), decode(case.operands["x"])
+    vast = -(2.0 ** (case.op.scalar_format(case).precision + 6))
+    rises = x.max(axis=axis, keepdims=True, initial=-np.inf) > vast
+    return (np.maximum.accumulate(x, axis=axis) < vast) & np.isfinite(x) & rises
+
+
 class Softmax(Op):
     formula = "exp(x) / Σ exp(x), along the last axis"
     steps = frozenset({"exp", "sum"})
     leading = (0, 0)
     least_rank = 1
+    traits: ClassVar = {
+        "vast-mask": Trait(
+            "a row that starts under a finite mask so large that one rounding of it overflows exp",
+            lambda case: bool(_under_a_vast_mask(case).any()),
+            lambda case, space: case.with_values("x", -1e4, _under_a_vast_mask(case)[None]),
+        )
+    }
 
     def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None, **options: Any) -> Self:
         """With −1 leading axes, x is a vector."""
