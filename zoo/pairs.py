@@ -50,7 +50,7 @@ def run_pair(first, second, known):
 def _audit(function, like, **options):
     op, dtypes = _call(like)
     declare = auditor.target(op, dtypes=dtypes, limits=LIMITS[op], layouts="contiguous")
-    kernel = declare(taking("kernel", INPUTS[op], function))
+    kernel = declare(taking("kernel", INPUTS[op], lambda **arguments: function(**arguments)))
     return auditor.audit(kernel, cases=CASES, seed=0, isolate=False, device="cpu", **options)
 
 

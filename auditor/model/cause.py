@@ -57,7 +57,7 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     symptom: str
     """ "values", "crash", "memory:input", "exception:KeyError" and so on."""
     text: str
-    relaxation: dict[str, bool | int | str] = {}
+    relaxation: dict[str, bool | int | str | None] = {}
     """Fields of the contract under which the failures pass."""
     conditions: tuple[Condition, ...] = ()
     slight: bool = False

@@ -60,7 +60,7 @@ class Accuracy(Struct, frozen=True):
 
 
 class Sample(Struct, frozen=True):
-    """One case of standard normal values, which are the same in every run."""
+    """Standard normal values at one size. They are the same in every run."""
 
     dims: dict[str, int]
     elements: int

@@ -62,7 +62,7 @@ def _likeness(new: Audit, old: Audit) -> tuple[bool, bool]:
 
 
 def _shared(new: Audit, old: Audit) -> list[tuple[Sample, Sample]]:
-    return [(was, now) for was in old.samples for now in new.samples if was.dims == now.dims]
+    return [(x, y) for x in old.samples for y in new.samples if (x.dims, x.elements) == (y.dims, y.elements)]
 
 
 def _accuracy(new: Audit, old: Audit) -> Iterator[_Note]:

@@ -54,7 +54,7 @@ def test_a_targets_words_stay_text_in_markdown(hostile):
     page = Page(MarkdownIt("commonmark").enable("table").render(markdown_report(hostile, OUT)))
     tags = [tag for tag, _ in page.tags]
     assert not {"script", "a", "h1"} & set(tags)
-    assert tags.count("td") == 2 * 4 + 5 + 2 * 10
+    assert tags.count("td") == 2 * 4 + 5 + 2 * 11
     assert page.text.count("<script>alert(1)</script> | `` ``` @everyone [x](y) ]]> &amp;") >= 8
 
 

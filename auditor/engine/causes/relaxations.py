@@ -14,7 +14,6 @@ from auditor.ops.case import Case
 from oracles.contract import PRESETS, Contract, accumulation, allows_more
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode, encode
-from oracles.libraries import PROMOTED
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
@@ -61,8 +60,8 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation({"extra_roundings": count}, text, out.precision + 0.3 - count / 10)
     if all(fmt.bits <= 8 for fmt in inputs):
         text = "accumulates with 14 bits, as float8 tensor cores do"
-        yield Relaxation(PRESETS["hopper-fp8"].changes(), text, 14, "product")
-        yield Relaxation(PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1, "product")
+        unpromoted = {"promote_every": None} if contract.promote_every else {}
+        yield Relaxation(PRESETS["hopper-fp8"].changes() | unpromoted, text, 14, "product")
     if all(fmt.name == "float32" for fmt in inputs):
         for kept in (22, 20, 16, 14):
             text = f"keeps about {kept} bits of its inputs, as splitting them into narrower pieces does"

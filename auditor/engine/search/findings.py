@@ -26,6 +26,7 @@ from strategies.sweep import small
 _ENOUGH_FINDINGS = 10
 """With this many new ones, a kernel is mended before the rest are worth reading."""
 _MOST_FINDINGS_A_CASE = 3
+_MOST_SUSPECTS = 64
 _MOST_REPEATED_COST = 1 << 16
 _MOST_UNCHARGED = 90.0
 """Seconds of shrinking in one shard, past which it comes out of the search's time."""
@@ -43,6 +44,7 @@ class Findings:
     ) -> None:
         self.label, self.report, self.announce = label, report, announce
         self.known = Attribution(runner, contract, earlier)
+        self._suspects: list[Trial] = []
         self.shrinking = 0.0
         """Seconds spent on new findings, which the search is not charged for."""
         self.explained: dict[str, set[str]] = defaultdict(set)
@@ -56,7 +58,7 @@ class Findings:
         """Account for each fault of a trial. Returns a reason if it turns out to be no failure at all."""
         for symptom in trial.faults:
             if symptom == SUSPECT:
-                self._consider_suspect(trial)
+                self._suspects += [trial] * (len(self._suspects) < _MOST_SUSPECTS)
             elif symptom == LEAK:
                 self.consider_leak(trial.case)
             elif reason := self._consider(trial, symptom):
@@ -73,6 +75,11 @@ class Findings:
             trials = (repeated(runner, case) for case in (plain, latest) if case.cost <= _MOST_REPEATED_COST)
             if trial := next((trial for trial in trials if LEAK in trial.faults), None):
                 self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
+
+    def settle_suspects(self) -> None:
+        """They wait for the end of the shard, since a small case that proves the same bug shrinks better."""
+        while self._suspects:
+            self._consider_suspect(self._suspects.pop(0))
 
     def _consider_suspect(self, trial: Trial) -> None:
         """A new bug of the worst severity stands for it, since the kernel must be mended anyway."""

@@ -1,6 +1,9 @@
 """A kernel's accuracy on one case of ordinary random data, beside its reference's."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from operator import attrgetter
 
 import numpy as np
 
@@ -11,26 +14,35 @@ from auditor.model.profile import Accuracy, Sample
 from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.contract import Contract
+from strategies.space import Recipe
 
 _EFFORT = 1 << 22
+_ENOUGH_ELEMENTS, _MOST_CALLS, _QUICK_SECONDS = 256, 16, 0.05
+
+Results = Sequence[tuple[Case, Mapping[str, Array] | None]]
 
 
-def sample_of(runner: CaseRunner, trial: Trial) -> Sample | None:
-    case = trial.case
-    if not (trial.got and (kernel := _accuracy(case, trial.got))):
+def sample_of(runner: CaseRunner, recipe: Recipe, trial: Trial) -> Sample | None:
+    """A small result, such as a loss, is pooled with those of other random values."""
+    if not (elements := sum(x.size for x in (trial.got or {}).values())):
         return None
-    theirs = runner.reference_results(case)
-    return Sample(
-        dict(case.dims), sum(x.size for x in trial.got.values()), kernel, _accuracy(case, theirs) if theirs else None
-    )
+    calls = min(math.ceil(_ENOUGH_ELEMENTS / elements), _MOST_CALLS) if trial.seconds < _QUICK_SECONDS else 1
+    cases = (runner.op.build(replace(recipe, seed=recipe.seed + more), runner.space) for more in range(1, calls))
+    trials = [trial, *filter(attrgetter("got"), map(runner.observe, cases))]
+    kernel = _accuracy([(each.case, each.got) for each in trials])
+    reference = _accuracy([(each.case, runner.reference_results(each.case)) for each in trials])
+    return Sample(dict(trial.case.dims), elements * len(trials), kernel, reference) if kernel else None
 
 
-def _accuracy(case: Case, got: Mapping[str, Array]) -> Accuracy | None:
+def _accuracy(results: Results) -> Accuracy | None:
     """The contract plays no part, so that loosening it moves no figure."""
-    pieces: list[Array] = []
-    measured = measure(case, got, Contract(), _EFFORT, watch=lambda _, __, each: pieces.append(each.ulps.ravel()))
+    pieces, norms = list[Array](), []
+    for case, got in results:
+        if got:
+            seen = measure(case, got, Contract(), _EFFORT, watch=lambda _, __, each: pieces.append(each.ulps.ravel()))
+            norms.append(seen.frobenius or 0.0)
     errors = np.abs(np.concatenate([[], *pieces]))
     if not len(errors := errors[~np.isnan(errors)]):
         return None
-    figures = *np.percentile(errors, [50, 99, 100]), np.mean(errors <= 0.5), measured.frobenius or 0.0
+    figures = *np.percentile(errors, [50, 99, 100]), np.mean(errors <= 0.5), np.median(norms)
     return Accuracy(*(float(f"{figure:.4g}") for figure in figures))

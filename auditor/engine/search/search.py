@@ -58,6 +58,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
         except _ShardEnds:
             if search.error:
                 raise search.error from None
+        search.findings.settle_suspects()
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
     except Unavailable as error:
         stop = "skipped", str(error)
@@ -104,7 +105,7 @@ class _Search:
             if trial and not trial.declined:
                 swept.ran += 1
                 (swept.failed if trial.faults else swept.passed).add(trial.case.digest)
-                if is_sample(recipe) and (sample := sample_of(self.runner, trial)):
+                if is_sample(recipe) and (sample := sample_of(self.runner, recipe, trial)):
                     swept.samples.append(sample)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
