@@ -85,9 +85,10 @@ class Target:
             raise UsageError(f"{self.name} does not take {dim} = {size}; the nearest is {self.dims[dim].fit(size)}")
 
     def contract_for(self, formats: Mapping[str, str]) -> Contract:
-        """Triton's interpreter chops to bfloat16 where a GPU rounds, which is no fault of the kernel's."""
+        """Triton's interpreter chops to bfloat16 and garbles its subnormals, which is no fault of the kernel's."""
         contract = self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
-        return replace(contract, rounding="any") if self.interpreted and "bfloat16" in formats.values() else contract
+        emulated = self.interpreted and "bfloat16" in formats.values()
+        return replace(contract, rounding="any", subnormals="flush") if emulated else contract
 
     def space(
         self, formats: Mapping[str, str], contract: Contract, huge_offsets: bool = False, fences: bool = False
@@ -152,11 +153,12 @@ class Target:
         if family == "contiguous" and tensor.strided and (self.align or BOUNDARY) < BOUNDARY:
             allowed.add("offset")
         base = max(self.align or 1, size) if "offset" in allowed else BOUNDARY
+        copied = self.arrays == "jax" or self.interpreted  # Triton's interpreter copies a tensor's whole storage
         return freedom(
             frozenset(allowed | ({"far"} if huge_offsets else set())),
             order=order,
             rank=len(tensor.axes),
             batch_axes=len(set(tensor.axes) & set(signature.batch_dims)),
             align=max((self.align or 1) // size, 1),
-            fence=base if fences and self.arrays != "jax" else 0,  # JAX is given copies
+            fence=base if fences and not copied else 0,
         )

@@ -49,3 +49,33 @@ def test_the_callers_switches_are_carried_over_recorded_and_set_again_for_a_repl
     assert (outcome.status, outcome.finding.cause) == ("still failing", "flushes subnormals to zero")
     assert "torch.set_flush_denormal = True" in outcome.note
     assert "torch.backends.cuda.matmul.fp32_precision = tf32" in (tmp_path / "out/report.html").read_text()
+
+
+def test_triton_s_interpreter_is_recorded_and_its_chopping_is_not_blamed_on_the_kernel(tmp_path):
+    pytest.importorskip("triton")
+    (path := tmp_path / "interpreted.py").write_text(
+        """
+import os
+
+os.environ["TRITON_INTERPRET"] = "1"
+import triton
+import triton.language as tl
+
+import auditor
+
+@triton.jit
+def kernel(x, out, n, BLOCK: tl.constexpr):
+    at, inside = tl.program_id(0) * n + tl.arange(0, BLOCK), tl.arange(0, BLOCK) < n
+    logits = tl.where(inside, tl.load(x + at, inside).to(tl.float32), -float("inf"))
+    weights = tl.exp(logits - tl.max(logits, 0))
+    tl.store(out + at, weights / tl.sum(weights, 0), inside)
+
+@auditor.target(
+    "softmax", dtypes=["bfloat16"], arrays="torch", layouts="contiguous", limits={"m": (1, 4), "n": (1, 64)}
+)
+def softmax(x, out):
+    kernel[(len(x),)](x, out, x.shape[1], 64)
+"""
+    )
+    (audit,) = auditor.audit(path, cases=150, seed=0, device="cpu").audits
+    assert (audit.status, audit.environment.switches["TRITON_INTERPRET"]) == ("pass", True)
