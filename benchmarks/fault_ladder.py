@@ -18,7 +18,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import auditor
-from zoo.dense import data, ladder, orders, problems
+from zoo.dense import data, ladder, problems
 
 PRODUCTS = ((256, 128, 256), (1024, 128, 128), (4096, 64, 64), (16_384, 32, 64), (131_072, 16, 32))
 """k, m and n. On a few hundred 16-bit outputs every legal order may give the same bits, and any tolerance pass them."""
@@ -40,9 +40,7 @@ def compare(problem, dtype, rng):
     out, operands = problems.FORMATS[dtype][1], problem.operands(data.KINDS["ordinary"], dtype, rng)
     exact = problem.kernel(lambda terms: terms.sum(axis=-1), np.float64, *(x.astype(np.float64) for x in operands))
     expected = exact.astype(out).astype(np.float64)
-    legal = [
-        problem.result(add, dtype, operands).astype(out) for add in orders.legal_orders(operands[0].dtype).values()
-    ]
+    legal = [problem.result(add, dtype, operands).astype(out) for add in problem.orders(dtype).values()]
     tolerance = next(10.0**x for x in range(-9, 9) if all(is_close(got, expected, 10.0**x) for got in legal))
     rejected = sum(not problem.check(got, operands) for got in legal)
     faults = {name: got.astype(out) for name, got in ladder.ladder(problem, dtype, operands, rng)}

@@ -10,6 +10,8 @@ from oracles.formats import FORMATS, Format, format_named
 LIBRARIES = ("pytorch", "triton", "jax", "cublas")
 MOST_PIECE_PRODUCTS = 9
 """Under `input_bits`, each product may be made of this many."""
+PIECES_EXCESS = 2.0**-5
+"""A piece that is rounded up is larger than its entry, so their products' sizes may pass a term's by this share."""
 
 _CHOICES = {
     "subnormals": ("keep", "flush"),

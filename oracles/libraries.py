@@ -20,7 +20,7 @@ def of_product(contract: Contract, kind: Product, operands: Sequence[Format], ou
     single = any(fmt.real.name == "float32" for fmt in operands) and out.real.name != "float64"
     if single and (library in ("jax", "triton") or (library, kind) == ("pytorch", "convolution")):
         fields["inputs"] = "tf32"
-    if all(fmt.bits == 8 for fmt in operands):
+    if all(fmt.bits == 8 and not fmt.integer for fmt in operands):
         fields |= PROMOTED | ({"promote_every": None} if library == "triton" else {})
     if out.bits == 16 and library != "triton" and not single:
         fields["extra_roundings"] = 1

@@ -10,7 +10,7 @@ import numpy as np
 import oracles.programs.rules  # noqa: F401  (it fills the table)
 from oracles import libraries
 from oracles.arrays import Array
-from oracles.contract import Arithmetic, Contract, accumulation, default_accumulator
+from oracles.contract import PIECES_EXCESS, Arithmetic, Contract, accumulation, default_accumulator
 from oracles.formats import FORMATS, STORAGE, Format
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.primitive import PRIMITIVES
@@ -83,6 +83,8 @@ def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
         to, within = contract.narrowing(origin.place, origin.call)
         specific, parts = _of_product(program, step, contract) if step.primitive == "matmul" else (contract, extra)
         rounding = _rounding(specific, given, within or fmt, bool(within), room, *use)
+        if contract.input_bits and step.primitive == "matmul":
+            rounding = replace(rounding, largest=rounding.largest / (1 + PIECES_EXCESS))
         formats: list[Format | None] = [None]
         if PRIMITIVES[step.primitive].rounds and not fmt.integer and step.primitive != "input":
             own = fmt if step.primitive not in _CASTS and contract.intermediates == "reference" else None
@@ -113,14 +115,14 @@ def source_of(program: Program, step: Step, inputs: Mapping[str, Array]) -> Arra
 def _of_product(program: Program, step: Step, contract: Contract) -> tuple[Contract, Format | None]:
     """The contract of a matrix product, and the format to which its partial sums may be rounded."""
     narrowest, call = _narrowest_output(program), program.origins[step.origin].call
-    if not (contract.library and narrowest):
+    if not contract.library:
         return contract, narrowest if contract.extra_roundings else None
     operands = []
     for source in (program.steps[arg] for arg in step.args):
         while source.primitive in ("widen", "reshape", "view"):
             source = program.steps[source.args[0]]
         operands.append(STORAGE[source.fmt])
-    out = min(narrowest, STORAGE[step.fmt], key=lambda fmt: fmt.precision)
+    out = min(narrowest or STORAGE[step.fmt], STORAGE[step.fmt], key=lambda fmt: fmt.precision)
     stored = _FLOAT32 if "attention" in call else out  # a fused kernel stores no product
     specific = libraries.of_product(contract, "convolution" if "conv" in call else "matrix", operands, stored)
     return specific, out if specific.extra_roundings else None

@@ -1,5 +1,6 @@
 """What the arithmetic of one step may do to its result: rounding, underflow and overflow."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -62,6 +63,10 @@ class Rounding:
     @cached_property
     def underflow(self) -> Any:
         return underflow_of(self.arithmetic)
+
+    def averages(self, length: int) -> bool:
+        """Whether a sum of this length is divided by that later, so that a kernel may keep a running mean."""
+        return length > 1 and math.isclose(self.divisor, length, rel_tol=2.0**-7)
 
     def rounded(
         self, x: Enclosure, error: Any, *, signs: tuple[Any, Any] | None = None, grain: int | None = None

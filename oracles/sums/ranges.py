@@ -9,7 +9,7 @@ import numpy as np
 from oracles.arithmetic.factor import Factor, Perturbed
 from oracles.arithmetic.products import EPSILON
 from oracles.arrays import Floats
-from oracles.contract import Arithmetic, output_rounding
+from oracles.contract import PIECES_EXCESS, Arithmetic, output_rounding
 from oracles.sums.sizes import Parts, SumSizes, total
 
 
@@ -71,11 +71,12 @@ def _least(x: Factor, slack: Floats | None) -> float:
 
 def overflows(sizes: SumSizes, steps: Arithmetic, whole: Any, growth: Any, underflow: Any) -> Any:
     """Where a partial sum, or an operand that is scaled first, can pass the largest number Ω."""
-    sums, reached = sizes.sums, [whole]
+    excess = 1 + PIECES_EXCESS if steps.pieces > 1 else 1.0
+    sums, reached = sizes.sums, [whole * excess]
     scaling: Any = 1.0
     if sizes.multipliers:
         scaling = sizes.amplification if sums.scales else total(map(sizes.number, sizes.multipliers[0].size))
-        reached.append(total(sizes.products) * (scaling if sums.scales else 1.0))
+        reached.append(total(sizes.products) * (scaling if sums.scales else 1.0) * excess)
     adds_parts = sizes.contract.complex_3m and sums.parts == 2
     if sizes.multipliers or adds_parts or max(sums.a.fmt.largest, sums.b.fmt.largest) > steps.fmt.largest:
         for seen, axis in ((sizes.a, -1), (sizes.b, -2)):

@@ -97,6 +97,20 @@ def _of_lines(terms: Array, unit: float) -> Floats:
     return np.stack([reach, np.maximum(np.sqrt(power / (len(_GRIDS) * length)), 1)])
 
 
+def drift_of_mean(terms: Array, unit: float) -> Array:
+    """The most that a running mean, times its length, errs on any of the grids and in either direction.
+
+    On a ramp, every update is the same small step, and so all are rounded alike although the terms differ.
+    """
+    counts, drifts = np.arange(1, terms.shape[-1] + 1), []
+    for line in (terms, terms[..., ::-1]):
+        means = line.cumsum(axis=-1) / counts
+        steps, spacing = np.diff(means, axis=-1), np.ldexp(unit, np.frexp(means[..., 1:])[1])
+        for pitch in (spacing * grid for grid in _GRIDS):
+            drifts.append(np.abs((steps - np.rint(steps / pitch) * pitch) @ counts[1:].astype(steps.dtype)))
+    return np.maximum.reduce(drifts)
+
+
 def rises_of(lines: Array) -> Array:
     """How often each line's running maximum rises, in whichever direction that is more."""
     running = (np.maximum.accumulate(each, axis=-1) for each in (lines, lines[..., ::-1]))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,6 +33,8 @@ class _Held:
     true: Array
     noisy: list[Array] | None
     """One for each run. None where nothing has rounded yet."""
+    drifts: bool = False
+    """Whether it is a mean that drifts, or that scaled, and has not yet been subtracted from anything."""
 
     def in_run(self, place: int) -> Array:
         return self.noisy[place] if self.noisy else self.true
@@ -104,7 +106,8 @@ class Tolerances:
                 result = self._other(freedom, step, args, runs) if args else self._source(freedom, step, runs)
             for fmt in freedom.narrowings if self._last[number] > number else ():
                 result = _Held(result.true, [x.stored(result.in_run(at), fmt, freedom) for at, x in enumerate(runs)])
-            held[number] = result
+            drifts = self.spreads[number].drifts if number in self._sums else any(x.drifts for x in args)
+            held[number] = replace(result, drifts=drifts and step.primitive != "add")
             for done in (each for each in {number, *step.args} if self._last[each] == number):
                 del held[done]
 
@@ -171,9 +174,15 @@ def _apart(step: Step, args: list[_Held], runs: Sequence[Run]) -> list[_Held]:
     """Two operands, with the second's errors reversed in some runs.
 
     A kernel may compute a value twice, or by two routes, so errors that cancel in the reference need not in it.
+    Welford's update subtracts the mean so far, whose drift on sorted data moves all the deviations outward, or inward.
     """
-    if len(set(step.args)) < 2 or not (args[0].noisy and (noisy := args[1].noisy)):
+    if step.primitive == "add" and args[1].drifts:
+        true, side = args[1].true, np.sign(args[0].true + args[1].true)
+        noisy = [args[1].in_run(at) for at in range(len(runs))]
+        return [args[0], _Held(true, [true + (x - true) * side if at % 2 else x for at, x in enumerate(noisy)])]
+    if len(set(step.args)) < 2 or not (args[0].noisy and args[1].noisy):
         return args
+    noisy = args[1].noisy
     return [args[0], _Held(args[1].true, [run.reversed(x, args[1].true) for run, x in zip(runs, noisy, strict=True)])]
 
 

@@ -16,6 +16,8 @@ from oracles.typical.patterns import Pattern
 DEVIATION = 0.42
 """The standard deviation of one rounding to nearest, over u times the value."""
 _DEVIATIONS = 8
+_DRIFTS = 2
+"""A running mean may drift this many times as far as on any grid that was tried."""
 _CHOPPING = 0.21
 """Chopping errs by about 0.72·u of each partial sum, and those of random terms wander by 0.29 of their norm."""
 
@@ -30,6 +32,8 @@ class Spread:
     count: Any = 1
     coherence: float = 1.0
     """The greatest of any element's."""
+    drifts: bool = False
+    """Whether a running mean of some line would err more than a sum."""
 
     @property
     def tolerance(self) -> Array:
@@ -43,7 +47,11 @@ class Spread:
 
 def of_sum(freedom: Freedom, total: Array, terms: Array, careful: bool) -> Spread:
     pattern = patterns.of_sum(terms, _unit(freedom)) if careful else Pattern()
-    return of_terms(freedom, total, np.vecdot(terms, terms), terms.shape[-1], pattern)
+    result = of_terms(freedom, total, np.vecdot(terms, terms), terms.shape[-1], pattern)
+    if careful and freedom.rounding.averages(terms.shape[-1]):
+        beyond = _DRIFTS * patterns.drift_of_mean(terms, _unit(freedom)) - _DEVIATIONS * result.deviation
+        return replace(result, bias=np.fmax(result.bias, beyond), drifts=bool(np.any(beyond > 0)))
+    return result
 
 
 def of_scan(freedom: Freedom, totals: Array, terms: Array, careful: bool) -> Spread:

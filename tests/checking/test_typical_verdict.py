@@ -131,3 +131,11 @@ def test_every_legal_order_passes(name, dtype, kind):
 def test_a_result_that_is_slightly_too_large_is_rejected(name):
     operands = drawn(problem := SMALL[name])
     assert not problem.check(problem.result(orders.pairwise, "float32", operands) * np.float32(1 + 2**-12), operands)
+
+
+@pytest.mark.parametrize("kind", ["ramp", "sorted offset"])
+def test_a_running_mean_of_sorted_data_is_legal(kind):
+    problem = next(each for each in problems.layers(rows=8) if each.name == "layer norm")
+    for seed in (0, 5):
+        operands = problem.operands(data.KINDS[kind], "float32", np.random.default_rng([seed, 6]))
+        assert problem.check(legal.OTHER_ALGORITHMS["layer_norm"]["Welford"](np.float32, *operands), operands)

@@ -6,7 +6,7 @@ import pytest
 
 import auditor
 from auditor import checking
-from auditor.checking.device import calls, judging
+from auditor.checking.device import calls, judging, libraries
 from auditor.targets.arrays import library_of
 from oracles.device import survey
 from oracles.device.library import Library
@@ -164,3 +164,27 @@ def test_the_host_takes_what_the_device_cannot(change, device, monkeypatch):
         monkeypatch.setattr(Library, "load", lambda *arguments: np.empty(1 << 60, np.int8))
     assert auditor.check(lambda x: x * x, x * x, x) and not auditor.check(lambda x: x * x, x * x + x.dtype.type(1), x)
     assert not device.screened
+
+
+def test_a_wider_accumulator_is_left_to_the_host(device):
+    got, a, b = product(np.float32)
+    assert not auditor.check("gemm", got, a=a, b=b, contract="accumulate=float64") and not device.screened
+
+
+def test_gradients_are_screened(monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    @auditor.op(x="rows hidden", weight="hidden")
+    def norm(x, weight):
+        return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6) * weight
+
+    torch.manual_seed(0)
+    x, weight, seed = (
+        torch.randn(40, 256, requires_grad=True),
+        torch.randn(256, requires_grad=True),
+        torch.randn(40, 256),
+    )
+    device, grads = Device(monkeypatch, libraries.Torch(x)), torch.autograd.grad(norm(x, weight), (x, weight), seed)
+    assert auditor.check(auditor.grad(norm), grads, x, weight, seed) and not device.found.doubts
+    grads[1][200] += 0.01
+    assert auditor.check(auditor.grad(norm), grads, x, weight, seed).worst.startswith("grad_weight[200]")

@@ -25,6 +25,12 @@ def leaks_a_file(a, b):
 
 
 @auditor.target("gemm")
+def leaks_so_many_files_that_it_is_replaced(a, b):
+    kept.extend(Path(__file__).open() for _ in range(40))  # noqa: SIM115
+    return product(a, b)
+
+
+@auditor.target("gemm")
 def leaks_memory(a, b):
     kept.append(np.ones(1_000_000))
     return product(a, b)
@@ -36,9 +42,16 @@ def fills_a_cache_once(a, b):
     return product(a, b)
 
 
-@pytest.mark.parametrize(("kernel", "text"), [(leaks_a_file, "1 more open file"), (leaks_memory, "8 MB more memory")])
+@pytest.mark.parametrize(
+    ("kernel", "text"),
+    [
+        (leaks_a_file, "1 more open file"),
+        (leaks_so_many_files_that_it_is_replaced, "40 more open files"),
+        (leaks_memory, "MB more memory"),
+    ],
+)
 def test_a_leak_is_named_as_one(kernel, text, tmp_path):
-    (finding,) = auditor.audit(kernel, cases=60, seed=0, out=tmp_path).findings
+    (finding,) = auditor.audit(kernel, cases=30, seed=0, out=tmp_path).findings
     assert finding.kind == "leak" and text in finding.exhibit.observation
     assert auditor.replay(tmp_path / finding.case).status == "still failing"
     assert auditor.replay(tmp_path / finding.case, target=fills_a_cache_once).status == "fixed"

@@ -162,3 +162,29 @@ def test_a_preset_loosens_only_the_products_of_a_reference():
 
     assert auditor.check(product, got, a, b, contract="pytorch") and not auditor.check(product, got, a, b)
     assert not auditor.check(squares, f32(np.square(a)).cumsum(axis=1).astype(f16), a, contract="pytorch")
+
+
+def test_a_piece_that_is_rounded_up_may_overflow():
+    x = f32([[2.0**64 * (1 - 2.0**-13)]])
+    assert both_ways(f32([[np.inf]]), x, x, Contract(input_bits=16)) == [True, True]
+    assert both_ways(f32([[np.inf]]), x / 2, x, Contract(input_bits=16)) == [False, False]
+
+
+def test_scaled_inputs_may_underflow_in_the_narrow_format():
+    a, b = operands(64)
+    got, contract = f32(f16(a * f32(1e-6))) @ f32(f16(b)), Contract(inputs="float16", scaled_inputs=True)
+    assert auditor.check("gemm", got, a=a, b=b, alpha=1e-6, contract=contract)
+
+
+def test_a_preset_covers_a_reference_that_gives_integers_and_leaves_integer_products_exact():
+    def quantised(a, b):
+        return np.clip(np.rint(a @ b * 8), -127, 127).astype(np.int8)
+
+    def dequantised(a, b):
+        return a.astype(f32) @ b.astype(f32) * f32(0.01)
+
+    a, b = f32([[1.0629]]), f32([[1]])
+    assert auditor.check(quantised, np.int8([[8]]), a, b, contract="triton")
+    assert not auditor.check(quantised, np.int8([[8]]), a, b, contract="pytorch")
+    a, b = (np.int8(30 * x) for x in operands(256))
+    assert not auditor.check(dequantised, f32(f16(dequantised(a, b))), a, b, contract="pytorch")

@@ -13,7 +13,7 @@ from zoo.parts import blocks, keep_bits, through
 def results(problem, dtype, operands):
     out = FORMATS[dtype][1]
     with np.errstate(all="ignore"):
-        for name, add in orders.legal_orders(operands[0].dtype).items():
+        for name, add in problem.orders(dtype).items():
             yield name, problem.result(add, dtype, operands).astype(out), "ieee"
         for name, kernel in OTHER_ALGORITHMS.get(problem.kernel.__name__, {}).items():
             yield name, kernel(out, *map(f32, operands)).astype(out), "ieee"

@@ -76,7 +76,3 @@ CHOPPING = {
 }
 """These are legal only where the inputs are narrower than float32."""
 FLOAT8_TENSOR_CORE = partial(tensor_core, 32, 14, 14)
-
-
-def legal_orders(dtype):
-    return ROUNDING | (CHOPPING if np.dtype(dtype).itemsize < 4 else {})

@@ -7,6 +7,7 @@ import ml_dtypes
 import numpy as np
 
 import auditor
+from zoo.dense import orders
 
 FORMATS = {
     "float32": (np.float32, np.float32),
@@ -97,6 +98,11 @@ class Problem:
     def operands(self, kind, dtype, rng):
         data, weights = (lambda *shape, draw=draw: draw(shape, rng) for draw in kind)
         return [each.astype(FORMATS[dtype][0]) for each in self.draw(data, weights)]
+
+    def orders(self, dtype):
+        """The contract lets a sum chop in a reference or a product, but not in the built-in softmax."""
+        chops = np.dtype(FORMATS[dtype][0]).itemsize < 4 and (self.reference or self.kernel is matrix_product)
+        return orders.ROUNDING | (orders.CHOPPING if chops else {})
 
     def result(self, add, dtype, operands):
         """Before its last rounding."""

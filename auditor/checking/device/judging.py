@@ -16,6 +16,7 @@ from oracles.contract import Contract
 from oracles.device.evaluation import Unsure, can_screen
 from oracles.device.library import Library
 from oracles.device.survey import Worst
+from oracles.formats import FORMATS
 from oracles.judging.confirm import screened
 from oracles.judging.expectation import OracleError
 from oracles.programs.slicing import Box, sliced, tile_shape, tiles
@@ -33,7 +34,7 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
     """None if the host must judge everything."""
     if call.program.elements + call.program.products // 256 < LEAST_WORK or not can_screen(call.program):
         return None
-    if not (found := _screened(lib, call, contract, statistical)):
+    if _is_stricter(call, contract) or not (found := _screened(lib, call, contract, statistical)):
         return None
     assert found.worst
     (output, worst), tally = found.worst, found.tally
@@ -53,6 +54,12 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
         share = min(share, judged.verdict.constrained or 0)
     verdict = replace(judged.verdict, **ulp_figures(tally), frobenius=found.frobenius, constrained=share)
     return replace(judged, verdict=verdict, least_slack=min(judged.least_slack, tally.least_slack), part=_doubts(found))
+
+
+def _is_stricter(call: Call, contract: Contract) -> bool:
+    """A wider accumulator tightens a built-in op's bound, and no program's."""
+    case, named = call.case, contract.accumulate
+    return bool(named and not case.op.program and FORMATS[named].precision > case.op.scalar_format(case).precision)
 
 
 def _screened(lib: Library, call: Call, contract: Contract, statistical: bool) -> Screening | None:

@@ -1,5 +1,6 @@
 """Chosen outputs of the built-in ops, written as programs."""
 
+import math
 from operator import itemgetter
 
 import numpy as np
@@ -39,7 +40,10 @@ def of_sums(block: Contraction, index: Index, contract: Contract) -> Excerpt:
 
     a, b = given("a", sums.a), given("b", sums.b)
     if contract.scaled_inputs and sums.multipliers:
-        a, b = ([allowing(x, x, 6, FORMATS[contract.inputs or wide.name]) for x in parts] for parts in (a, b))
+        narrow = FORMATS[contract.inputs or wide.name]
+        least = narrow.least_normal / max(math.prod(min(x.smallest, 1.0) for x in sums.multipliers), wide.least)
+        least /= narrow.unit if contract.flushes else 1
+        a, b = ([allowing(x, abs(x) + min(least, wide.largest), 6, narrow) for x in parts] for parts in (a, b))
     formulas = [cross(dot, a, b)]
     if contract.complex_3m and sums.parts == 2:
         formulas.append([formulas[0][0], dot(a[0] + a[1], b[0] + b[1]) - dot(a[0], b[0]) - dot(a[1], b[1])])

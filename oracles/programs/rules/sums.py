@@ -73,8 +73,7 @@ def total(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     Its k-th update subtracts and divides, which is six roundings of the new term and of 1/k of those before it.
     """
     length = x.size.shape[-1]
-    is_mean = length > 1 and math.isclose(rounding.divisor, length, rel_tol=2.0**-7)
-    least_count = length * x.terms + 6 * math.log(length) + 6 if is_mean else 0
+    least_count = length * x.terms + 6 * math.log(length) + 6 if rounding.averages(length) else 0
     return summed(rounding, x, partial(np.add.reduce, axis=-1), least_count)
 
 

@@ -1,4 +1,4 @@
-"""Time the built-in kernels beside the vendor's, in float32: `python benchmarks/kernels.py [NAME...]`.
+"""Time the built-in kernels beside the vendor's, in float32: `python benchmarks/kernel_speed.py [NAME...]`.
 
 Needs an NVIDIA GPU and PyTorch, which also supplies cuBLAS and cuSPARSE. Where the vendor has several ways to solve a
 problem, each is timed and the fastest counts. Every result is compared with a float64 one before it is timed.
