@@ -17,7 +17,7 @@ _LEAST_BYTES = 1 << 17
 def repeated(runner: CaseRunner, case: Case) -> Trial:
     """One case, called over and over. The median growth ignores a cache that fills, and a process that is replaced."""
     *_, trial = trials = [runner.observe(case) for _ in range(_CALLS)]
-    files, size = np.median(np.diff([each.held for each in trials], axis=0), axis=0)
+    files, size = np.median(np.diff([each.held for each in trials], axis=0), axis=0).tolist()
     kept = [f"{files:.0f} more open file{'s' * (files >= 1.5)}"] * (files >= 1)
     kept += [f"{size / 1e6:.3g} MB more memory"] * (size >= _LEAST_BYTES)
     message = f"it kept {' and '.join(kept)} after each call, as the median of {_CALLS} identical ones"
