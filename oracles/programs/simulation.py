@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from oracles.arrays import Array
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.primitive import elementwise, primitive
@@ -25,9 +26,13 @@ DIRECTIONS: dict[str, Callable[[Any], Any]] = {
 def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """Unlike a cast, which a kernel may skip. It is never confirmed in mpmath, as it decides no verdict."""
     fmt, direction = STORAGE[step.options[0]], DIRECTIONS[step.options[1]]
-    value, low, high = (on_grid(each, fmt, direction) for each in (x.value, x.low, x.high))
-    value, low, high = (np.where(np.abs(each) > fmt.largest, each * np.inf, each) for each in (value, low, high))
-    return Enclosure.between(value, low, low if x.exact else high, x.nan)
+
+    def moved(values: Array) -> Array:
+        values = on_grid(values, fmt, direction)
+        return np.where(np.abs(values) > fmt.largest, values * np.inf, values)
+
+    low = moved(x.low)
+    return Enclosure.between(low if x.value is x.low else moved(x.value), low, low if x.exact else moved(x.high), x.nan)
 
 
 def rounding_after(program: Program, chosen: Collection[int], fmt: Format, direction: str) -> Program:

@@ -13,7 +13,6 @@ from oracles.programs.enclosure import Enclosure
 from oracles.programs.evaluate import Freedom, apply, freedoms_of, source_of, working_dtype
 from oracles.programs.program import Program, Step
 from oracles.programs.rules.functions import FUNCTIONS
-from oracles.programs.uses import uses_of
 
 ARITHMETIC: dict[str, Any] = {
     "add": operator.add,
@@ -42,10 +41,18 @@ def value_of(freedom: Freedom, step: Step, args: Sequence[Array]) -> Array:
 
 @np.errstate(all="ignore")
 def true_values(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    held, last, dtype = dict[int, Array](), uses_of(program).last, working_dtype(program)
-    for number, (step, freedom) in enumerate(zip(program.steps, freedoms_of(program, Contract()), strict=True)):
+    """By each output's first formula. Steps that those do not need are left out."""
+    held, dtype, freedoms = dict[int, Array](), working_dtype(program), freedoms_of(program, Contract())
+    last = {formulas[0]: len(program.steps) for formulas in program.outputs.values()}
+    for number in range(len(program.steps))[::-1]:
+        for arg in program.steps[number].args if number in last else ():
+            last.setdefault(arg, number)
+    for number in sorted(last):
+        step = program.steps[number]
         args = [held[arg] for arg in step.args]
-        held[number] = value_of(freedom, step, args) if args else source_of(program, step, inputs).astype(dtype)
+        held[number] = (
+            value_of(freedoms[number], step, args) if args else source_of(program, step, inputs).astype(dtype)
+        )
         for arg in (arg for arg in set(step.args) if last[arg] == number):
             del held[arg]
     return {name: held[formulas[0]] for name, formulas in program.outputs.items()}
