@@ -311,3 +311,14 @@ def test_a_wrong_integer_is_never_called_slight():
         return a.astype(np.int32) @ b + (len(b) > 2)
 
     assert [each.cause for each in audited(kernel, 100, declared={"dtypes": ["int8"]}).findings] == ["wrong with k ≥ 3"]
+
+
+def test_split_k_with_float16_atomics_is_one_finding_whose_line_allows_no_more_than_that():
+    def kernel(a, b):
+        c, step = np.zeros((len(a), b.shape[1]), a.dtype), max(-(-len(b) // 8), 1)
+        for at in range(0, len(b), step):
+            c += (a[:, at : at + step].astype(np.float32) @ b[at : at + step].astype(np.float32)).astype(a.dtype)
+        return c
+
+    (finding,) = audited(kernel, 500, declared={"dtypes": ["float16"]}).findings
+    assert finding.accept == 'contract=Contract(accumulate="float16")'

@@ -56,7 +56,7 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
     if out.precision < accumulator.precision or "exp" not in case.op.steps:  # it is lost among exponentials' errors
         yield Relaxation({"rounding": "any"}, "does not round to nearest even", out.precision + 0.3)
     for count, often in ((1, "once"), (2, "twice")) if out.precision < accumulator.precision else ():
-        text = f"rounds to {out} {often} more before the end"
+        text = f"rounds {'partial sums ' * ('product' in case.op.steps)}to {out}, {often} before the last rounding"
         yield Relaxation({"extra_roundings": count}, text, out.precision + 0.3 - count / 10)
     if all(fmt.bits <= 8 for fmt in inputs):
         text = "accumulates with 14 bits, as float8 tensor cores do"

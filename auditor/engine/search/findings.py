@@ -155,6 +155,10 @@ class Findings:
                 covered.append(each)
                 self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
         self.known = self.known.among(each for each in self.known.findings if each not in covered)
+        if covered and saved.cause.relaxation:  # its line need not keep the relaxations that it has replaced
+            contract = saved.cause.relaxed(self.known.relaxed)
+            if VALUES not in self.known.runner.run(saved.case, contract).faults:
+                saved = saved.with_finding(accept=contract.declaration())
         self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))
 
 
