@@ -70,6 +70,8 @@ class Context:
     """Whether its variance is needed."""
     sized: bool
     """Whether its `size` reaches the output."""
+    may_be_exact: bool
+    """Whether the host could find that no order of its arithmetic rounds, and so allow nothing."""
 
     def form(self, *args: Tensor) -> Tensor:
         return VALUES[self.step.primitive](self.lib, self.step, *args)

@@ -15,6 +15,7 @@ from oracles.formats import FORMATS, STORAGE
 from oracles.programs import evaluate
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program
+from oracles.programs.rules.functions import FUNCTIONS
 from oracles.programs.rules.integers import MOST_EXACT
 from oracles.programs.uses import uses_of
 
@@ -72,11 +73,23 @@ def _contexts(lib: Library, program: Program, settings: Settings) -> Iterator[Co
             before_sum.update(step.args)
         if number in sized and step.primitive not in _SUMS and (effect == "passes" or step.primitive in _SCALING):
             sized.update(step.args[: 1 if step.primitive in ("divide", "allow") else None])
-    freedoms = evaluate.freedoms_of(program, settings.contract)
+    freedoms, inexact = evaluate.freedoms_of(program, settings.contract), set[int]()
     for number, (step, freedom) in enumerate(zip(program.steps, freedoms, strict=True)):
         if settings.built_in:
             freedom = replace(freedom, rounding=replace(freedom.rounding, scaled=False), narrowings=())
-        yield Context(lib, step, freedom, settings, settings.statistical and number in before_sum, number in sized)
+        inherits = PRIMITIVES[step.primitive].effect != "decides" and not inexact.isdisjoint(step.args)
+        rounds = step.primitive in (*_SUMS, "add", "multiply") and freedom.rounding.scaled
+        if (inherits or rounds or step.primitive in FUNCTIONS) and not STORAGE[step.fmt].integer:
+            inexact.add(number)
+        yield Context(
+            lib,
+            step,
+            freedom,
+            settings,
+            settings.statistical and number in before_sum,
+            number in sized,
+            number not in inexact and not freedom.rounding.scaled,
+        )
 
 
 def _last_roundings(program: Program, output: str) -> set[int]:

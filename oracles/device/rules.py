@@ -81,7 +81,7 @@ def _own_rounding(at: Context, x: Estimate, count: float, of: Tensor | None = No
     if STORAGE[at.step.fmt].integer:
         return x
     of = x.magnitude if of is None else of
-    if not rounding.scaled:
+    if at.may_be_exact:
         inexact = at.inexact(rounding.arithmetic.fmt, of, x.centre)
         of = of * (inexact if x.radius is None else inexact | (x.radius > 0))
     return at.rounded(x, count * rounding.arithmetic.unit, of)

@@ -77,7 +77,7 @@ def _worst(at: Context, x: Estimate, size: Tensor, growth: Tensor, inherited: Te
     if fmt := at.freedom.in_parts:
         parts.append((fmt, at.lib.xp.ones_like(size) * min(rounding.contract.extra_roundings * fmt.unit, 0.25)))
     for fmt, share in parts:
-        if not rounding.scaled:
+        if at.may_be_exact:
             inexact = at.inexact(fmt, size, x.centre, size)
             share = share * (inexact if inherited is None else inexact | (inherited > 0))
         worst = at.lib.plus(worst, size, share)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor.targets.arrays import on_gpu
 
 
 def rms_norm(x, weight, eps=1e-6):
@@ -69,3 +70,15 @@ def test_each_tensor_has_memory_of_its_own():
 def test_a_mistake_is_named_at_once(op, given, message):
     with pytest.raises(auditor.UsageError, match=message):
         auditor.inputs(op, **given)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("arrays", ["torch", "cupy", "jax"])
+def test_inputs_go_to_the_gpu_where_they_show_a_dropped_term(arrays):
+    pytest.importorskip(arrays)
+    caught = 0
+    for operands in auditor.inputs("gemm", m=16, n=512, k=14336, dtype="float16", arrays=arrays):
+        a, b = operands.values()
+        assert on_gpu(a) and auditor.check("gemm", a @ b, contract="cublas", **operands)
+        caught += not auditor.check("gemm", a[:, :-1] @ b[:-1], contract="cublas", **operands)
+    assert caught

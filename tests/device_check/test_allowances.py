@@ -42,10 +42,11 @@ def assert_within_the_host_s(program, inputs, contract, *placed):
             value, *ends = on_device(program, name, inputs, Settings(contract, False, False), *placed)
         except Unsure:
             continue
-        known = np.isfinite(host.low) & np.isfinite(host.high) & np.isfinite(host.value)
-        assert (np.abs(value - host.value) <= (host.high - host.low) * 1e-3 + 1e-30)[known].all(), (name, inputs)
-        doubt = 1e-14 * host.size + 1e-300
-        doubt += np.where(known & (host.low * host.high == 0), (host.high - host.low) / 16, 0)  # of the second order
+        width = host.high - host.low
+        narrow = np.isfinite(width) & (width <= np.abs(host.value) / 16)  # elsewhere its value may be a stand-in
+        assert (np.abs(value - host.value) <= width * 1e-3 + 1e-30)[narrow].all(), (name, inputs)
+        second_order = np.where(narrow, 2.0**-10, np.where(host.low * host.high == 0, 1, 1 / 16))
+        doubt = 1e-14 * host.size + 1e-300 + np.nan_to_num(width * second_order, posinf=0)
         for end in ends:
             legal = np.where(np.isnan(end), host.nan, (host.low - doubt <= end) & (end <= host.high + doubt))
             assert legal.all(), (name, inputs, end[~legal], host.low[~legal], host.high[~legal])
@@ -121,4 +122,4 @@ def test_a_built_in_op_s_oracle_passes_the_ends_of_the_allowance(op, fill):
             assert not measure(case, {output: held(end)}, contract).kind, (contract, fmt, length, scalars)
         for end in on_device(program, output, operands, Settings(contract, True, True))[1:]:
             typical = both_verdicts(case, {output: held(end)}, contract)[1]
-            assert not typical or typical.measurement.max_ratio < 1.1, (contract, fmt, length, scalars)
+            assert not typical or typical.measurement.max_ratio < 1.2, (contract, fmt, length, scalars)

@@ -29,7 +29,9 @@ def assert_parts_agree(rng, program, inputs):
         assert not program_flaw(part.program, given, program.outputs)
         (found,) = evaluate(part.program, given, IEEE)[name]
         assert found.value.shape == shape_of(box)
-        true, known = (x[index_of(box)] for x in (everything[name][0].value, np.isfinite(everything[name][0].low)))
+        (all_of_it,) = everything[name]
+        narrow = all_of_it.high - all_of_it.low <= np.abs(all_of_it.value) / 16  # elsewhere it may be a mere stand-in
+        true, known = all_of_it.value[index_of(box)], narrow[index_of(box)]
         np.testing.assert_allclose(found.value[known], true[known], rtol=1e-9, atol=1e-12)
         assert_inside(found, np.asarray(legal[name])[index_of(box)])
 
