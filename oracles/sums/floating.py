@@ -117,7 +117,7 @@ def _in_double_double(sizes: SumSizes, bound: SumBound, termwise: bool) -> Expec
         # Slices keep their entries' signs, so no piece is less accurate than a plain product, unless one underflowed.
         radius = np.minimum(radius, magnitude * ((2 * sums.k + 8) * EPSILON))
     else:
-        radius = radius * _stack([part.high != 0 for part in sizes.magnitude])
+        radius = np.where(_stack([part.high != 0 for part in sizes.magnitude]), radius, 0.0)
     if (
         not termwise
         and _LONG_EPSILON < EPSILON

@@ -182,3 +182,9 @@ def test_a_banded_float64_product_is_decided_without_going_term_by_term(step, mo
     assert not measured.kind and sum(refined) < a.size / 50 and measured.confirm().passes
     got["c"][3, 30] *= 1 + 2.0**-44
     assert measure(case, got, Contract()).worst == ("c", (3, 30))
+
+
+def test_an_exact_zero_between_huge_entries_that_never_meet():
+    a, b = np.array([[1e300, 0.0]]), np.array([[0.0], [1e300]])
+    assert auditor.check("gemm", np.zeros((1, 1)), a=a, b=b).constrained == 1
+    assert not auditor.check("gemm", np.full((1, 1), 5e-324), a=a, b=b)
