@@ -139,3 +139,20 @@ def test_a_running_mean_of_sorted_data_is_legal(kind):
     for seed in (0, 5):
         operands = problem.operands(data.KINDS[kind], "float32", np.random.default_rng([seed, 6]))
         assert problem.check(legal.OTHER_ALGORITHMS["layer_norm"]["Welford"](np.float32, *operands), operands)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("attention", "float16"), ("two-layer MLP", "float8")])
+def test_a_dropped_term_among_ordinary_subnormals_is_not_called_flushing(name, dtype):
+    problem = next(each for each in problems.layers(rows=8, inner=512) if each.name == name)
+    operands = problem.operands(data.KINDS["ordinary"], dtype, np.random.default_rng(0))
+    got = problem.result(ladder.TERMS["drops the last term"], dtype, operands).astype(problems.FORMATS[dtype][1])
+    with pytest.raises(AssertionError, match="a bug rather than rounding"):
+        problem.check(got, operands, auditor.assert_accurate)
+
+
+def test_a_16_bit_softmax_is_held_to_a_sum_that_does_not_chop():
+    problem = problems.layers()[0]
+    operands = problem.operands(data.KINDS["ordinary"], "float16", np.random.default_rng(0))
+    right = problem.result(orders.serial, "float16", operands)
+    assert problem.check(right.astype(np.float16), operands)
+    assert not problem.check((right * (1 + 2.0**-14)).astype(np.float16), operands)

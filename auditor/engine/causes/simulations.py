@@ -9,7 +9,7 @@ from auditor.engine.causes.narrowings import Simulation, program_relaxations
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.judge.typical import Typical
-from auditor.engine.judge.values import Measurement
+from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
 from oracles.arrays import Array, Floats
 from oracles.contract import Contract
@@ -37,8 +37,21 @@ def _for_particular_values(failure: Measurement) -> list[Relaxation]:
     if not failure.kind or ((program := failure.case.op.program) and program.elements > _MOST_JUDGED_AGAIN):
         return []
     line = failure if program else failure.worst_line()
-    found = best_explanation(excusing(line, line.contract, loose=False), Evidence([line]), line.contract)
+    excuses = (x for x in excusing(line, line.contract, loose=False) if "subnormals" not in x.fields or _flushed(line))
+    found = best_explanation(list(excuses), Evidence([line]), line.contract)
     return [found] if found else []
+
+
+def _flushed(failure: Measurement) -> bool:
+    """Whether it is right for inputs whose subnormals are zero, but for results that are zero themselves.
+
+    In 16 and 8 bits, ordinary data has so many subnormals that the bound of flushing would cover a dropped term.
+    """
+    case = failure.case
+    for name in case.numeric:
+        case = case.with_values(name, 0.0, np.abs(decode(case.operands[name])) < case.format_of(name).least_normal)
+    again = measure(case, failure.got, failure.contract)
+    return not any(decode(again.got[name])[:, again.wrong(name)].any() for name in again.wrong_outputs)
 
 
 def _reproducing(sample: Measurement, whole: Case) -> list[Relaxation]:

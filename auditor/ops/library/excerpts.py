@@ -64,9 +64,11 @@ def of_softmax(logits: Array, out: Format, index: Index, contract: Contract) -> 
     if contract.accumulate_bits:
         return None
     rows, builder, fmt = np.unique(index[0]), Builder(), format_of(logits.dtype)
-    x = builder.input("x", (len(rows), logits.shape[1]), fmt).to(fmt.accumulator)
+    x = builder.input("x", (len(rows), logits.shape[1]), fmt.accumulator)  # a narrow input would let the sum chop
     if contract.inputs and not FORMATS[contract.inputs].stored:
         x = allowing(x, x, 2, FORMATS[contract.inputs])
+    if contract.flushes and fmt.emin > x.fmt.emin:
+        x = allowing(x, builder.constant(fmt.least_normal / x.fmt.unit, x.fmt), 4)
     if contract.differences:
         x = allowing(x, x - reductions.greatest(x, -1, True), 1, FORMATS[contract.differences])
     result = reductions.softmax(x)
@@ -76,4 +78,4 @@ def of_softmax(logits: Array, out: Format, index: Index, contract: Contract) -> 
         result = allowing(result, result * builder.constant(roundings[:, None], result.fmt), 2)
     if contract.extra_roundings:
         result = allowing(result, result, contract.extra_roundings, out)
-    return Excerpt.of(builder, {"x": logits[rows]}, {"out": [result.to(out)]}, itemgetter(rows))
+    return Excerpt.of(builder, {"x": logits[rows].astype(x.fmt.dtype)}, {"out": [result.to(out)]}, itemgetter(rows))
