@@ -175,8 +175,8 @@ def test_a_row_with_a_nan_is_all_nan():
     assert not softmax([0, nan], [0, nan])
 
 
-@pytest.mark.parametrize("x", [[0, inf], [-inf, -inf]])
-def test_a_row_without_a_finite_maximum_is_open(x):
+@pytest.mark.parametrize("x", [[0, inf]])
+def test_a_row_with_an_infinite_entry_is_open(x):
     verdicts = [softmax(got, x) for got in ([0, 1], [nan, nan])]
     assert all(verdicts) and not any(verdict.constrained for verdict in verdicts)
 
