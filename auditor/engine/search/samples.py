@@ -14,7 +14,7 @@ from auditor.model.profile import Accuracy, Sample
 from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.contract import Contract
-from strategies.space import Recipe
+from strategies.space import Recipe, Space
 
 _EFFORT = 1 << 22
 _ENOUGH_ELEMENTS, _MOST_CALLS, _QUICK_SECONDS = 256, 16, 0.05
@@ -22,12 +22,12 @@ _ENOUGH_ELEMENTS, _MOST_CALLS, _QUICK_SECONDS = 256, 16, 0.05
 Results = Sequence[tuple[Case, Mapping[str, Array] | None]]
 
 
-def sample_of(runner: CaseRunner, recipe: Recipe, trial: Trial) -> Sample | None:
+def sample_of(runner: CaseRunner, space: Space, recipe: Recipe, trial: Trial) -> Sample | None:
     """A small result, such as a loss, is pooled with those of other random values."""
     if not (elements := sum(x.size for x in (trial.got or {}).values())):
         return None
     calls = min(math.ceil(_ENOUGH_ELEMENTS / elements), _MOST_CALLS) if trial.seconds < _QUICK_SECONDS else 1
-    cases = (runner.op.build(replace(recipe, seed=recipe.seed + more), runner.space) for more in range(1, calls))
+    cases = (runner.op.build(replace(recipe, seed=recipe.seed + more), space) for more in range(1, calls))
     trials = [trial, *filter(attrgetter("got"), map(runner.observe, cases))]
     kernel = _accuracy([(each.case, each.got) for each in trials])
     reference = _accuracy([(each.case, runner.reference_results(each.case)) for each in trials])

@@ -105,7 +105,7 @@ class _Search:
             if trial and not trial.declined:
                 swept.ran += 1
                 (swept.failed if trial.faults else swept.passed).add(trial.case.digest)
-                if is_sample(recipe) and (sample := sample_of(self.runner, recipe, trial)):
+                if is_sample(recipe) and (sample := sample_of(self.runner, self.space, recipe, trial)):
                     swept.samples.append(sample)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
