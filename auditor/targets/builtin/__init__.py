@@ -1,4 +1,7 @@
-"""Built-in targets. `LIBRARY_targets.py` declares `LIBRARY.*`, and imports that library only when one is called."""
+"""Built-in targets. `LIBRARY_targets.py` and any other `LIBRARY_*.py` declare `LIBRARY.*`.
+
+They import that library only when a target is called.
+"""
 
 import importlib
 import importlib.util
@@ -14,10 +17,12 @@ DEFAULT = ("numba.gemm", "numba.gemv", "numba.gemmi", "numba.softmax")
 _SUFFIX = "_targets"
 
 
+def _modules() -> list[str]:
+    return [module.name for module in pkgutil.iter_modules(__path__)]
+
+
 def libraries() -> list[str]:
-    return [
-        module.name.removesuffix(_SUFFIX) for module in pkgutil.iter_modules(__path__) if module.name.endswith(_SUFFIX)
-    ]
+    return [module.removesuffix(_SUFFIX) for module in _modules() if module.endswith(_SUFFIX)]
 
 
 def claims(name: str) -> bool:
@@ -28,9 +33,9 @@ def claims(name: str) -> bool:
 def matching(pattern: str) -> dict[str, Declaration]:
     """The built-in targets whose names match a name or a glob."""
     found = {}
-    for library in libraries():
-        if fnmatchcase(library, pattern.partition(".")[0]):
-            for key, value in vars(importlib.import_module(f"{__name__}.{library}{_SUFFIX}")).items():
+    for module in sorted(_modules(), key=lambda name: (name.partition("_")[0], not name.endswith(_SUFFIX))):
+        if (library := module.partition("_")[0]) in libraries() and fnmatchcase(library, pattern.partition(".")[0]):
+            for key, value in vars(importlib.import_module(f"{__name__}.{module}")).items():
                 if (declaration := declaration_of(value)) and fnmatchcase(f"{library}.{key}", pattern):
                     found[f"{library}.{key}"] = declaration
     return found
