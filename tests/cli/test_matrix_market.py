@@ -82,3 +82,16 @@ def test_the_matrix_is_the_sparse_operand_of_every_case(tmp_path):
     (tmp_path / "m.mtx").write_text(GENERAL)
     assert auditor.audit(kernel, cases=40, seed=0, isolate=False, matrix=tmp_path / "m.mtx").ok
     assert set(seen) == {((0, 2, 1, 0), True), ((0, 2, 1, 0), False)}
+
+
+def test_a_leak_is_confirmed_on_the_matrix_too(tmp_path):
+    kept = []
+
+    @auditor.target("gemmi")
+    def kernel(a, values, col_ptr, row_ind):
+        kept.append((tmp_path / "m.mtx").open())
+        return np.asarray(a @ csc_array((values, row_ind, col_ptr), (a.shape[1], len(col_ptr) - 1)))
+
+    (tmp_path / "m.mtx").write_text(GENERAL)
+    (finding,) = auditor.audit(kernel, cases=40, seed=0, matrix=tmp_path / "m.mtx").findings
+    assert (finding.kind, finding.dims["k"], finding.dims["n"]) == ("leak", 3, 3)

@@ -20,7 +20,7 @@ from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.contract import Contract
-from strategies.space import Recipe
+from strategies.space import Recipe, Space
 from strategies.sweep import small
 
 _ENOUGH_FINDINGS = 10
@@ -36,13 +36,14 @@ class Findings:
     def __init__(
         self,
         runner: CaseRunner,
+        searched: Space,
         label: str,
         contract: Contract,
         earlier: Iterable[Saved],
         report: Callable[[Saved], None],
         announce: Callable[[str], None],
     ) -> None:
-        self.label, self.report, self.announce = label, report, announce
+        self.searched, self.label, self.report, self.announce = searched, label, report, announce
         self.known = Attribution(runner, contract, earlier)
         self._suspects: list[Trial] = []
         self.shrinking = 0.0
@@ -71,7 +72,7 @@ class Findings:
         if any(saved.cause.symptom == LEAK for saved in self.known.findings):
             return
         with self._uncharged():
-            plain = runner.op.build(Recipe(runner.space.fit(small(runner.space))), runner.space)
+            plain = runner.op.build(Recipe(self.searched.fit(small(self.searched))), self.searched)
             trials = (repeated(runner, case) for case in (plain, latest) if case.cost <= _MOST_REPEATED_COST)
             if trial := next((trial for trial in trials if LEAK in trial.faults), None):
                 self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))

@@ -83,7 +83,7 @@ class _Search:
         self.error: Exception | None = None
         self.fatal_in_a_row = 0
         standing = () if shard.index == SWEEP else shard.earlier
-        self.findings = Findings(runner, shard.job.label, self.contract, standing, self._report, notify)
+        self.findings = Findings(runner, self.space, shard.job.label, self.contract, standing, self._report, notify)
         self._most_cases = shard.cases
         self._started = self._notified = time.monotonic() - runner.compiling
 
