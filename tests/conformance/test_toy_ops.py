@@ -88,3 +88,13 @@ def test_one_result_is_judged_by_the_signature_too():
 def test_cutting_a_dimension_cuts_each_axis_that_depends_on_it(axis, kept):
     assert axes.kept_places(axis, {"h": 2, "g": 3}, "g", np.array([0, 2])).tolist() == kept
     assert axes.length(axis, {"h": 2, "g": 2}) == len(kept)
+
+
+def test_an_axis_of_blocks_rounds_up_and_each_kept_block_is_that_of_its_first_place():
+    assert [axes.length("k/128", {"k": k}) for k in (0, 1, 128, 129)] == [0, 1, 1, 2]
+    assert axes.length("2*k/4+1", {"k": 5}) == 5
+    assert axes.kept_places("k/2", {"k": 7}, "k", np.array([2, 3, 6])).tolist() == [1, 3]
+    assert axes.kept_places("h*k/2", {"h": 2, "k": 4}, "k", np.array([3])).tolist() == [1, 3]
+    for malformed in ("k/0", "k/n", "4/2", "k/2/2"):
+        with pytest.raises(ValueError, match="k/128"):
+            axes.terms(malformed)
