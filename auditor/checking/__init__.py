@@ -7,7 +7,6 @@ from typing import Any
 
 from auditor.checking import messages
 from auditor.checking.device import calls, judging
-from auditor.checking.device.libraries import library_holding
 from auditor.checking.device.numba_products import judge_product
 from auditor.checking.verdict import Judged, Verdict, on_host
 from auditor.errors import UsageError
@@ -16,6 +15,7 @@ from auditor.gpu_gemm.product import product_of, worthwhile
 from auditor.ops.case import Case
 from auditor.ops.library import op_named
 from auditor.targets.arrays import library_of
+from auditor.targets.arrays.operations import library_holding
 from auditor.targets.choices import contract_of
 from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of
 from oracles.arrays import Array

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from auditor.checking.device import libraries
+from auditor.targets.arrays import operations
 from oracles.device.library import Library
 
 
@@ -12,12 +12,12 @@ def _torch(device):
         exact = x.astype(np.float64) if x.dtype.isbuiltin != 1 else x
         return torch.tensor(exact.copy()).to(device, getattr(torch, x.dtype.name))
 
-    return place, libraries.Torch
+    return place, operations.Torch
 
 
 def _jax(device):
     jax = pytest.importorskip("jax")
-    return lambda x: jax.device_put(x, jax.devices(device)[0]), libraries.Jax
+    return lambda x: jax.device_put(x, jax.devices(device)[0]), operations.Jax
 
 
 PLACES = {
@@ -25,7 +25,7 @@ PLACES = {
     "torch-cpu": lambda: _torch("cpu"),
     "jax-cpu": lambda: _jax("cpu"),
     "torch-gpu": lambda: _torch("cuda"),
-    "cupy-gpu": lambda: (pytest.importorskip("cupy").asarray, libraries.CuPy),
+    "cupy-gpu": lambda: (pytest.importorskip("cupy").asarray, operations.CuPy),
     "jax-gpu": lambda: _jax("gpu"),
 }
 

@@ -6,8 +6,8 @@ import pytest
 
 import auditor
 from auditor import checking
-from auditor.checking.device import calls, judging, libraries
-from auditor.targets.arrays import library_of
+from auditor.checking.device import calls, judging
+from auditor.targets.arrays import library_of, operations
 from oracles.device import survey
 from oracles.device.library import Library
 from zoo.dense import data, ladder, orders, problems
@@ -184,7 +184,7 @@ def test_gradients_are_screened(monkeypatch):
         torch.randn(256, requires_grad=True),
         torch.randn(40, 256),
     )
-    device, grads = Device(monkeypatch, libraries.Torch(x)), torch.autograd.grad(norm(x, weight), (x, weight), seed)
+    device, grads = Device(monkeypatch, operations.Torch(x)), torch.autograd.grad(norm(x, weight), (x, weight), seed)
     assert auditor.check(auditor.grad(norm), grads, x, weight, seed) and not device.found.doubts
     grads[1][200] += 0.01
     assert auditor.check(auditor.grad(norm), grads, x, weight, seed).worst.startswith("grad_weight[200]")
