@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
+from typing import Any
 
 from auditor.errors import InvalidArgument, UsageError
 from oracles.contract import default_accumulator
@@ -40,6 +41,19 @@ def require_present(**arguments: object) -> None:
     for name, argument in arguments.items():
         if argument is None:
             raise InvalidArgument(f"{name} is None, but this call needs it")
+
+
+def require_rank(name: str, array: Any, *axes: str) -> None:
+    require_present(**{name: array})
+    if len(array.shape) != len(axes):
+        raise InvalidArgument(f"{name} has shape {array.shape}; its axes must be ({', '.join(axes)})")
+
+
+def require_shape(shape: tuple[int, ...], **arrays: Any) -> None:
+    """Each array that is not None has this shape."""
+    for name, array in arrays.items():
+        if array is not None and tuple(array.shape) != shape:
+            raise InvalidArgument(f"{name} has shape {array.shape}; it must be {shape}")
 
 
 def _kind(fmt: Format) -> str:

@@ -89,6 +89,24 @@ def reinterpreter(source: type[np.generic], target: type[np.generic]) -> Any:
     return reinterpret
 
 
+def _conversion(instruction: str, registers: str, signature: Any) -> Any:
+    """One PTX instruction of one operand. It must be among those that numba-cuda writes, which the CPU runner knows."""
+
+    @intrinsic
+    def convert(typing: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            kind = ir.FunctionType(context.get_value_type(signature.return_type), [values[0].type])
+            return builder.call(ir.InlineAsm(kind, f"{instruction} $0, $1;", registers), values)
+
+        return signature, generate
+
+    return convert
+
+
+float16_value = _conversion("cvt.f32.f16", "=f,h", types.float32(types.uint16))
+float16_bits = _conversion("cvt.rn.f16.f32", "=h,f", types.uint16(types.float32))
+
+
 def _pointer(builder: Any, address: Any, index: Any, item: Any) -> Any:
     return builder.gep(builder.inttoptr(address, item.as_pointer(_GLOBAL)), [index])
 
@@ -134,11 +152,13 @@ def run_copier(length: int, *, outward: bool) -> Any:
             part = getattr(array.dtype, "underlying_float", array.dtype)
             size = length * array.dtype.bitwidth // 8
             vector = ir.VectorType(context.get_data_type(part), size * 8 // part.bitwidth)
-            far, near = builder.bitcast(far, vector.as_pointer(_GLOBAL)), builder.bitcast(near, vector.as_pointer())
+            # PTX's vectors have at most four members, and NVVM would move a longer one in parts.
+            moved = vector if vector.count <= 4 else ir.VectorType(ir.IntType(32), size // 4)
+            far, near = builder.bitcast(far, moved.as_pointer(_GLOBAL)), builder.bitcast(near, vector.as_pointer())
             if outward:
-                builder.store(builder.load(near, align=part.bitwidth // 8), far, align=size)
+                builder.store(builder.bitcast(builder.load(near, align=part.bitwidth // 8), moved), far, align=size)
             else:
-                builder.store(builder.load(far, align=size), near, align=part.bitwidth // 8)
+                builder.store(builder.bitcast(builder.load(far, align=size), vector), near, align=part.bitwidth // 8)
             return context.get_dummy_value()
 
         return types.void(types.int64, types.int64, array, types.int64), generate

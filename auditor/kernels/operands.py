@@ -4,6 +4,7 @@ A Numba array's type includes its layout, so each layout would be compiled apart
 indices around. Plain integers do neither, and are quicker to launch with.
 """
 
+import math
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -34,6 +35,18 @@ class Matrix(NamedTuple):
         return self.row_step == 1 and starts_aligned and self.column_step % length == self.batch_step % length == 0
 
 
+class Rows(NamedTuple):
+    """An array of rows. Row i of head h of batch b starts at `address[b·batch_step + h·head_step + i·row_step]`."""
+
+    address: int = 0
+    aligned: int = 0
+    """Whether each row consists of whole runs, each of which can be moved in one access."""
+    batch_step: int = 0
+    head_step: int = 0
+    row_step: int = 0
+    column_step: int = 0
+
+
 def run_length(number: Any) -> int:
     """How many numbers make 128 bits, the most that a thread can move in one access."""
     return 16 // np.dtype(number).itemsize
@@ -46,6 +59,16 @@ def address_of(name: str, array: Array | None, fmt: Format) -> int:
     if array.dtype.itemsize != fmt.dtype.itemsize:
         raise InvalidArgument(f"{name} is an array of {array.dtype}, which cannot hold {fmt}")
     return array.device_ctypes_pointer.value or 0
+
+
+def rows_of(name: str, array: Array | None, fmt: Format, run: int) -> Rows:
+    """An array of one to four axes. It repeats along any axis that it lacks or that has length 1. None has address 0."""
+    if array is None:
+        return Rows()
+    address, size = address_of(name, array, fmt), fmt.dtype.itemsize
+    steps = [stride // size if length > 1 else 0 for length, stride in zip(array.shape, array.strides, strict=True)]
+    whole_runs = steps[-1] == 1 and math.gcd(array.shape[-1], *steps[:-1]) % run == 0
+    return Rows(address, int(whole_runs and address % (run * size) == 0), *[0] * (4 - len(steps)), *steps)
 
 
 def blas_matrix(name: str, array: Array | None, fmt: Format, trans: str, ld: int, stride: int = 0) -> Matrix:

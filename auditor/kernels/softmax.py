@@ -10,8 +10,8 @@ from auditor.kernels.codec import item_type
 from auditor.kernels.device import Array, ceil_div, cuda, power_of_two
 from auditor.kernels.intrinsics import split
 from auditor.kernels.launch import Kernel, kernel
-from auditor.kernels.operands import Matrix, address_of, run_length
-from auditor.kernels.teams import LARGEST_TEAM, WARPS, chunk_reader, chunk_writer, grid, is_aligned, reducer
+from auditor.kernels.operands import Rows, rows_of, run_length
+from auditor.kernels.teams import LARGEST_TEAM, WARPS, chunk_reader, chunk_writer, grid, reducer
 from oracles.formats import Format
 
 NARROW = 64
@@ -33,7 +33,7 @@ def softmax_kernel(fmt: Format, fmt_out: Format, number: Any, runs: int) -> Kern
     count = runs * run
 
     @kernel(number, LARGEST_TEAM, resident=3 if runs == WIDE_RUNS else 6)
-    def softmax_teams(m: int, n: int, team: int, x: Matrix, x_aligned: int, out: Matrix, out_aligned: int) -> None:
+    def softmax_teams(m: int, n: int, team: int, x: Rows, out: Rows) -> None:
         scratch, held = cuda.shared.array(WARPS, number), cuda.local.array(count, number)
         row, member = split(cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x, team)
         width = n if row < m else 0  # threads past the last row still take part in reductions
@@ -42,7 +42,7 @@ def softmax_kernel(fmt: Format, fmt_out: Format, number: Any, runs: int) -> Kern
         peak, total, start = masked, zero, 0
         while True:
             column = start + member * run
-            read(held, x, row * x.row_step + column * x.column_step, team, width - column, x_aligned)
+            read(held, x, row * x.row_step + column * x.column_step, team, width - column, x.aligned)
             previous = peak
             for each in range(count):
                 peak = held[each] if held[each] > peak else peak  # a NaN is passed over here, and spoils the sum
@@ -58,21 +58,15 @@ def softmax_kernel(fmt: Format, fmt_out: Format, number: Any, runs: int) -> Kern
 
         scale = one / team_sum(total, team, scratch)
         while True:
-            write(held, scale, out, row * out.row_step + column * out.column_step, team, width - column, out_aligned)
+            write(held, scale, out, row * out.row_step + column * out.column_step, team, width - column, out.aligned)
             column -= chunk
             if column < 0:
                 break
-            read(held, x, row * x.row_step + column * x.column_step, team, width - column, x_aligned)
+            read(held, x, row * x.row_step + column * x.column_step, team, width - column, x.aligned)
             for each in range(count):
                 held[each] = math.exp(held[each] - shift)
 
     return softmax_teams
-
-
-def _view(name: str, array: Array, fmt: Format, number: Any) -> tuple[Matrix, int]:
-    size = fmt.dtype.itemsize
-    view = Matrix(address_of(name, array, fmt), array.strides[0] // size, array.strides[1] // size)
-    return view, is_aligned(view, fmt, array.shape[1], number)
 
 
 def softmax(x: Array, out: Array, formats: Formats) -> None:
@@ -86,8 +80,8 @@ def softmax(x: Array, out: Array, formats: Formats) -> None:
         return
 
     number = item_type(accumulator)
-    runs = NARROW_RUNS if n <= NARROW else WIDE_RUNS
-    team = min(LARGEST_TEAM, power_of_two(ceil_div(n, runs * run_length(number))))
+    run, runs = run_length(number), NARROW_RUNS if n <= NARROW else WIDE_RUNS
+    team = min(LARGEST_TEAM, power_of_two(ceil_div(n, runs * run)))
     softmax_kernel(fmt, fmt_out, number, runs).launch(
-        *grid(m, team), m, n, team, *_view("x", x, fmt, number), *_view("out", out, fmt_out, number)
+        *grid(m, team), m, n, team, rows_of("x", x, fmt, run), rows_of("out", out, fmt_out, run)
     )

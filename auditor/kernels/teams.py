@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from auditor.kernels.codec import decoder, encoder, item_type
+from auditor.kernels.codec import item_type
 from auditor.kernels.device import ALL_LANES, WARP, Array, Number, ceil_div, cuda, device
+from auditor.kernels.halves import decoder, encoder
 from auditor.kernels.intrinsics import loader, run_copier, store
 from auditor.kernels.operands import Matrix, run_length
 from oracles.formats import Format

@@ -5,7 +5,7 @@ from numba.cuda.cudadrv.devicearray import DeviceNDArray
 from auditor import hostcuda
 from auditor.kernels.codec import item_type
 from auditor.kernels.device import cuda
-from oracles.formats import FORMATS
+from oracles.formats import STORAGE
 
 MARGIN = 256
 
@@ -28,7 +28,7 @@ class Placed:
         self.end = self.places.max(initial=self.lowest - 1) + 1
         self.before = np.full((self.end + MARGIN) * values.itemsize, 0xFF, np.uint8).view(values.dtype)
         self.before[self.places] = values
-        stored = values.dtype if values.dtype == np.float16 else item_type(FORMATS[values.dtype.name])
+        stored = values.dtype if values.dtype == np.float16 else item_type(STORAGE[values.dtype.name])
         self.memory = cuda.to_device(self.before.view(stored))
 
     @property
