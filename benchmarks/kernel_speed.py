@@ -1,7 +1,8 @@
-"""Time the built-in kernels beside the vendor's, in float32: `python benchmarks/kernel_speed.py [NAME...]`.
+"""Time the built-in kernels beside the vendor's: `python benchmarks/kernel_speed.py [NAME...]`.
 
 Needs an NVIDIA GPU and PyTorch, which also supplies cuBLAS and cuSPARSE. Where the vendor has several ways to solve a
 problem, each is timed and the fastest counts. Every result is compared with a float64 one before it is timed.
+A problem is in float32 unless its name gives another format.
 """
 
 import ctypes
@@ -17,15 +18,17 @@ from typing import Any
 import numpy as np
 import torch
 
+from auditor.kernels.attention import attention
 from auditor.kernels.device import cuda
 from auditor.kernels.gemm import gemm
 from auditor.kernels.gemmi import gemmi
 from auditor.kernels.gemv import gemv
+from auditor.kernels.norms import layer_norm, rms_norm
 from auditor.kernels.softmax import softmax
 
 Call = Callable[[], object]
 
-FORMATS = dict.fromkeys(("a", "b", "x", "values", "out"), "float32")
+FORMATS = dict.fromkeys(("a", "b", "q", "x", "values", "out"), "float32")
 ONE, ZERO = np.float32(1), np.float32(0)
 SPMM_ALGORITHMS = {"DEFAULT": 0, "CSR_ALG1": 4, "CSR_ALG2": 6, "CSR_ALG3": 12}
 
@@ -35,7 +38,7 @@ class Problem:
     ours: Call
     peers: dict[str, Call]
     out: torch.Tensor
-    """What every call writes."""
+    """What every call writes, unless it returns its result."""
     expected: torch.Tensor
     work: float
     unit: str
@@ -45,8 +48,12 @@ def random(*shape: int) -> torch.Tensor:
     return torch.randn(*shape, device="cuda")
 
 
+def device_array(tensor: torch.Tensor) -> Any:
+    return cuda.as_cuda_array(tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor)
+
+
 def flat(tensor: torch.Tensor) -> Any:
-    return cuda.as_cuda_array(tensor.view(-1))
+    return device_array(tensor.view(-1))
 
 
 def pointer(tensor: torch.Tensor) -> c_void_p:
@@ -85,9 +92,29 @@ def gemv_problem(trans: str, n: int, batch: int) -> Problem:
 
 def softmax_problem(m: int, n: int) -> Problem:
     x, out = random(m, n), random(m, n)
-    ours = partial(softmax, cuda.as_cuda_array(x), cuda.as_cuda_array(out), FORMATS)
+    ours = partial(softmax, device_array(x), device_array(out), FORMATS)
     peers: dict[str, Call] = {"torch.softmax": partial(torch.softmax, x, 1, out=out)}
     return Problem(ours, peers, out, x.double().softmax(1), 8 * m * n, "TB/s")
+
+
+def norm_problem(kernel: Callable[..., None], dtype: str, m: int = 32768, n: int = 4096) -> Problem:
+    shapes = {"x": (m, n), "out": (m, n), "weight": (n,)} | ({"bias": (n,)} if kernel is layer_norm else {})
+    tensors = {name: random(*shape).to(getattr(torch, dtype)) for name, shape in shapes.items()}
+    arrays = {name: device_array(tensor) for name, tensor in tensors.items()}
+    ours = partial(kernel, **arrays, formats=dict.fromkeys(shapes, dtype), eps=1e-5)
+    x, out, *weights = tensors.values()
+    peer = getattr(torch.nn.functional, kernel.__name__)
+    peers: dict[str, Call] = {f"F.{kernel.__name__}": partial(peer, x, (n,), *weights, eps=1e-5)}
+    expected = peer(x.double(), (n,), *(each.double() for each in weights), eps=1e-5)
+    return Problem(ours, peers, out, expected, 2 * x.nbytes, "TB/s")
+
+
+def attention_problem(batch: int = 4, heads: int = 16, length: int = 2048, d: int = 64) -> Problem:
+    q, k, v, out = tensors = [random(batch, heads, length, d) for _ in range(4)]
+    ours = partial(attention, *map(device_array, tensors), FORMATS)
+    peer = torch.nn.functional.scaled_dot_product_attention
+    peers: dict[str, Call] = {"F.scaled_dot_product_attention": partial(peer, q, k, v)}
+    return Problem(ours, peers, out, peer(q.double(), k.double(), v.double()), 4 * q.numel() * length, "TFLOP/s")
 
 
 def spmm(algorithm: int, csr: tuple[torch.Tensor, ...], dense: torch.Tensor, out: torch.Tensor) -> Call:
@@ -126,6 +153,12 @@ PROBLEMS: dict[str, Callable[[], Problem]] = {
     "softmax 32768 × 4096": partial(softmax_problem, 32768, 4096),
     "softmax 1,000,000 × 16": partial(softmax_problem, 1_000_000, 16),
     "gemmi 4096³ at 2%": gemmi_problem,
+    **{
+        f"{kernel.__name__} 32768 × 4096 {dtype}": partial(norm_problem, kernel, dtype)
+        for kernel in (layer_norm, rms_norm)
+        for dtype in ("float64", "float32", "float16", "bfloat16")
+    },
+    "attention 4 × 16 × 2048 × 64": attention_problem,
 }
 
 
@@ -148,9 +181,10 @@ def measure(problem: Problem, call: Call) -> tuple[float, float]:
     """Seconds a call in a queue of 20, where launches overlap the work, and alone, where they add to it."""
     for _ in range(3):
         problem.out.fill_(float("nan"))
-        call()
-    error = float((problem.out - problem.expected).norm() / problem.expected.norm())
-    if not error < 1e-5:  # tf32 would be near 3e-4
+        returned = call()
+    result = returned if isinstance(returned, torch.Tensor) else problem.out
+    error = float((result - problem.expected).norm() / problem.expected.norm())
+    if not error < max(1e-5, torch.finfo(result.dtype).eps):  # tf32 would be near 3e-4
         raise RuntimeError(f"{call} is wrong: its relative error is {error}")
     return seconds(call, 20), seconds(call, 1)
 

@@ -154,6 +154,8 @@ def attention_kernel(fmt: Format, fmt_out: Format, number: Any) -> Kernel:
             cuda.syncthreads()
             start += teams
 
-        write(sums, one / total if total else zero, out, index(out, batch, head, query, column), team, left, out.aligned)
+        write(
+            sums, one / total if total else zero, out, index(out, batch, head, query, column), team, left, out.aligned
+        )
 
     return attention_tiled

@@ -35,7 +35,7 @@ def share(fmt: Format, number: Any) -> tuple[int, int]:
 
 @cache
 def _run_movers(fmt: Format, number: Any, run: int) -> tuple[Any, Any]:
-    """`read(values, start, array, row, column)` and `write`: move a run of an aligned array to or from `values[start:]`."""
+    """`read(values, start, array, row, column)` and `write`: move an aligned run to or from `values[start:]`."""
     item, decode, encode = item_type(fmt), decoder(fmt, number), encoder(fmt, number)
     load_run, store_run, size = run_copier(run, outward=False), run_copier(run, outward=True), fmt.dtype.itemsize
 
@@ -85,7 +85,7 @@ def held_kernel(fmt: Format, fmt_weight: Format, fmt_out: Format, number: Any) -
         first, gap, width = _int32(member * run), _int32(team * run), _int32(n if row < m else 0)
         row = min(row, m - 1)  # threads past the last row still take part in reductions
 
-        # A run past the end is read from the row's start and never used. With no branch, all loads are in flight at once.
+        # A run past the end is read from the row's start and never used. With no branch, the loads overlap.
         for each in range(runs):
             column = _int32(first + each * gap)
             read(held, each * run, x, row, column if column < width else 0)
@@ -138,7 +138,9 @@ def _element_movers(fmt: Format, number: Any) -> tuple[Any, Any]:
 
     @device
     def read(array: Rows, row: int, column: int, absent: Number) -> Number:
-        return decode(load(array.address, row * array.row_step + column * array.column_step)) if array.address else absent
+        return (
+            decode(load(array.address, row * array.row_step + column * array.column_step)) if array.address else absent
+        )
 
     @device
     def write(array: Rows, row: int, column: int, value: Number) -> None:

@@ -62,7 +62,7 @@ def address_of(name: str, array: Array | None, fmt: Format) -> int:
 
 
 def rows_of(name: str, array: Array | None, fmt: Format, run: int) -> Rows:
-    """An array of one to four axes. It repeats along any axis that it lacks or that has length 1. None has address 0."""
+    """An array of up to four axes, repeated along any that it lacks or that has length 1. None has address 0."""
     if array is None:
         return Rows()
     address, size = address_of(name, array, fmt), fmt.dtype.itemsize

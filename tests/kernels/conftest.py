@@ -62,6 +62,6 @@ def integers():
 
     def draw(shape, name):
         values = rng.integers(-3, 4, shape)
-        return (values + 1j * rng.integers(-3, 4, shape) if FORMATS[name].part else values).astype(name)
+        return (values + 1j * rng.integers(-3, 4, shape) if STORAGE[name].part else values).astype(name)
 
     return draw

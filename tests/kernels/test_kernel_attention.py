@@ -41,7 +41,9 @@ def exact(q, k, v, causal=False, mask=True, scale=None, window=np.inf, softcap=N
     return weights @ v / np.maximum(weights.sum(3, keepdims=True), 1e-300)
 
 
-@pytest.mark.parametrize(("queries", "keys", "d"), [(1, 1, 1), (50, 131, 5), (13, 40, 64), (3, 9, 130), (2, 3, LARGEST_D)])
+@pytest.mark.parametrize(
+    ("queries", "keys", "d"), [(1, 1, 1), (50, 131, 5), (13, 40, 64), (3, 9, 130), (2, 3, LARGEST_D)]
+)
 @pytest.mark.parametrize("name", ["float64", "float32", "bfloat16"])
 def test_it_agrees_with_float64(run, name, queries, keys, d):
     arrays, fmt = operands(queries, keys, d, name), FORMATS[name]

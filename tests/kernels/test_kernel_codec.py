@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from auditor.kernels import halves
 from auditor.kernels.codec import decoder, encoder, item_type
 from auditor.kernels.device import cuda
 from oracles.formats import FORMATS
@@ -67,3 +68,15 @@ def test_float64_is_rounded_once(fmt):
     ties = (members[1:] + members[:-1]) / 2
     values = np.concatenate([np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
     assert_same(encoded(values, fmt), np.concatenate([members[:-1], members[1:]]))
+
+
+@pytest.mark.parametrize("fmt", [FORMATS["float16"], FORMATS["bfloat16"]], ids=str)
+def test_the_short_cuts_for_16_bits_give_the_same_numbers(fmt):
+    codes, steps = every_code(fmt), ladder(fmt)
+    members = mapped(halves.decoder(fmt, np.float32), codes, np.float32)
+    assert_same(members, codes.view(fmt.dtype).astype(np.float32))
+    ties = ((steps[1:] + steps[:-1]) / 2).astype(np.float32)
+    nans = np.uint32([0x7F800001, 0xFFFFFFFF]).view(np.float32)
+    values = np.concatenate([members, nans, ties, -ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    rounded = mapped(halves.encoder(fmt, np.float32), values, np.uint16)
+    assert_same(rounded.view(fmt.dtype).astype(np.float32), encoded(values, fmt))

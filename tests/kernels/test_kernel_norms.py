@@ -79,7 +79,9 @@ def test_the_weights_and_the_output_may_have_formats_of_their_own(run):
 def test_the_outputs_may_overwrite_x_and_the_residual(run, place, n):
     arrays = operands(layer_norm, 3, n)
     x, residual = (place(arrays[name], (n, 1)) for name in ("x", "residual"))
-    layer_norm(x.view, x.view, {"x": "float32", "out": "float32"}, eps=1e-3, residual=residual.view, summed=residual.view)
+    layer_norm(
+        x.view, x.view, {"x": "float32", "out": "float32"}, eps=1e-3, residual=residual.view, summed=residual.view
+    )
     expected = run(layer_norm, arrays["x"], residual=arrays["residual"])
     np.testing.assert_array_equal((x.result(), residual.result()), expected)
 

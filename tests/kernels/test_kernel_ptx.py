@@ -13,8 +13,8 @@ pytestmark = pytest.mark.ptx
 HOPPER = (9, 0)
 NO_COMPILER = 3
 CASES = {
-    "float32": "gemm gemv gemmi wide",
-    "float16 bfloat16 float16": "gemm gemv gemmi narrow",
+    "float32": "gemm gemv gemmi wide norm attention",
+    "float16 bfloat16 float16": "gemm gemv gemmi narrow norm",
     "float8_e8m0fnu float4_e2m1fn float8_e4m3fnuz": "gemm",
     "int8 int8 int32": "gemm",
     "complex128": "gemm",
@@ -27,7 +27,7 @@ def compile_all():
     from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
     from numba.cuda import dispatcher
 
-    from auditor.kernels import gemm_kernels, gemmi_kernel, gemv_kernels, softmax
+    from auditor.kernels import attention_kernel, gemm_kernels, gemmi_kernel, gemv_kernels, norm_kernels, softmax
     from auditor.kernels.device import cuda
     from oracles.formats import FORMATS
 
@@ -44,6 +44,8 @@ def compile_all():
         "gemmi": [gemmi_kernel.gemmi_kernel],
         "narrow": [lambda _, x, out, number: softmax.softmax_kernel(x, out, number, softmax.NARROW_RUNS)],
         "wide": [lambda _, x, out, number: softmax.softmax_kernel(x, out, number, softmax.WIDE_RUNS)],
+        "norm": [norm_kernels.held_kernel, norm_kernels.strided_kernel],
+        "attention": [lambda _, q, out, number: attention_kernel.attention_kernel(q, out, number)],
     }
     listings = {}
     for case, ops in CASES.items():
@@ -82,7 +84,7 @@ def test_the_linear_kernels_leave_no_product_to_be_fused(ptx):
     """A bare `mul` may be fused on one target and not on the other. Decoding has exact ones, so look at the rest."""
     for case in ("float32", "complex64", "complex128"):
         for name, listing in ptx[case].items():
-            assert name == "softmax_teams" or ("mul.f32" not in listing and "mul.f64" not in listing), name
+            assert not name.startswith("gem") or ("mul.f32" not in listing and "mul.f64" not in listing), name
 
 
 def test_the_fast_paths_move_128_bits_at_a_time(ptx):
@@ -90,6 +92,8 @@ def test_the_fast_paths_move_128_bits_at_a_time(ptx):
     assert "ld.global.v4" in ptx["float32"]["gemmi_slabs"]
     assert "ld.global.v4" in ptx["float32"]["gemv_dot"]
     assert "st.global.v4" in ptx["float32"]["softmax_teams"]
+    assert "ld.shared.v4" in ptx["float32"]["attention_tiled"]
+    assert "ld.global.v4" in ptx["float16 bfloat16 float16"]["norm_held"]
 
 
 if __name__ == "__main__":
