@@ -152,13 +152,11 @@ def run_copier(length: int, *, outward: bool) -> Any:
             part = getattr(array.dtype, "underlying_float", array.dtype)
             size = length * array.dtype.bitwidth // 8
             vector = ir.VectorType(context.get_data_type(part), size * 8 // part.bitwidth)
-            # PTX's vectors have at most four members, and NVVM would move a longer one in parts.
-            moved = vector if vector.count <= 4 else ir.VectorType(ir.IntType(32), size // 4)
-            far, near = builder.bitcast(far, moved.as_pointer(_GLOBAL)), builder.bitcast(near, vector.as_pointer())
+            far, near = builder.bitcast(far, vector.as_pointer(_GLOBAL)), builder.bitcast(near, vector.as_pointer())
             if outward:
-                builder.store(builder.bitcast(builder.load(near, align=part.bitwidth // 8), moved), far, align=size)
+                builder.store(builder.load(near, align=part.bitwidth // 8), far, align=size)
             else:
-                builder.store(builder.bitcast(builder.load(far, align=size), vector), near, align=part.bitwidth // 8)
+                builder.store(builder.load(far, align=size), near, align=part.bitwidth // 8)
             return context.get_dummy_value()
 
         return types.void(types.int64, types.int64, array, types.int64), generate

@@ -36,22 +36,32 @@ def share(fmt: Format, number: Any) -> tuple[int, int]:
 @cache
 def _run_movers(fmt: Format, number: Any, run: int) -> tuple[Any, Any]:
     """`read(values, start, array, row, column)` and `write`: move an aligned run to or from `values[start:]`."""
-    item, decode, encode = item_type(fmt), decoder(fmt, number), encoder(fmt, number)
-    load_run, store_run, size = run_copier(run, outward=False), run_copier(run, outward=True), fmt.dtype.itemsize
+    decode, encode, size = decoder(fmt, number), encoder(fmt, number), fmt.dtype.itemsize
+    # PTX's vectors have at most four members, so 16-bit elements move in pairs.
+    paired = int(size == 2)
+    word, length = (np.uint32, run // 2) if paired else (item_type(fmt), run)
+    load_run, store_run = run_copier(length, outward=False), run_copier(length, outward=True)
 
     @device
     def read(values: Array, start: int, array: Rows, row: int, column: int) -> None:
-        items = cuda.local.array(run, item)
-        load_run(array.address + row * array.row_step * size, column, items, 0)
-        for i in range(run):
-            values[start + i] = decode(items[i])
+        words = cuda.local.array(length, word)
+        load_run(array.address + row * array.row_step * size, column >> paired, words, 0)
+        for i in range(length):
+            if paired:
+                values[start + 2 * i] = decode(np.uint16(words[i]))
+                values[start + 2 * i + 1] = decode(np.uint16(words[i] >> 16))
+            else:
+                values[start + i] = decode(words[i])
 
     @device
     def write(values: Array, start: int, array: Rows, row: int, column: int) -> None:
-        items = cuda.local.array(run, item)
-        for i in range(run):
-            items[i] = encode(values[start + i])
-        store_run(array.address + row * array.row_step * size, column, items, 0)
+        words = cuda.local.array(length, word)
+        for i in range(length):
+            if paired:
+                words[i] = encode(values[start + 2 * i]) | encode(values[start + 2 * i + 1]) << 16
+            else:
+                words[i] = encode(values[start + i])
+        store_run(array.address + row * array.row_step * size, column >> paired, words, 0)
 
     return read, write
 

@@ -93,7 +93,7 @@ def test_the_fast_paths_move_128_bits_at_a_time(ptx):
     assert "ld.global.v4" in ptx["float32"]["gemv_dot"]
     assert "st.global.v4" in ptx["float32"]["softmax_teams"]
     assert "ld.shared.v4" in ptx["float32"]["attention_tiled"]
-    assert "ld.global.v4" in ptx["float16 bfloat16 float16"]["norm_held"]
+    assert "ld.global.v4.u32" in ptx["float16 bfloat16 float16"]["norm_held"]
 
 
 if __name__ == "__main__":
