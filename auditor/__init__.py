@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from auditor.engine.replay import Replay
     from auditor.model.finding import Finding
     from auditor.model.result import Audit, Result
-    from auditor.ops.arguments import Tensor
+    from auditor.ops.arguments import Axis, Tensor
     from auditor.ops.decorators import grad, op
     from auditor.targets.declare import target
     from oracles.contract import Contract
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Audit",
+    "Axis",
     "Contract",
     "Finding",
     "InvalidArgument",
@@ -50,7 +51,7 @@ _HOMES = {
     "auditor.engine.replay": ("Replay",),
     "auditor.model.finding": ("Finding",),
     "auditor.model.result": ("Audit", "Result"),
-    "auditor.ops.arguments": ("Tensor",),
+    "auditor.ops.arguments": ("Axis", "Tensor"),
     "auditor.ops.decorators": ("grad", "op"),
     "auditor.targets.declare": ("target",),
     "oracles.contract": ("Contract",),

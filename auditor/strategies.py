@@ -14,7 +14,9 @@ from hypothesis import strategies as st
 
 from auditor.errors import UsageError
 from auditor.ops.case import Case
-from auditor.ops.library import op_named
+from auditor.ops.inference import draft_op
+from auditor.ops.library import op_named, resolved
+from auditor.ops.reference import reference_of
 from auditor.targets.call import call_of
 from auditor.targets.choices import known_fills, known_format, listed
 from auditor.targets.keywords import offered
@@ -70,4 +72,6 @@ def special_values(dtype: Any) -> st.SearchStrategy[Any]:
 
 
 def _declared(op: str, dtypes: list[Any] | None, optional: Iterable[str], declared: Mapping[str, Any]) -> Target:
-    return without_kernel(op, [*offered(op_named(op))[0], *optional], {"dtypes": dtypes, **declared}).target
+    reference = reference_of(resolved(op))
+    required = offered(draft_op(reference) if reference else op_named(op))[0]
+    return without_kernel(op, [*required, *optional], {"dtypes": dtypes, **declared}).target

@@ -76,7 +76,8 @@ class Param:
     kind: Literal["choice", "scalar", "axis"] = "choice"
     """A "scalar" takes any number of the accumulator's format. An "axis" picks the dimension that is reduced."""
     tensors: tuple[str, ...] = ()
-    """What a scalar multiplies, which is not read if the scalar is zero. Or the tensor whose axis is picked."""
+    """What a scalar multiplies, which is not read if the scalar is zero. Or the tensor whose axis is picked, and
+    then any vectors that lie along that axis."""
     at_every_size: bool = True
     """False for a choice that sizes cannot matter to, which the sweep then tries on a small case only."""
 
@@ -131,6 +132,16 @@ class Signature:
     def axis_param(self) -> str | None:
         return next((name for name, param in self.params.items() if param.kind == "axis"), None)
 
+    @cached_property
+    def first_named(self) -> str | None:
+        """The dimension that follows every `...` and stands nowhere else, if there is one and it is not the last."""
+        places = {(x.axes[:at], axis) for x in self.tensors.values() for at, axis in enumerate(x.axes)}
+        stacked = [x.axes for x in self.tensors.values() if LEADING in x.axes]
+        first = stacked[0][1] if stacked and len(stacked[0]) > 2 else None
+        uses = {before for before, axis in places if axis != LEADING and first in axes.names(axis)}
+        alone = first in self.dims and uses == {(LEADING,)} and all(each[1:2] == (first,) for each in stacked)
+        return first if alone else None
+
     def dtype(self, name: str, formats: Mapping[str, str]) -> str:
         """A tensor's format in an audit, whose `formats` are those of the inputs and of "out"."""
         tensor = self.tensors[name]
@@ -162,16 +173,38 @@ class Signature:
         reduced = dims if self.traced else self.reduced(dims, params)
         return tuple(name for name in dims if name not in reduced and self.dims[name].role != "coupled")
 
+    def along(self, dims: Collection[str], params: Mapping[str, Any]) -> "Signature":
+        """This signature with the vectors that follow the axis parameter laid along the axis that it picks."""
+        if not (name := self.axis_param) or not (vectors := self.params[name].tensors[1:]):
+            return self
+        picked = self.reduced(dims, params)
+        return replace(self, tensors=self.tensors | {x: replace(self.tensors[x], axes=picked) for x in vectors})
+
     def with_leading(self, least: int, most: int) -> "Signature":
-        """This signature with `...` as from `least` to `most` batch axes: batch, batch2 outside it, and so on."""
+        """This signature with `...` as from `least` to `most` batch axes: batch, batch2 outside it, and so on.
+
+        A count of −1 takes away the first named axis too, which leaves a vector of a matrix.
+        """
         names = [f"batch{count}" if count > 1 else "batch" for count in range(1, most + 1)]
         start = min((dim.least for dim in self.dims.values()), default=1)
-        added = {name: Dim("batch", start, optional=at >= least) for at, name in enumerate(names)}
+        dims = self.dims | {name: Dim("batch", start, optional=at >= least) for at, name in enumerate(names)}
         tensors = {
-            name: replace(tensor, axes=(*names[::-1], *tensor.axes[1:])) if LEADING in tensor.axes else tensor
+            name: replace(tensor, axes=(*names[::-1], *tensor.axes[1 + (most < 0) :]))
             for name, tensor in self.tensors.items()
+            if LEADING in tensor.axes
         }
-        return replace(self, dims=self.dims | added, tensors=tensors)
+        if least < 0 and (first := self.first_named):
+            dims[first] = replace(dims[first], optional=True)
+            dims = {name: dim for name, dim in dims.items() if name != first or most >= 0}
+        return replace(self, dims=dims, tensors=self.tensors | tensors)
+
+    def with_every_axis(self) -> "Signature":
+        """This signature with an axis parameter of one choice given them all, the last axis most often."""
+        if not (name := self.axis_param) or len((param := self.params[name]).choices) > 1:
+            return self
+        rank = len(self.tensors[param.tensors[0]].axes)
+        choices = (-1, -1, *range(rank - 1, -1, -1), *range(-2, -rank - 1, -1))
+        return replace(self, params=self.params | {name: replace(param, choices=choices)})
 
     def taking(self, names: Collection[str]) -> "Signature":
         """This signature without the optional inputs and the parameters that a kernel does not take."""

@@ -13,7 +13,7 @@ from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
 from auditor.gpu_gemm.product import product_of, worthwhile
 from auditor.ops.case import Case
-from auditor.ops.library import op_named
+from auditor.ops.library import op_named, resolved
 from auditor.targets.arrays import library_of
 from auditor.targets.arrays.operations import library_holding
 from auditor.targets.choices import contract_of
@@ -95,7 +95,7 @@ def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bo
 def _judge(
     op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
 ) -> Judged:
-    if callable(op):
+    if callable(op := resolved(op)):
         return _of_reference(op, result, arguments, operands, contract, statistical)
     if hasattr(op, "shape"):
         raise UsageError(
@@ -133,7 +133,7 @@ def _first(result: Any) -> Any:
 
 def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:
     """A bias that is given as `c=` counts only with a beta."""
-    for name, param in () if callable(op) else op_named(op).signature.params.items():
+    for name, param in () if callable(resolved(op)) else op_named(op).signature.params.items():
         addend = param.kind == "scalar" and not param.plain and operands.get(param.tensors[0]) is not None
         with suppress(UsageError):  # what was to be ignored may have any shape
             if addend and name not in operands and _judge(op, result, (), operands | {name: 1}, contract, True).verdict:

@@ -15,7 +15,7 @@ from auditor.ops.case import Case
 from auditor.ops.examples import named_arguments
 from auditor.ops.functions import name_of
 from auditor.ops.inference import draft_op
-from auditor.ops.library import op_named
+from auditor.ops.library import op_named, resolved
 from auditor.ops.reference import grouped, reference_of
 from auditor.targets.arrays import library_named, on_gpu
 from auditor.targets.declare import Declaration
@@ -48,13 +48,15 @@ def inputs(
     """A few sets of an op's arguments by name, at one shape, with values on which a small fault shows.
 
     `given` has the size of each dimension, and any parameters. An `example` call stands for those, and gives the
-    format, the library and the device too. Arrays go to the GPU if there is one, unless `device` is "cpu".
+    format, the library and the device too. `weight=True` asks for an optional tensor. Arrays go to the GPU if
+    there is one, unless `device` is "cpu".
     """
     keywords: dict[str, Any] = {"layouts": "contiguous"} | ({"arrays": arrays} if arrays else {})
     keywords |= {} if dtype is None else {"dtypes": [dtype]}
     with default_float_mode():
         if example is None:
-            declaration, shown = _by_sizes(op, given, keywords), dict[str, Any]()
+            declaration, shown = _by_sizes(resolved(op), given, keywords), dict[str, Any]()
+            given = {x: value for x, value in given.items() if x not in declaration.target.op.signature.tensors}
         else:
             declaration, shown = _by_example(op, example, given, keywords)
             given = {**declaration.target.shapes[0], **{x: shown[x] for x in declaration.target.op.signature.params}}
@@ -105,10 +107,16 @@ def _by_sizes(op: Any, given: Mapping[str, Any], keywords: dict[str, Any]) -> De
     if callable(op) and not reference:
         raise UsageError(f"{name_of(op)} has no declaration, so give example=, the arguments of one call of it")
     signature = (draft := draft_op(reference) if reference else op_named(op)).signature
-    params = [name for name in signature.params if name in given or reference]
-    needed = [tensor for name in params for tensor in signature.params[name].tensors]
-    leading = {"batched": "batch" in given} if "batch" not in signature.dims or signature.batch_dims else {}
-    return without_kernel(op, [*offered(draft)[0], *needed, *params], keywords | leading)
+    params = [name for name in signature.params if name in given or (reference and not reference.ready_made)]
+    needed = [x for name in params if signature.params[name].kind == "scalar" for x in signature.params[name].tensors]
+    asked = [name for name in (*signature.tensors, *signature.dims) if name in given and name not in offered(draft)[0]]
+    if odd := next((name for name in asked if name in signature.tensors and given[name] is not True), None):
+        raise UsageError(f"{odd} is a tensor, which is made for you: ask for it with {odd}=True, or leave it out")
+    if "batch" not in signature.dims or signature.batch_dims:
+        keywords = keywords | {"batched": "batch" in given}
+    if reference and reference.ready_made:  # a parameter may decide what the outputs are
+        keywords = keywords | {"options": {name: [given[name]] for name in params}}
+    return without_kernel(op, [*offered(draft)[0], *needed, *asked, *params], keywords)
 
 
 def _by_example(

@@ -27,11 +27,12 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
     needed = {x.subject for each in cause.conditions for x in each.any_of if x.kind in ("layout", "choice")}
     lacks = [f"{dim} = {size}" for dim, size in dims.items() if size not in space.dims[dim]]
     lacks += [name for name in case.operands if name not in space.slots and name not in space.signature.outputs]
-    operands, layouts = {}, {}
+    params, lost = _params(case, dims, space, needed)
+    signature, operands, layouts = space.signature.along(dims, params), {}, {}
     for name, slot in space.slots.items():
         # The next trace gives a reference's outputs and grad_output their shapes.
         traced = slot.tensor.argument and name in case.operands
-        shape = case.operands[name].shape if traced else space.signature.shape(name, sizes)
+        shape = case.operands[name].shape if traced else signature.shape(name, sizes)
         if (values := _operand(case, name, shape, space)) is None:
             lacks.append(f"that shape of {name}")
             continue
@@ -39,10 +40,9 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
         operands[name], layouts[name] = values, slot.freedom.nearest(layout)
         if name in needed and layouts[name] != layout:
             lacks.append(f"that layout of {name}")
-    params, lost = _params(case, dims, space, needed)
     if lacks or lost:
         raise Unavailable(f"{target.name} does not take {', '.join([*lacks, *lost])}")
-    op = case.op if target.op.program else target.op
+    op = case.op if target.op.program else target.op.along(dims, params)
     fitted = Case(op, dims, operands, case.out, layouts, params, case.seed)
     if flaw := op.flaw(fitted):
         raise UsageError(f"the case is damaged: {flaw}")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,10 @@ class Tensor:
     """A closed range that holds every value."""
     make: Callable[..., Any] | None = None
     """Gives the values. It may take any other argument or dimension by name, and `rng`, a NumPy generator."""
+    optional: bool = False
+    """A kernel need not take it, and the reference is then given None."""
+    requires_grad: bool = True
+    """False for a table, such as a mask, whose gradient is audited only if it is asked for by name."""
 
     def declared(self) -> signature.Tensor:
         """Raises ValueError for a declaration that makes no sense."""
@@ -52,7 +56,8 @@ class Tensor:
             raise ValueError("give only one of below=, between= and make=")
         if self.make is not None and not callable(self.make):
             raise ValueError(f"make= must be a function, not {self.make!r}")
-        return signature.Tensor(names, dtype=dtype, below=below, also=also, between=self._range(), made=bool(self.make))
+        domain: dict[str, Any] = {"below": below, "also": also, "between": self._range(), "made": bool(self.make)}
+        return signature.Tensor(names, dtype=dtype, optional=self.optional, **domain)
 
     def _range(self) -> tuple[float, float] | None:
         if self.between is None:
@@ -65,9 +70,31 @@ class Tensor:
         return float(ends[0]), float(ends[1])
 
     def __repr__(self) -> str:
-        given = {name: value for name, value in vars(self).items() if name != "axes" and value not in (None, ())}
+        given = {x.name: value for x in fields(self)[1:] if (value := getattr(self, x.name)) != x.default}
         listed = "".join(f", {name}={value!r}" for name, value in given.items()).replace("'", '"')
         return f'auditor.Tensor("{self.axes}"{listed})' if given else f'"{self.axes}"'
+
+
+class Axis(list[Any]):
+    """A parameter that picks an axis of the first tensor named. The others are vectors that lie along that axis.
+
+    The search tries every axis, the last one first.
+    """
+
+    def __init__(self, *tensors: str) -> None:
+        super().__init__([-1])
+        self.tensors = tensors
+
+    def among(self, choices: list[int]) -> "Axis":
+        narrowed = Axis(*self.tensors)
+        narrowed[:] = choices
+        return narrowed
+
+    def declared(self, tensors: Mapping[str, signature.Tensor]) -> signature.Param:
+        return signature.Param(tuple(self), "axis", tuple(name for name in self.tensors if name in tensors))
+
+    def __repr__(self) -> str:
+        return f"auditor.Axis({', '.join(map(repr, self.tensors))})".replace("'", '"')
 
 
 Entry = Tensor | list[Any]
@@ -97,7 +124,7 @@ def entries_of(given: Mapping[str, Any]) -> dict[str, Entry]:
     """Text is a tensor's axes, a list is a parameter's choices, and a lone number is its only choice."""
     entries: dict[str, Entry] = {}
     for name, entry in given.items():
-        if isinstance(entry, str | Tensor):
+        if isinstance(entry, str | Tensor | Axis):
             entries[name] = Tensor(entry) if isinstance(entry, str) else entry
             continue
         listed = list(entry) if isinstance(entry, list | tuple | range) else [entry]
@@ -133,4 +160,13 @@ def declared_parts(
         if isinstance(entry, Tensor) and entry.make and (odd := set(required_names(entry.make)) - set(known)):
             raise UsageError(f"the make= of {name} takes {min(odd)}, and it may take only {', '.join(known)}")
     params = {name: signature.Param(tuple(entry)) for name, entry in entries.items() if isinstance(entry, list)}
+    pickers = {name: entry for name, entry in entries.items() if isinstance(entry, Axis)}
+    for name, entry in pickers.items():
+        if len(pickers) > 1:
+            raise UsageError("only one argument may be an auditor.Axis")
+        if not (entry.tensors and entry.tensors[0] in tensors and all(x in entries for x in entry.tensors)):
+            raise UsageError(f'{name} must name tensors, as in auditor.Axis("x", "weight"), not {entry!r}')
+        if not set(tensors[entry.tensors[0]].axes) <= {LEADING, *dims} or not tensors[entry.tensors[0]].axes:
+            raise UsageError(f"{name} picks an axis of {entry.tensors[0]}, so each of those must be a plain name")
+        params[name] = entry.declared(tensors)
     return dims, tensors, params

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from auditor.errors import UsageError
 from auditor.ops.arguments import declared_parts, entries_of
 from auditor.ops.functions import by_name, name_of, parameters_of, require_arguments, taking
-from auditor.ops.library import reference_named
+from auditor.ops.library import reference_named, resolved
 from auditor.ops.reference import GRAD_OUTPUT, Reference, as_function, reference_of
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import LIBRARIES
@@ -40,12 +40,12 @@ def op(library: str = "torch", /, **arguments: Any) -> Callable[[F], F]:
     return declare
 
 
-def grad(op: Callable[..., Any], of: Iterable[str] | str | None = None) -> Callable[..., Any]:
+def grad(op: str | Callable[..., Any], of: Iterable[str] | str | None = None) -> Callable[..., Any]:
     """The op that takes the same arguments and `grad_output`, and gives the gradients of the float tensors, in order.
 
     `of` names the tensors, if not all of them have one. With several float outputs, `grad_output` is a tuple.
     """
-    reference = (reference_of(op) or reference_named(op)).gradient(of)
+    reference = (reference_of(resolved(op)) or reference_named(op)).gradient(of)
     names = [*reference.entries, GRAD_OUTPUT]
 
     def gradient(*args: Any, **kwargs: Any) -> Any:

@@ -54,12 +54,14 @@ def inferred_op(
     signature = draft.signature
 
     def traced(dims: Dims, params: Mapping[str, object] = {}, vetted: bool = False) -> Program:
-        shapes = {name: (signature.shape(name, dims), signature.dtype(name, formats)) for name in reference.tensors}
+        along = signature.along(dims, params)
+        shapes = {name: (along.shape(name, dims), signature.dtype(name, formats)) for name in reference.tensors}
         return vetted_program(reference, shapes, params) if vetted else reference.program(shapes, params)
 
     dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), limits, traced)
     params: Mapping[str, object] = {}
-    for other in ({name: value} for name, param in signature.params.items() for value in param.choices[1:]):
+    plain = {name: param for name, param in signature.params.items() if param.kind != "axis"}
+    for other in ({name: value} for name, param in plain.items() for value in param.choices[1:]):
         with suppress(Unsupported):
             require_outputs(reference.name, list(program.outputs), variant := traced(dims, other, vetted=True))
             if sum(
@@ -98,7 +100,7 @@ def _seed_rank(program: Program) -> int:
 
 def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tuple[Dims, ...]) -> Iterator[Dims]:
     """Sizes that differ come first, since those show a mix-up of axes."""
-    names = [name for name in signature.dims if name not in signature.optional_dims[1:]]
+    names = [name for name in signature.dims if name not in set(signature.optional_dims) & {*signature.batch_dims[1:]}]
     for scale in (1, 2, 8):
         for order in (names, names[::-1]):
             yield {name: limits[name].fit(size * scale) for name, size in zip(order, cycle(_PRIMES))}

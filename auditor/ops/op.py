@@ -64,8 +64,8 @@ class Op:
     """The kinds of step that it takes, of "sum", "product" and "exp". They decide which relaxations could matter."""
     leading: ClassVar[tuple[int, int]] = (0, 5)
     """How many axes `...` stands for, unless a target says."""
-    least_rank: ClassVar[int | None] = None
-    """Of the first input, if that may lack some of its named axes too."""
+    may_lack_an_axis: ClassVar[bool] = False
+    """Whether a matrix operand may be a vector."""
     traits: ClassVar[Mapping[str, Trait]] = {}
     """The features of a case that only this op has."""
     most_spot_checked: ClassVar[float] = math.inf
@@ -111,7 +111,11 @@ class Op:
         signature = self.signature.taking(takes)
         if any(LEADING in tensor.axes for tensor in signature.tensors.values()):
             signature = signature.with_leading(*(leading or self.leading))
-        return replace(self, signature=signature)
+        return replace(self, signature=signature.with_every_axis())
+
+    def least_rank(self, named: int) -> int:
+        """Of an operand that has so many axes after its `...`."""
+        return named - bool(self.may_lack_an_axis and self.signature.first_named)
 
     def refusal(self, formats: Mapping[str, Format]) -> str | None:
         """Why these formats mean nothing for this op, if they do not."""
@@ -161,10 +165,17 @@ class Op:
         if axis := self.signature.axis_param:
             rank = len(self.signature.axes(space.params[axis].tensors[0], recipe.dims))
             params[axis] = params[axis] % rank - rank * (params[axis] < 0)
+        op = self.along(recipe.dims, params)
+        space = space if op is self else replace(space, signature=op.signature)
         values = operands(recipe, space, params, sparse) | self.derived(recipe, sparse)
         layouts = {name: recipe.layouts.get(name, slot.freedom.plain) for name, slot in space.slots.items()}
         held = {name: values[name] for name in layouts}
-        return Case(self, dict(recipe.dims), held, space.out.name, layouts, params, recipe.seed)
+        return Case(op, dict(recipe.dims), held, space.out.name, layouts, params, recipe.seed)
+
+    def along(self, dims: Collection[str], params: Mapping[str, Any]) -> Self:
+        """This op with its vectors along the axis that these parameters pick."""
+        signature = self.signature.along(dims, params)
+        return self if signature is self.signature else replace(self, signature=signature)
 
     def derived(self, recipe: Recipe, sparse: Sparse | None) -> dict[str, Array]:
         """The tensors that only the op can build."""

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from auditor.ops.autograd import gradients_by
 from auditor.ops.functions import by_name, name_of, require_arguments
 from auditor.ops.tracing.builder import Builder, Refusal, Value, format_for
 from auditor.ops.tracing.gradients import gradients
+from auditor.ops.tracing.operations.elementwise import is_saved, unrounded
 from auditor.ops.tracing.operations.moves import zeros_like
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import explained, trace
@@ -43,6 +44,10 @@ class Reference:
     """For a gradient: the tensors that it is taken with respect to."""
     positional: int = 0
     """How many of the first arguments a kernel that has no declaration takes by position."""
+    ready_made: bool = False
+    """It is one of ours. It works on matrices unless told, and rounds to whatever format the result has."""
+    implied: Callable[[Mapping[str, Entry], Collection[str]], Mapping[str, Any]] | None = None
+    """From its entries and the arguments that a kernel has: the options that follow from those."""
 
     @property
     def tensors(self) -> dict[str, Tensor]:
@@ -55,7 +60,8 @@ class Reference:
     def gradient(self, wanted: Iterable[str] | None = None) -> "Reference":
         declared = declared_parts(self.entries)[1]
         floats = [name for name, x in declared.items() if not x.made and not (x.dtype and format_for(x.dtype).integer)]
-        chosen = tuple(floats if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
+        usual = [name for name in floats if self.tensors[name].requires_grad]
+        chosen = tuple(usual if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
         if self.forward or not chosen or not set(chosen) <= set(floats):
             offered = "" if self.forward else ", ".join(floats)
             raise UsageError(f"{self.name} has gradients for {offered or 'nothing'}" + f", not {chosen}" * bool(chosen))
@@ -73,8 +79,14 @@ class Reference:
                 x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors
             }
             formulas = self._formulas(builder, arguments | self.with_choices(params))
-            outputs = {name: [_cast(each[name], name, casts) for each in formulas] for name in formulas[0]}
+            outputs = {name: [self._cast(each[name], name, casts) for each in formulas] for name in formulas[0]}
         return builder.program(outputs, every_input=True)
+
+    def _cast(self, value: Value, name: str, casts: Mapping[str, str]) -> Value:
+        fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
+        if not fmt:
+            return value
+        return (unrounded(value) if self.ready_made else value).to(format_for(fmt))
 
     def _formulas(self, builder: Builder, arguments: dict[str, Any]) -> list[dict[str, Value]]:
         """The outputs by each formula."""
@@ -82,11 +94,10 @@ class Reference:
             found = [self._outputs(builder, self.function, arguments)]
         else:
             forward = self.forward._formulas(builder, arguments)
-            floats = [name for name, value in forward[0].items() if not value.fmt.integer]
+            floats = [name for name, value in forward[0].items() if not (value.fmt.integer or is_saved(value))]
             if not floats:
-                raise Refusal("gives only integers, which have no gradient").at(
-                    origin_of_function(self.forward.function)
-                )
+                refusal = Refusal("gives only integers or scales, which have no gradient")
+                raise refusal.at(origin_of_function(self.forward.function))
             names = numbered(GRAD_OUTPUT, len(floats))
             seeds = [
                 builder.input(name, forward[0][x].shape, forward[0][x].fmt)
@@ -143,11 +154,6 @@ def grouped(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def _described(values: Iterable[Value]) -> str:
     return ", ".join(f"{value.fmt} of shape {value.shape}" for value in values)
-
-
-def _cast(value: Value, name: str, casts: Mapping[str, str]) -> Value:
-    fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
-    return value.to(format_for(fmt)) if fmt else value
 
 
 def reference_of(value: object) -> Reference | None:

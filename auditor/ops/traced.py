@@ -42,6 +42,7 @@ class TracedOp(Op):
     work: tuple[Term, ...] = ()
 
     leading = (0, 3)
+    may_lack_an_axis = True
     most_spot_checked = 1 << 13
 
     def cost(self, dims: Mapping[str, int]) -> int:
@@ -72,11 +73,19 @@ class TracedOp(Op):
         weights[[index[dim]] if dim in index else []] = np.inf
         return weights
 
+    def aligned(self, case: Case) -> Case:
+        """The case with its vectors cut or repeated to lie along its axis, which shrinking may have changed."""
+        if (op := self.along(case.dims, case.params)) is self:
+            return case
+        vectors = op.signature.params[op.signature.axis_param or ""].tensors[1:]
+        shapes = {name: op.signature.shape(name, case.dims) for name in vectors}
+        return case.with_operands(**{x: _refitted(case.operands[x], shapes[x], case.format_of(x)) for x in vectors})
+
     def with_program(self, case: Case, program: Program) -> Case:
         """The case with this program, and with the shapes and formats that it gives the outputs and `grad_output`."""
         steps = {step.options[0]: step for step in program.steps if step.primitive == "input"}
         steps = {name: program.output(name) for name in program.outputs} | steps
-        tensors, operands = dict(self.signature.tensors), dict(case.operands)
+        tensors, operands = dict(self.signature.along(case.dims, case.params).tensors), dict(case.operands)
         for name, tensor in self.signature.tensors.items():
             if tensor.argument:
                 tensors[name] = self._as_traced(tensor, steps[name], case.dims)

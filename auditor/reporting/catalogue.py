@@ -4,7 +4,10 @@ import inspect
 import textwrap
 from collections.abc import Iterable
 
+from auditor.ops.inference import draft_op
 from auditor.ops.library import OPS
+from auditor.ops.library.formulas import ready_made_ops, summary_of
+from auditor.ops.reference import reference_of
 from auditor.reporting.words import table
 from auditor.targets import builtin
 from auditor.targets.keywords import offered
@@ -21,10 +24,9 @@ def show_catalogue() -> None:
     _section(
         "Targets", ([name, builtin.availability(name), ", ".join(each.target.dtypes)] for name, each in targets.items())
     )
-    _section(
-        "Ops",
-        ([op.name, op.formula, "takes {}; may take {}".format(*map(", ".join, offered(op)))] for op in OPS.values()),
-    )
+    ops = [(op, op.formula) for op in OPS.values()]
+    ops += [(draft_op(x), summary_of(x)) for each in ready_made_ops().values() if (x := reference_of(each))]
+    _section("Ops", ([op.name, text, "takes {}; may take {}".format(*map(", ".join, offered(op)))] for op, text in ops))
     _section("Formats", ([fmt.name, _describe(fmt), ", ".join(fmt.aliases)] for fmt in FORMATS.values()))
     _section("Fills", ([name, textwrap.shorten(inspect.getdoc(fill) or "", 120)] for name, fill in FILLS.items()))
     _section("Contracts", ([name, repr(contract)] for name, contract in PRESETS.items()))

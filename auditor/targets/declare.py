@@ -10,10 +10,11 @@ from typing import Any, TypeVar, cast
 
 from auditor.errors import UsageError
 from auditor.ops.autograd import DIFFERENTIATING, gradients_by
-from auditor.ops.functions import by_name, name_of, taking
+from auditor.ops.functions import by_name, name_of, parameters_of, taking
 from auditor.ops.inference import draft_op, inferred_op
-from auditor.ops.library import op_named, reference_named
+from auditor.ops.library import op_named, reference_named, resolved
 from auditor.ops.op import Op
+from auditor.ops.options import for_kernel
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference, reference_of
 from auditor.ops.traced import Calling, TracedOp
 from auditor.targets import keywords, switches
@@ -86,18 +87,21 @@ def target(
     shapes: Iterable[Mapping[str, int]] = (),
     configs: Mapping[str, Iterable[Any]] | None = None,
     bfloat16: str = "bits",
+    options: Mapping[str, Any] | None = None,
 ) -> Callable[[F], F]:
     """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md.
 
     `op` is a built-in op's name, or a reference that `auditor.op` or `auditor.grad` gave.
     """
-    given, home, reference = dict(locals()), sys._getframe(1).f_globals, reference_of(op)
+    given, home, reference = dict(locals()), sys._getframe(1).f_globals, reference_of(resolved(op))
     if callable(op) and not reference:
         raise UsageError(
             'say which op the function computes, as in @auditor.target("gemm"), or give a reference that is decorated '
             "with @auditor.op"
         )
-    chosen = reference or op_named(op)
+    whole = reference or op_named(op)
+    if options and not reference:
+        raise UsageError(f"options= goes with a reference or a ready-made op, and {whole.name} takes none")
     given["arrays"] = arrays or (reference.library if reference and reference.library in LIBRARIES else "numpy")
     for each in ("dtypes", "other_dtypes", "overwrites", "shapes"):  # they are read more than once
         given[each] = given[each] if given[each] is None else listed(given[each])
@@ -105,6 +109,7 @@ def target(
     def declare(function: F) -> F:
         name = getattr(function, "__name__", None) or name_of(function)
         try:
+            chosen = for_kernel(reference, parameters_of(function), options or {}) if reference else whole
             declaration = _declaration(name, function, chosen, given)
             if backward:
                 declaration = replace(declaration, backward=_of_gradient(declaration, chosen, given))
@@ -127,6 +132,7 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
     if not isinstance(op, Reference):
         declared = _target(function, op, given)
         return Declaration(function, lambda: declared, name)
+    given = _with_usual_rank(op, given)
     draft = _target(function, draft_op(op), given)
 
     def describe() -> Target:
@@ -145,6 +151,14 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
         return replace(declared, op=replace(declared.op, calling=calling))  # type: ignore[call-arg]
 
     return Declaration(function, describe, name, reference=op)
+
+
+def _with_usual_rank(reference: Reference, given: dict[str, Any]) -> dict[str, Any]:
+    """A kernel of a ready-made op gets no leading axes unless it asks for them."""
+    stacked = [x.axes for x in draft_op(reference).signature.tensors.values() if LEADING in x.axes]
+    if reference.ready_made and stacked and given["ranks"] is None and not given["batched"]:
+        return given | {"ranks": (len(stacked[0]) - 1,) * 2}
+    return given
 
 
 def _library_hint(reference: Reference) -> str:
@@ -180,12 +194,13 @@ def _of_gradient(forward: Declaration, op: Op | Reference, given: dict[str, Any]
     gradient = reference.gradient(None if given["backward"] is True else given["backward"])
     kernel = gradients_by(given["arrays"], by_name(forward.function), gradient.wanted)
     layouts = {x: family for x, family in declared.layouts.items() if x in reference.entries}
-    own: dict[str, Any] = {"layouts": layouts, "out_dtype": None, "validates": False, "batched": None, "ranks": None}
+    own: dict[str, Any] = {"layouts": layouts, "out_dtype": None, "validates": False}
     if isinstance(given["layouts"], Mapping) and GRAD_OUTPUT in given["layouts"]:
         layouts[GRAD_OUTPUT] = given["layouts"][GRAD_OUTPUT]
-    if axes := next((x.axes for x in draft_op(reference).signature.tensors.values() if LEADING in x.axes), None):
+    if not isinstance(op, Reference):
+        named = len(next(x.axes for x in draft_op(reference).signature.tensors.values() if LEADING in x.axes)) - 1
         most, optional = len(signature.batch_dims), len(set(signature.optional_dims) & set(signature.batch_dims))
-        own["ranks"] = len(axes) - 1 + most - optional, len(axes) - 1 + most
+        own |= {"batched": None, "ranks": (named + most - optional, named + most)}
     function = taking(forward.name, [*parameters, GRAD_OUTPUT], kernel)
     return _declaration(
         forward.name + BACKWARD, function, gradient, given | own | {"backward": False, "by_autograd": True}

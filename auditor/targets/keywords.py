@@ -82,13 +82,14 @@ def leading_axes(op: Op, parameters: tuple[str, ...], batched: bool, ranks: Any)
     if batched or "lda" in parameters:
         raise UsageError("ranks goes with neither batched nor the BLAS form, which fix the rank")
     named = len(axes) - 1
-    least = named if op.least_rank is None else op.least_rank
+    least = op.least_rank(named)
+    reach = least if op.signature.traced else named
     pair = isinstance(ranks, tuple | list) and len(ranks) == 2 and all(isinstance(rank, int) for rank in ranks)
-    if not (pair and least <= ranks[0] <= ranks[1] and named <= ranks[1] <= _MOST_RANK):
+    if not (pair and least <= ranks[0] <= ranks[1] and reach <= ranks[1] <= _MOST_RANK):
         raise UsageError(
-            f"ranks must be (least, most), from {least} to {_MOST_RANK} and reaching {named}, not {ranks!r}"
+            f"ranks must be (least, most), from {least} to {_MOST_RANK} and reaching {reach}, not {ranks!r}"
         )
-    if sized := next((name for name in parameters if name in op.signature.dims and ranks[0] < named), None):
+    if ranks[0] < named and (sized := op.signature.first_named) in parameters:
         raise UsageError(f"it takes {sized}, so its ranks must begin at {named}")
     return ranks[0] - named, ranks[1] - named
 

@@ -91,8 +91,8 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
 
     axes = signature.tensors[output].axes
     named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
-    if first.ndim < (op.least_rank or named):
-        raise UsageError(f"the result of {op.name} has at least {op.least_rank or named} axes, not shape {first.shape}")
+    if first.ndim < op.least_rank(named):
+        raise UsageError(f"the result of {op.name} has at least {op.least_rank(named)} axes, not shape {first.shape}")
     by_row = [name for name, values in arrays.items() if values.size != 1]
     op = op.variant([*arrays, *params], (lead, max(lead, 0)), by_row=by_row)
     arrays = {name: values for name, values in arrays.items() if op.signature.tensors[name].use != "out"}

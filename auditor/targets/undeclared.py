@@ -9,7 +9,9 @@ from auditor.ops.autograd import gradients_by
 from auditor.ops.case import Case
 from auditor.ops.examples import at_fixed_sizes, declaration_text, generalised, named_arguments, usual_format
 from auditor.ops.functions import name_of, taking, with_fixed
-from auditor.ops.reference import GRAD_OUTPUT, Reference, as_function, reference_of
+from auditor.ops.library import resolved
+from auditor.ops.options import for_call
+from auditor.ops.reference import Reference, as_function, reference_of
 from auditor.ops.traced import TracedOp
 from auditor.targets.arrays import library_of, to_host
 from auditor.targets.declare import Declaration, declaration_of, target
@@ -30,13 +32,7 @@ def fixed_reference(
     arrays = {name: read(arguments[name]) for name in libraries}
     library = declared.library if declared else next((x for x in libraries.values() if x in ("torch", "jax")), "numpy")
     if declared:
-        missing = [name for name in declared.tensors if name not in arrays]
-        if missing or (unknown := arguments.keys() - {*declared.entries, GRAD_OUTPUT}):
-            raise UsageError(
-                f"{declared.name} "
-                + (f"needs the array {missing[0]}" if missing else f"has no argument {min(unknown)}")
-            )
-        return declared, arrays, arguments
+        return for_call(declared, arrays, arguments)
     return at_fixed_sizes(function, library, arguments, arrays, len(args)), arrays, arguments
 
 
@@ -44,7 +40,7 @@ def by_example(
     kernel: Callable[..., Any], function: Any, example: Any, keywords: dict[str, Any]
 ) -> tuple[Declaration, str]:
     """A kernel's declaration, and its op's as text if that was inferred. It is called as the reference is."""
-    if not (callable(kernel) and callable(function)):
+    if not (callable(kernel) and callable(function := resolved(function))):
         raise UsageError("with reference=, the kernel and the reference must both be functions or modules")
     if example is None:
         if not reference_of(function):

@@ -29,7 +29,7 @@ class Programs:
         op = self._target.op
         if not isinstance(op, TracedOp) or op.program:
             return case
-        tensors = op.signature.tensors
+        tensors, case = op.signature.tensors, op.aligned(case)
         shapes = tuple(
             (x, (values.shape, values.dtype.name)) for x, values in case.operands.items() if not tensors[x].argument
         )
@@ -39,7 +39,9 @@ class Programs:
         if isinstance(program, str):
             raise Unsupported(program)
         if any(tensor.made for tensor in tensors.values()):
-            case = case.with_operands(**self._kernel.ask("make", self._target.source, replace(case, op=op)))
+            case = case.with_operands(
+                **self._kernel.ask("make", self._target.source, replace(case, op=op.along(case.dims, case.params)))
+            )
         return op.with_program(case, program)
 
     def _trace(self, shapes: Any, params: Any, out: str) -> Program | str:

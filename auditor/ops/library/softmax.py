@@ -1,10 +1,9 @@
 """Softmax along the last axis, or along the axis that a kernel is given."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -32,7 +31,7 @@ class Softmax(Op):
     formula = "exp(x) / Σ exp(x), along the last axis"
     steps = frozenset({"exp", "sum"})
     leading = (0, 0)
-    least_rank = 1
+    may_lack_an_axis = True
     traits: ClassVar = {
         "vast-mask": Trait(
             "a row that starts under a finite mask so large that one rounding of it overflows exp",
@@ -40,15 +39,6 @@ class Softmax(Op):
             lambda case, space: case.with_values("x", -1e4, _under_a_vast_mask(case)[None]),
         )
     }
-
-    def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None, **options: Any) -> Self:
-        """With −1 leading axes, x is a vector."""
-        least, most = leading or self.leading
-        signature = super().variant(takes, (max(least, 0), most)).signature
-        dims = signature.dims | {"m": Dim("free", 0, optional=least < 0)}
-        every_axis = (-1, -1, *range(most + 1, -1, -1), *range(-2, -most - 3, -1))
-        params = {name: replace(param, choices=every_axis) for name, param in signature.params.items()}
-        return replace(self, signature=replace(signature, dims=dims, params=params))
 
     def refusal(self, formats: Mapping[str, Format]) -> str | None:
         if odd := next((fmt for fmt in formats.values() if fmt.integer or fmt.part), None):

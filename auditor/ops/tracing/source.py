@@ -16,11 +16,13 @@ _NOT_THE_USERS = re.compile(
     rf"^{re.escape(str(Path(__file__).parents[2]))}/|^<frozen|/(torch|numpy|scipy|jax|jaxlib|ml_dtypes)/"
     r"|/lib/python[\d.]+/(?!(site|dist)-packages/)"
 )
+_READY_MADE = f"{Path(__file__).parents[1]}/library/formulas/"
 
 
 @cache
 def is_users(file: str) -> bool:
-    return not _NOT_THE_USERS.search(file)
+    """Whether a file can hold a reference's own code, as those of the ready-made ops do."""
+    return file.startswith(_READY_MADE) or not _NOT_THE_USERS.search(file)
 
 
 def origin_among(call: str, frames: Iterable[tuple[CodeType, int]]) -> Origin:
@@ -29,7 +31,8 @@ def origin_among(call: str, frames: Iterable[tuple[CodeType, int]]) -> Origin:
         if code.co_name == "_call_reference":
             break
         if is_users(file := code.co_filename):
-            place = f"{code.co_name}+{line - code.co_firstlineno}"
+            # Users keep a place in their contracts, so one in our own formulas must outlast an edit of its lines.
+            place = code.co_name + ("" if file.startswith(_READY_MADE) else f"+{line - code.co_firstlineno}")
             return Origin(call, place, file.rpartition("/")[2], line, linecache.getline(file, line).strip())
     return Origin(call)
 

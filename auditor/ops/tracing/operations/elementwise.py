@@ -38,6 +38,38 @@ def detach(x: Value) -> Value:
     return x if x.fmt.integer else x.builder.with_gradient(x, [], no_gradient)
 
 
+def _no_seed(grad: Value) -> list[Value]:
+    return []
+
+
+def saved(x: Value) -> Value:
+    """An output that is kept for later use, such as a statistic or a scale, and is given no `grad_output`."""
+    return x.builder.with_gradient(x, [], _no_seed)
+
+
+def is_saved(x: Value) -> bool:
+    return x.builder.gradients.get(x.number, ((), None))[1] is _no_seed
+
+
+def unrounded(x: Value) -> Value:
+    """x without its last rounding to a narrower format, if it ends in one."""
+    builder, step = x.builder, x.builder.steps[x.number]
+    while step.primitive == "reshape":
+        step = builder.steps[step.args[0]]
+    return builder.values[step.args[0]].reshape(x.shape) if step.primitive == "narrow" else x
+
+
+def either(a: Value, b: Value) -> Value:
+    """a, where b and anything between the two is legal as well."""
+    return where(above(a.like(0), 0), b, a)
+
+
+def unspecified(flags: Value, x: Value) -> Value:
+    """x, with any result at all legal where the flags are set."""
+    anything = (x.builder.constant(0, _FLOAT64) / 0).to(x.fmt)
+    return where(flags, anything, x)
+
+
 def allowing(x: Value, size: Value, roundings: float, fmt: Format | None = None) -> Value:
     """x, where another algorithm may err by this many more roundings of `size`, in x's format or the one given."""
     return x.apply("allow", size, options=(math.ceil(roundings), (fmt or x.fmt).name))

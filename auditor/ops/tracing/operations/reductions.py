@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.operations import moves
-from auditor.ops.tracing.operations.elementwise import allowing, detach, fused, isinf, power, where, widened
+from auditor.ops.tracing.operations.elementwise import allowing, detach, fused, isfinite, isinf, power, where, widened
 
 Axes: TypeAlias = int | Sequence[int] | None
 """None stands for all of them."""
@@ -131,6 +131,20 @@ def norm(x: Value, order: float = 2, axes: Axes = None, keep: bool = False) -> V
     if order == 0:
         return total(x.to(BOOL).to(x.fmt), axes, keep)
     return power(total(power(x if order == 2 else abs(x), order), axes, keep), 1 / order)
+
+
+def scaled_norm(x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    """The Euclidean norm, scaled by the largest entry so that no square overflows or underflows.
+
+    A running scale, or a chain of hypot, costs three more roundings a term. The gradient may use the stored result.
+    """
+    wide, count = widened(x), count_of(x, axes)
+    top = (greatest if count else total)(abs(wide), axes, True)
+    scale = where(isfinite(top) & (top > 0), top, 1)
+    result = scale * total((ratios := wide / scale) * ratios, axes, True).apply("sqrt")
+    result = allowing(result, result, 3 * count).to(x.fmt)
+    result = x.builder.with_gradient(result, [x], lambda grad: [widened(grad) * (wide / widened(result))])
+    return result if keep else result.reshape(total(x, axes).shape)
 
 
 def _shifted(x: Value, axes: Axes) -> tuple[Value, Value, Value]:
