@@ -65,6 +65,7 @@ def audit(
     positive: bool = False,
     huge_offsets: bool = False,
     statistical: bool = True,
+    exhaustive: bool = False,
     matrix: Place | None = None,
     shapes_from: Place | None = None,
     known: Place | Iterable[Place] = (),
@@ -92,7 +93,7 @@ def audit(
     if not isinstance(seed, int | None):
         raise UsageError(f"the seed must be an integer, not {seed!r}")
     focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
-    focus = dataclasses.replace(focus, statistical=statistical)
+    focus = dataclasses.replace(focus, statistical=statistical, exhaustive=exhaustive)
     chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
@@ -117,7 +118,15 @@ def audit(
     request = Request(tuple(listed(dtypes)), chosen, timeout, focus, carried)
     seed = secrets.randbelow(10**9) if seed is None else seed
     started = datetime.now(UTC).isoformat(timespec="seconds")
-    blank = Result(seed=seed, started=started, command=command, fail_on=failing, complete=False, audits=[])
+    blank = Result(
+        seed=seed,
+        started=started,
+        command=command,
+        fail_on=failing,
+        exhaustive=bool(exhaustive),
+        complete=False,
+        audits=[],
+    )
 
     with interrupts.deferred(), ExitStack() as stack:
         loadable = [_loadable(each, isolate, stack) for each in kernels]

@@ -48,14 +48,17 @@ def spread_over_range(values: Floats, tensor: Tensor, rng: Generator) -> Floats:
     return np.where(inside, values, rng.uniform(low, high, values.shape))
 
 
+def range_of(between: tuple[float, float], fmt: Format) -> tuple[Floats, Floats]:
+    """The format's least and greatest numbers in a closed range."""
+    low, high = (np.array(end, float) for end in between)
+    return round_to(low, fmt.real, np.ceil), round_to(high, fmt.real, np.floor)
+
+
 def within_range(values: Floats, tensor: Tensor, fmt: Format) -> Floats:
-    """The values, moved into the tensor's range if it has one. The ends are the format's nearest numbers inside it."""
+    """The values, moved into the tensor's range if it has one."""
     if not tensor.between:
         return values
-    low, high = (
-        round_to(np.array(end, float), fmt.real, way)
-        for end, way in zip(tensor.between, (np.ceil, np.floor), strict=True)
-    )
+    low, high = range_of(tensor.between, fmt)
     return np.fmin(np.fmax(np.abs(values) if low >= 0 else values, low), high)
 
 

@@ -48,6 +48,9 @@ def run(
     ] = None,
     huge_offsets: Annotated[bool, typer.Option("--huge-offsets", help="Also try offsets past 2^31 elements.")] = False,
     statistical: Annotated[bool, typer.Option(help="Give random cases the typical verdict too.")] = True,
+    exhaustive: Annotated[
+        bool, typer.Option("--exhaustive", help="Run functions of one value on all 2^32 float32 values. Use a GPU.")
+    ] = False,
     known: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="Replay these saved cases first. Their findings do not fail the run."),
@@ -78,6 +81,7 @@ def run(
             positive=positive,
             huge_offsets=huge_offsets,
             statistical=statistical,
+            exhaustive=exhaustive,
             matrix=matrix,
             shapes_from=shapes_from,
             known=known or (),

@@ -15,6 +15,8 @@ class Progressed:
     cases: int
     active: tuple[str, ...]
     """The audits that workers are on."""
+    tabled: tuple[float, ...] = ()
+    """The share that is done of each float32 table that is under way."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from auditor.model.comparison import Comparison
 from auditor.model.files import FORMAT
 from auditor.model.finding import Finding, State
 from auditor.model.profile import Profile, Sample, Ulps
+from auditor.model.table import Table
 
 Status = Literal["pass", "fail", "error", "skipped"]
 FailOn = Literal["wrong", "edge", "precision", "incomplete"]
@@ -55,6 +56,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     findings: list[Finding] = []
     samples: list[Sample] = []
     """Accuracy on ordinary random data. The other figures also cover cases that were built to be exact, or hard."""
+    tables: list[Table] = []
+    """For a function of one value: its accuracy on every value of the format."""
     ulps: Ulps | None = None
     formats: dict[str, str] = {}
     contract: dict[str, Any] = {}
@@ -126,6 +129,8 @@ class Result(Struct, frozen=True, kw_only=True):
     command: str | None = None
     fail_on: tuple[FailOn, ...] = USUAL_FAIL_ON
     """The severities of new findings that fail the run, and "incomplete" if a partial run does."""
+    exhaustive: bool = False
+    """Whether it was asked to run functions of one value on every float32 value."""
     comparison: Comparison | None = None
     audits: list[Audit]
 

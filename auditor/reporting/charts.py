@@ -12,7 +12,7 @@ from oracles.judging.metrics import CONDITION_EDGES, ULP_EDGES
 LEFT, RIGHT, TOP, BOTTOM = 42, 314, 8, 132
 """The plotting area, in the units of the SVG."""
 _MOST_TICKS = 6
-_LEAST_ULP, _MOST_ULP = 0.1, 1e12
+LEAST_ULP, _MOST_ULP = 0.1, 1e12
 _BINS = {0.5: "½", 1: "1", 2: "2", 4: "4", 8: "8", 16: "16", 64: "64", 1024: "1K", math.inf: "more"}
 _SHADES = 5
 
@@ -49,7 +49,7 @@ def histogram(profile: Profile) -> Plot | None:
     bins = [0] * len(_BINS)
     for edge, count in zip(ULP_EDGES, counts, strict=False):
         bins[bisect_left(list(_BINS), edge)] += count
-    height, up = _log_axis(50 * min(filter(None, bins)) / total, 100)
+    height, up = log_axis(50 * min(filter(None, bins)) / total, 100)
     across, width = _slots(list(_BINS.values())), (RIGHT - LEFT) // len(bins) - 4
     tops = ((slot, count, height(100 * count / total)) for slot, count in zip(across, bins, strict=True) if count)
     bars = [Bar(slot.at - width // 2, top, width, BOTTOM - top, counted(count, "output")) for slot, count, top in tops]
@@ -88,17 +88,17 @@ def error_map(profile: Profile) -> list[tuple[str, str]]:
 
 
 def _lines(across: list[Tick], series: Mapping[str, list[tuple[int, float]]]) -> Plot:
-    most = max(_clamped(ulps) for points in series.values() for _, ulps in points)
-    height, up = _log_axis(_LEAST_ULP, max(most, 10))
-    lines = {name: " ".join(f"{x},{height(_clamped(y))}" for x, y in points) for name, points in series.items()}
+    most = max(clamped(ulps) for points in series.values() for _, ulps in points)
+    height, up = log_axis(LEAST_ULP, max(most, 10))
+    lines = {name: " ".join(f"{x},{height(clamped(y))}" for x, y in points) for name, points in series.items()}
     return Plot(across, up, lines)
 
 
-def _clamped(ulps: float) -> float:
-    return max(ulps, _LEAST_ULP) if ulps < _MOST_ULP else _MOST_ULP
+def clamped(ulps: float) -> float:
+    return max(ulps, LEAST_ULP) if ulps < _MOST_ULP else _MOST_ULP
 
 
-def _log_axis(least: float, most: float) -> tuple[Callable[[float], int], list[Tick]]:
+def log_axis(least: float, most: float) -> tuple[Callable[[float], int], list[Tick]]:
     """The height of a value, and ticks at powers of ten."""
     low, high = math.floor(math.log10(least)), math.ceil(math.log10(most))
 
@@ -107,10 +107,10 @@ def _log_axis(least: float, most: float) -> tuple[Callable[[float], int], list[T
 
     step = math.ceil((high - low + 1) / _MOST_TICKS)
     powers = [power for power in range(low, high + 1) if power % step == 0]
-    return height, [Tick(height(10.0**p), _power_of_ten(p)) for p in powers]
+    return height, [Tick(height(10.0**p), power_of_ten(p)) for p in powers]
 
 
-def _power_of_ten(power: int) -> str:
+def power_of_ten(power: int) -> str:
     if abs(power) <= 3:
         return f"{10.0**power:g}"
     return "10" + str(power).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))

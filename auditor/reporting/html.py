@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from auditor.model.result import Audit, Result
-from auditor.reporting import charts, coverage, verdict, words
+from auditor.reporting import charts, coverage, table_chart, tables, verdict, words
 
 _MOST_BYTES = 4_900_000
 _LONGEST_TEXT = 1000
@@ -55,7 +55,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    templates.globals.update(charts=charts, coverage=coverage, verdict=verdict, words=words)
+    templates.globals.update(
+        charts=charts, coverage=coverage, table_chart=table_chart, tables=tables, verdict=verdict, words=words
+    )
     templates.filters.update(figure=words.figure, share=words.share, counted=words.counted)
     return templates
 

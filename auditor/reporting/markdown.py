@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from auditor.model.result import Result
+from auditor.reporting import tables
 from auditor.reporting.verdict import (
     CHANGES,
     MARKS,
@@ -40,7 +41,7 @@ def markdown_report(result: Result, folder: Path) -> str:
         parts.append(f"> {UNFINISHED}")
     room = _ROOM
     # Each list may take a share of the room that is left, so that none crowds out the next.
-    for section, share in ((_new, 0.5), (_changes, 0.4), (_reasons, 0.25), (_old, 0.3), (_audits, 1.0)):
+    for section, share in ((_new, 0.5), (_changes, 0.4), (_reasons, 0.25), (_old, 0.3), (_tables, 0.4), (_audits, 1.0)):
         if text := section(result, folder, int(room * share)):
             parts.append(text)
             room -= len(text.encode())
@@ -86,6 +87,13 @@ def _old(result: Result, folder: Path, room: int) -> str:
         for audit, finding in findings(result, "fixed", "known")
     )
     return _section("Earlier findings", _head(["", "target", "format", "severity", "cause"]), rows, room)
+
+
+def _tables(result: Result, folder: Path, room: int) -> str:
+    rows = (_row(map(_code, [name, dtype, *texts])) for name, dtype, texts in tables.rows(result.audits))
+    section = _section(tables.HEADING, _head(["target", "format"], tables.FIGURES), rows, room)
+    left_out = tables.left_out(result)
+    return "\n\n".join(filter(None, [section, left_out and _code(left_out)]))
 
 
 def _audits(result: Result, folder: Path, room: int) -> str:

@@ -44,6 +44,7 @@ def merge(runs: Sequence[tuple[Path, Result]], folder: Folder) -> Result:
         complete=all(result.complete for result in results),
         command="; ".join(dict.fromkeys(result.command for result in results if result.command)) or None,
         fail_on=tuple(name for name in get_args(FailOn) if any(name in result.fail_on for result in results)),
+        exhaustive=any(result.exhaustive for result in results),
         audits=[],
     ).with_audits(audits)
 
@@ -68,6 +69,8 @@ def _sum(parts: list[tuple[Path, Audit]], folder: Folder) -> Audit:
     failed = sorted({digest for audit in audits for digest in audit.failed})
     passed = sorted({digest for audit in audits for digest in audit.passed} - set(failed))
     whole = replace(fullest, seconds=round(sum(audit.seconds for audit in audits), 2), passed=passed, failed=failed)
+    tables = sorted((table for audit in audits for table in audit.tables), key=lambda x: (x.wrong > 0, x.covered))
+    whole = replace(whole, tables=list({table.key: table for table in tables}.values()))
     return whole.concluded(sum((audit.profile for audit in audits), Profile()), findings, stop)
 
 

@@ -18,6 +18,7 @@ from auditor.engine.replay import Replay
 from auditor.model.comparison import Comparison
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Audit, Result
+from auditor.reporting import tables
 from auditor.reporting.verdict import (
     CHANGES,
     MARKS,
@@ -102,6 +103,7 @@ class RunDisplay:
 
     def _show_progress(self, event: Progressed) -> None:
         text = f"{counted(event.cases, 'case')}, {counted(len(event.result.findings), 'finding')}"
+        text += f", {min(event.tabled):.0%} of a float32 table" if event.tabled else ""
         active = ", ".join(name.rpartition("::")[2] for name in event.active)
         self._bar.update(self._task, completed=min(event.fraction, 0.99), description=printable(f"{text}  {active}"))
         if not self._live and time.monotonic() - self._logged > max(_LOG_SECONDS, event.result.seconds / 10):
@@ -119,6 +121,10 @@ def show_result(result: Result) -> None:
         say(_table(result.audits))
     if sampled := sampling(result.audits):
         say(f"* {sampled}")
+    if rows := [[name, dtype, *texts] for name, dtype, texts in tables.rows(result.audits)]:
+        say("\n" + table([[tables.HEADING.lower(), "format", *tables.FIGURES], *rows], right=range(2, 6)))
+    if left_out := tables.left_out(result):
+        say(f"\n{left_out}")
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for audit in result.audits:
         switches = ", ".join(f"{name} = {value}" for name, value in audit.environment.switches.items())

@@ -1,8 +1,10 @@
 """Comparing a box of results with its estimates, and taking its statistics."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -53,14 +55,11 @@ def survey(
 ) -> Survey:
     xp, shape, true = lib.xp, tuple(got.shape), formulas[0].value
     got, true = got.reshape(shape or (1,)), true.reshape(shape or (1,))
-    allowances = [lib.upload(np.zeros(())) if x.radius is None else lib.finite(x.radius) for x in formulas]
-    accepted = _accepted(lib, formulas[0], allowances[0], got, out, contract)
-    for x, allowance in zip(formulas[1:], allowances[1:], strict=True):
-        accepted = accepted | _accepted(lib, x, allowance, got, out, contract)
-    difference, allowance = got - true, xp.broadcast_to(allowances[0], got.shape)
+    accepted = within_allowance(lib, formulas, got, out, contract)
+    difference, allowance = got - true, xp.broadcast_to(_allowance(lib, formulas[0]), got.shape)
     measured = None
     if not math.isfinite(difference.sum()):
-        measured, accepted = xp.isfinite(difference), accepted | (got == true) | (xp.isnan(got) & xp.isnan(true))
+        measured, accepted = xp.isfinite(difference), accepted | same_special(lib, true, got, out)
         difference, true = lib.finite(difference), xp.where(measured, true, 0.0)
     spacing = lib.spacing(true, out)
     ulps = difference / xp.copysign(spacing, true)
@@ -90,8 +89,26 @@ def survey(
     return Survey(tally, squares, worst, count, doubtful, extent)
 
 
-def _accepted(lib: Library, x: Estimate, allowance: Tensor, got: Tensor, out: Format, contract: Contract) -> Tensor:
+def within_allowance(
+    lib: Library, formulas: Sequence[Estimate], got: Tensor, out: Format, contract: Contract
+) -> Tensor:
+    """Where a finite result is accepted by some formula."""
+    return reduce(operator.or_, (_accepted(lib, x, got, out, contract) for x in formulas))
+
+
+def same_special(lib: Library, true: Tensor, got: Tensor, out: Format) -> Tensor:
+    """Where a result is its true value, be that NaN or Inf, or is the Inf that its true value overflows to."""
+    overflows = (abs(lib.on_grid(true, out)) > out.largest) & (got == true * math.inf)
+    return (got == true) | overflows | (lib.xp.isnan(got) & lib.xp.isnan(true))
+
+
+def _allowance(lib: Library, x: Estimate) -> Tensor:
+    return lib.upload(np.zeros(())) if x.radius is None else lib.finite(x.radius)
+
+
+def _accepted(lib: Library, x: Estimate, got: Tensor, out: Format, contract: Contract) -> Tensor:
     """Whether the legal value that is nearest to each result rounds to it."""
+    allowance = _allowance(lib, x)
     nearest = lib.xp.minimum(lib.xp.maximum(got, x.centre - allowance), x.centre + allowance)
     if out.integer:
         return nearest == got

@@ -58,6 +58,13 @@ class CaseRunner:
             self._observe(each, kernel)
         return self._observe(case, kernel).under(contract)
 
+    def traced(self, case: Case) -> Case | None:
+        """The case with its program, unless the reference refuses it. The kernel is not called."""
+        try:
+            return self._completed(case)
+        except Unsupported:
+            return None
+
     def reference_results(self, case: Case) -> dict[str, Array] | None:
         """What the case's reference gives as its own library runs it, if it can be run."""
         return self.kernel.ask("run_reference", self.target.source, case) if case.op.program else self.op.in_numpy(case)

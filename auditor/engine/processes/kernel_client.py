@@ -13,6 +13,7 @@ from auditor.engine.processes.growth import Growth
 from auditor.engine.processes.history import History
 from auditor.engine.processes.kernel_server import KernelServer
 from auditor.engine.processes.rpc import Child, Died
+from auditor.engine.tables.screening import Screened, Setup
 from auditor.errors import UsageError
 from auditor.model.result import Environment
 from auditor.ops.case import Case
@@ -26,6 +27,7 @@ _MOST_LOADING = _MOST_COMPILING = 600.0
 _FIRST_CALL_GRACE = 10.0
 """Libraries load their device code during the first call, where no Python frame shows it."""
 _MOST_TIMING = 1e6
+_MOST_SCREENING = 30.0
 _LEAST_BYTES_A_SECOND = 20e6
 """Copying a large arena in and out is not the kernel's time."""
 _MOST_SEARCHED = 1 << 20
@@ -53,12 +55,25 @@ class KernelClient(Protocol):
 
     def call(self, source: str, call: Call, timeout: float) -> Reply: ...
 
+    def screen(self, setup: Setup, codes: range, most: int, timeout: float) -> dict[str, Screened] | str:
+        """Call a function on a run of codes, and screen its results where they lie. Or say what went wrong."""
+
     def has_grown(self) -> bool:
         """Whether the process holds notably more than when this was last true."""
 
     def environment(self, source: str) -> Environment: ...
 
     def close(self) -> None: ...
+
+
+class _Compiling:
+    """Hears of the seconds that a call spends compiling, and answers with how many to add to its timeout."""
+
+    seconds = 0.0
+
+    def __call__(self, seconds: float) -> float:
+        self.seconds += seconds
+        return seconds if self.seconds < _MOST_COMPILING else 0.0
 
 
 class KernelProcess:
@@ -75,6 +90,8 @@ class KernelProcess:
         self._warm_ups: dict[frozenset[str], Call | None] = {}
         self._ready: set[frozenset[str]] = set()
         self._growth = Growth()
+        self._setup: Setup | None = None
+        """The one that the process has already."""
         self._adopted: tuple[str, Case] | None = None
         """What a new process must be told before it can call a function that has no declaration."""
 
@@ -126,6 +143,17 @@ class KernelProcess:
             self._stop()
         return replace(reply, compiling=reply.compiling + setup, restarted=restarted)
 
+    def screen(self, setup: Setup, codes: range, most: int, timeout: float) -> dict[str, Screened] | str:
+        if not self._child:
+            self._prepare(setup.source)
+        news, self._setup = None if setup is self._setup else setup, setup
+        limit = timeout + _MOST_SCREENING
+        try:
+            return self._started().request("screen", news, codes, most, notified=_Compiling(), timeout=limit)
+        except (Died, TimeoutError) as error:
+            self._stop()
+            return f"the process was {error}".replace("was exited", "exited") if str(error) else "it did not return"
+
     def has_grown(self) -> bool:
         return self._growth.notable()
 
@@ -160,20 +188,14 @@ class KernelProcess:
         self.ask("prepare", source, self._switches)
 
     def _call(self, source: str, call: Call, timeout: float) -> Reply:
-        compiling = 0.0
-
-        def extend(seconds: float) -> float:
-            nonlocal compiling
-            compiling += seconds
-            return seconds if compiling < _MOST_COMPILING else 0.0
-
+        compiling = _Compiling()
         if self._output.seek(0, os.SEEK_END):
             self._output.truncate(0)
         limit = timeout + call.image.nbytes / _LEAST_BYTES_A_SECOND
         try:
-            reply: Reply = self._started().request("call", source, call, notified=extend, timeout=limit)
+            reply: Reply = self._started().request("call", source, call, notified=compiling, timeout=limit)
         except TimeoutError:
-            reply = Reply("hang", "the call did not return", seconds=timeout, compiling=compiling)
+            reply = Reply("hang", "the call did not return", seconds=timeout, compiling=compiling.seconds)
         except Died as death:
             reply = Reply("crash", f"the process was {death}{self._last_words()}".replace("was exited", "exited"))
         if reply.status in ("crash", "hang"):
@@ -198,7 +220,7 @@ class KernelProcess:
     def _stop(self) -> None:
         if self._child:
             self._child.close()
-        self._child, self._ready = None, set()
+        self._child, self._ready, self._setup = None, set(), None
         self._growth.restart()
 
     def _printed(self, most: int) -> str:
@@ -225,6 +247,7 @@ class InProcess:
         self.gpu, self.history = 0 if gpu else None, History()
         self._server = KernelServer(lambda seconds: None, gpu)
         self._given = declaration
+        self._setup: Setup | None = None
         for each in declaration.with_backward() if isinstance(declaration, Declaration) else ():
             self._server.add(each)
 
@@ -248,6 +271,10 @@ class InProcess:
 
     def call(self, source: str, call: Call, timeout: float) -> Reply:
         return self._server.call(source, call)
+
+    def screen(self, setup: Setup, codes: range, most: int, timeout: float) -> dict[str, Screened] | str:
+        news, self._setup = None if setup is self._setup else setup, setup
+        return self._server.screen(news, codes, most)
 
     def has_grown(self) -> bool:
         return False

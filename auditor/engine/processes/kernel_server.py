@@ -21,6 +21,7 @@ from typing import Any
 from msgspec.structs import replace as replace_struct
 
 from auditor import hostcuda
+from auditor.engine.tables.screening import Screened, Screener, Setup
 from auditor.model.result import Environment
 from auditor.ops.case import Case
 from auditor.ops.reference import Reference, Shapes
@@ -57,6 +58,7 @@ class KernelServer:
         self._declared: dict[str, Declaration] = {}
         self._invokers: dict[str, Invoker] = {}
         self._second_invokers: dict[str, Invoker] = {}
+        self._screener: Screener | None = None
         self._code = ""
         self._switches_to_set: dict[str, Any] = {}
         self._carried: dict[str, Any] = {}
@@ -120,6 +122,16 @@ class KernelServer:
             return self.call(source, call)
         seconds = max(reply.seconds - self._compiling, 0.0)
         return replace(reply, seconds=seconds, compiling=self._compiling, held=self._held())
+
+    def screen(self, setup: Setup | None, codes: range, most: int) -> dict[str, Screened] | str:
+        """One call of a float32 table. Without a setup, the last one stands."""
+        self._screener = Screener(self.invoker(setup.source), setup) if setup else self._screener
+        assert self._screener
+        self._caller = threading.get_ident()
+        try:
+            return self._screener.screen(codes, most)
+        finally:
+            self._caller = None
 
     def time(self, source: str, call: Call, warm_ups: int, iterations: int) -> Timing | str:
         return time_calls(self.invoker(source), call, warm_ups, iterations)

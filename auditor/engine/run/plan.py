@@ -9,6 +9,7 @@ from auditor.errors import UsageError
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.formats import FORMATS
+from strategies.codes import sole_argument
 from strategies.space import MOST_ELEMENTS
 
 DEFAULT_TIMEOUT = 10.0
@@ -52,6 +53,11 @@ def plan(targets: Sequence[Target], request: Request) -> list[Job]:
     ]
     if request.focus.matrix and not any(job.target.op.signature.sparse for job in jobs):
         raise UsageError("a matrix is the sparse operand of gemmi, and none of these targets is a gemmi")
+    if request.focus.exhaustive and not any(sole_argument(job.accepted(), float32=True) for job in jobs):
+        raise UsageError(
+            "only a function of one value, in float32 or a smaller format, can be run on every value, and none of "
+            "these audits is of one"
+        )
     return [_checked(job) for job in jobs]
 
 

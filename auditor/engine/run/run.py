@@ -27,7 +27,7 @@ _MOST_LOSSES = 8
 """How often in a row a piece of work may lose its worker before it is given up."""
 _TICK = 0.2
 
-_Message = Future[ShardResult] | Saved | str | int
+_Message = Future[ShardResult] | Saved | str | int | float
 
 
 def describe(sources: Sequence[str], workers: Sequence[Worker]) -> list[Target]:
@@ -55,6 +55,7 @@ class _RunningShard:
     shard: Shard
     began: float = field(default_factory=time.monotonic)
     cases: int = 0
+    tabled: float | None = None
     failure: str = ""
     """What it has seen and is still shrinking."""
     losses: list[int] = field(default_factory=list)
@@ -119,7 +120,9 @@ class Run:
         running.failure = message if isinstance(message, str) else ""
         if isinstance(message, str):
             return
-        if isinstance(message, int):
+        if isinstance(message, float):
+            running.tabled = message
+        elif isinstance(message, int):
             running.cases = message
         elif isinstance(message, Saved):
             self._note(running.account.totals, message, running.shard)
@@ -153,7 +156,8 @@ class Run:
         result, busy = self._result(), self._busy.values()
         active = dict.fromkeys(f"{running.shard.job.target.name} {running.shard.job.label}" for running in busy)
         cases = sum(audit.cases for audit in result.audits) + sum(running.cases for running in busy)
-        self._handler(Progressed(result, self._schedule.progress, cases, tuple(active)))
+        tabled = tuple(running.tabled for running in busy if running.tabled is not None)
+        self._handler(Progressed(result, self._schedule.progress, cases, tuple(active), tabled))
 
 
 def _reason(error: BaseException) -> str:

@@ -115,6 +115,7 @@ class Totals:
             environment=outcome.environment or self._blank.environment,
             sweep=outcome.profile,
             samples=sweep.samples,
+            tables=sweep.tables,
             swept=sweep.ran / max(sweep.planned, 1),
             passed=sorted(sweep.passed - sweep.failed),
             failed=sorted(sweep.failed),

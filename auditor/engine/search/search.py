@@ -4,7 +4,9 @@ import hashlib
 import math
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 
 import numpy as np
@@ -17,10 +19,13 @@ from auditor.engine.search.coverage import Coverage
 from auditor.engine.search.findings import Findings
 from auditor.engine.search.samples import sample_of
 from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
+from auditor.engine.tables.function import Function, functions_of
+from auditor.engine.tables.tabulation import Tabulation
 from auditor.errors import Unavailable, UsageError
 from auditor.model.cause import FATAL, VALUES
 from auditor.model.result import Status
 from auditor.model.saved import Saved
+from auditor.ops.case import Case
 from oracles.judging.expectation import OracleError
 from oracles.typical.runs import SHORT_SUM
 from strategies.ordinary import is_ordinary, is_sample
@@ -39,8 +44,11 @@ _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
 _PROGRESS_SECONDS = 0.25
 
-Notify = Callable[[Saved | str | int], None]
-"""Hears of each new failure in words, of the finding that it becomes, and now and then of the number of cases."""
+Notify = Callable[[Saved | str | int | float], None]
+"""Hears of each new failure in words, and of the finding that it becomes.
+
+Now and then it hears of the number of cases, or of the share of a float32 table that is done.
+"""
 
 
 class _ShardEnds(BaseException):
@@ -95,18 +103,21 @@ class _Search:
         """A sweep that cannot fit in the cases allowed leaves some of them to the random search."""
         recipes, swept = sweep(self.space), self.swept
         swept.planned = len(recipes)
-        if len(recipes) > self.shard.cases:
-            self._most_cases = math.ceil(self.shard.cases * SWEEP_SHARE)
         self._replay_known()
+        functions = functions_of(self.runner, self.shard.job.focus)
+        swept.planned += sum(function.call_count for function in functions)
+        if swept.planned > self.shard.cases:
+            self._most_cases = math.ceil(self.shard.cases * SWEEP_SHARE)
         self._started = time.monotonic() - self.runner.compiling - self.findings.shrinking
-        for recipe in recipes:
-            trial = self._try(recipe)
-            swept.planned -= trial.undeclared if trial else 0
-            if trial and not trial.declined:
-                swept.ran += 1
-                (swept.failed if trial.faults else swept.passed).add(trial.case.digest)
-                if is_sample(recipe) and (sample := sample_of(self.runner, self.space, recipe, trial)):
+        with suppress(_ShardEnds):
+            for recipe in recipes:
+                trial = self._note_swept(self._try(recipe))
+                if trial and is_sample(recipe) and (sample := sample_of(self.runner, self.space, recipe, trial)):
                     swept.samples.append(sample)
+        # Tables come last, since a failure that a small case shows shrinks better from there.
+        self._most_cases = self.shard.cases
+        for function in functions:
+            self._tabulate(function)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
         job, steered = self.shard.job, self.shard.index % _STEER_EVERY == 0
@@ -125,26 +136,81 @@ class _Search:
             seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
             (steer if steered else scatter)(recipes, examine, seed)
 
+    def _note_swept(self, trial: Trial | None) -> Trial | None:
+        """Count a case of the sweep. Returns its trial if it was judged."""
+        self.swept.planned -= trial.undeclared if trial else 0
+        if not trial or trial.declined:
+            return None
+        self.swept.ran += 1
+        (self.swept.failed if trial.faults else self.swept.passed).add(trial.case.digest)
+        return trial
+
+    def _tabulate(self, function: Function) -> None:
+        """Run a function on every value. A table of one call is made even if time is up."""
+        tabulation, asked = Tabulation(function, self.contract), self.shard.job.focus.exhaustive
+        try:
+            if function.screened:
+                self._screen(tabulation)
+                return
+            for codes in function.calls():
+                if not asked:
+                    self._keep_budget(timed=function.call_count > 1)
+                if asked or not self._too_slow(function.recipe):
+                    tabulation.add(codes, self._note_swept(self._examine(function.recipe, function.case(codes))))
+        finally:
+            self.swept.tables += tabulation.tables()
+
+    def _screen(self, tabulation: Tabulation) -> None:
+        """Make a float32 table, which no budget is charged for, and turn its wrong values into findings."""
+        function, spent = tabulation.function, self.spent
+        if self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
+            return
+        for reason in tabulation.screen(self._tell, partial(self._examine, function.recipe)):
+            self.coverage.decline(reason)
+        self.swept.ran += tabulation.calls
+        for trial in tabulation.failures():
+            self._account(function.recipe, trial)
+        self._started += self.spent - spent
+
     def _try(self, recipe: Recipe) -> Trial | None:
         """Run a recipe, unless it would be too slow, and account for the outcome."""
         coverage, shard = self.coverage, self.shard
         # Shapes that the user named are run however slow they are, and the sweep begins with each of them in turn.
         least = len(self.space.shapes) if self.space.shapes and shard.index == SWEEP else _LEAST_CASES
         own = shard.index == SWEEP and any(dims.items() <= recipe.dims.items() for dims in self.space.own_shapes)
-        out_of_time = self.spent > shard.seconds and coverage.attempted >= least and not own
-        if coverage.attempted >= self._most_cases or out_of_time or self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
+        self._keep_budget(timed=coverage.attempted >= least and not own)
+        if not (self.space.shapes or own) and self._too_slow(recipe):
+            return None
+        return self._examine(recipe, self.runner.op.build(recipe, self.space))
+
+    def _keep_budget(self, timed: bool) -> None:
+        """End the shard if it has had its cases or, where that counts, its time."""
+        if self.coverage.attempted >= self._most_cases or (timed and self.spent > self.shard.seconds):
             raise _ShardEnds
+
+    def _too_slow(self, recipe: Recipe) -> bool:
+        if slow := self.runner.expected_seconds(dict(recipe.dims)) > self.shard.slowest:
+            self.coverage.decline("too slow")
+        return slow
+
+    def _tell(self, progress: float) -> None:
         if (now := time.monotonic()) - self._notified > _PROGRESS_SECONDS:
             self._notified = now
-            self.notify(coverage.cases)
-        if not (self.space.shapes or own) and self.runner.expected_seconds(dict(recipe.dims)) > shard.slowest:
-            coverage.decline("too slow")
-            return None
+            self.notify(progress)
 
-        case = self.findings.known.defused(self.runner.op.build(recipe, self.space))
+    def _examine(self, recipe: Recipe, case: Case) -> Trial:
+        """Run and judge a case that the recipe describes, and account for the outcome."""
+        if self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
+            raise _ShardEnds
+        self._tell(self.coverage.cases)
+        case = self.findings.known.defused(case)
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
-        if shard.job.focus.statistical and is_ordinary(recipe) and max(case.dims.values(), default=0) > SHORT_SUM:
+        if self.shard.job.focus.statistical and is_ordinary(recipe) and max(case.dims.values(), default=0) > SHORT_SUM:
             trial = trial.typically()
+        return self._account(recipe, trial)
+
+    def _account(self, recipe: Recipe, trial: Trial) -> Trial:
+        coverage, case = self.coverage, trial.case
         if self.runner.kernel.has_grown():
             self.findings.consider_leak(trial.case)
         if declined := trial.declined or (self.findings.consider(trial) if trial.faults else None):

@@ -7,6 +7,7 @@ from typing import Any
 from auditor.model.profile import Profile, Sample
 from auditor.model.result import Environment, Status
 from auditor.model.saved import Saved
+from auditor.model.table import Table
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from strategies.space import Sizes, Space
@@ -32,6 +33,8 @@ class Focus:
     shapes: tuple[Mapping[str, int], ...] = ()
     statistical: bool = True
     """Whether cases of ordinary random values get the typical verdict too."""
+    exhaustive: bool = False
+    """Whether a function of one value is run on every float32 value, whatever the budget."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,7 @@ class Sweep:
     explained: Mapping[str, set[str]] = field(default_factory=dict)
     """The failures that each finding played a part in, by the digest of the finding's own case."""
     samples: list[Sample] = field(default_factory=list)
+    tables: list[Table] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
