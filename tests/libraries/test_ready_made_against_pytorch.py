@@ -1,4 +1,4 @@
-"""Each ready-made op gives what PyTorch gives in float64, for every option: run in NumPy, traced, and differentiated."""
+"""Each ready-made op gives what PyTorch gives in float64, for every option: run, traced and differentiated."""
 
 import itertools
 import math

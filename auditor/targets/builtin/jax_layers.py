@@ -8,7 +8,7 @@ from auditor.ops.functions import parameters_of
 from auditor.targets.declare import target
 
 _JAX: dict[str, Any] = {"dtypes": ["float64", "float32", "float16", "bfloat16"], "arrays": "jax", "backward": True}
-_ANY_RANK = _JAX | {"ranks": (1, 4)}
+_ANY_RANK: dict[str, Any] = _JAX | {"ranks": (1, 4)}
 
 
 def _jitted(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -5,7 +5,7 @@ from typing import Any
 from auditor.targets.declare import target
 
 _TORCH: dict[str, Any] = {"dtypes": ["float64", "float32", "float16", "bfloat16"], "arrays": "torch", "backward": True}
-_ANY_RANK = _TORCH | {"ranks": (1, 4)}
+_ANY_RANK: dict[str, Any] = _TORCH | {"ranks": (1, 4)}
 
 
 def _functional() -> Any:
