@@ -27,6 +27,8 @@ class View:
     strides: tuple[int, ...]
     """In elements."""
     dtype: str
+    pairs: str = ""
+    """The format of the two values in each byte, if it is packed."""
 
     @property
     def itemsize(self) -> int:

@@ -39,7 +39,7 @@ class Tensor:
     use: Literal["in", "out", "inout"] = "in"
     role: Role = "values"
     dtype: str = ""
-    """A format of its own, or "out" for the outputs' format. Otherwise each audit chooses one."""
+    """A format of its own, or the name of the input whose format it has, or "out". Otherwise each audit chooses one."""
     below: str = ""
     """For indices: the axis that they point into."""
     also: tuple[int, ...] = ()
@@ -146,7 +146,7 @@ class Signature:
         """A tensor's format in an audit, whose `formats` are those of the inputs and of "out"."""
         tensor = self.tensors[name]
         if tensor.dtype not in ("", "out"):
-            return tensor.dtype
+            return formats.get(tensor.dtype, tensor.dtype)
         return "int64" if tensor.below else formats[name if name in self.inputs else "out"]
 
     def axes(self, name: str, dims: Collection[str]) -> tuple[str, ...]:

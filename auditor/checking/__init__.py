@@ -17,7 +17,7 @@ from auditor.ops.library import op_named, resolved
 from auditor.targets.arrays import library_of
 from auditor.targets.arrays.operations import library_holding
 from auditor.targets.choices import contract_of
-from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of
+from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of, with_unpacked
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import FORMATS
@@ -83,7 +83,10 @@ def assert_accurate(
 def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bool) -> Verdict:
     """Judge arrays that are on the host. With `gpu`, a large product goes to the device."""
     formats = [*map(case.format_of, case.operands), FORMATS[case.out]]
-    plain, scalars = case.operands.keys() <= set("abc"), [case.params.get(*each) for each in _SCALARS]
+    plain, scalars = (
+        case.operands.keys() <= set("abc") and not case.program,
+        [case.params.get(*each) for each in _SCALARS],
+    )
     if gpu and plain and worthwhile(case.op, case.dims, formats, scalars, contract):
         from auditor.gpu_gemm.judge import uploaded
 
@@ -107,11 +110,12 @@ def _judge(
         raise UsageError(
             f"the operands of {op.name} go by name: {', '.join(f'{name}=' for name in op.signature.inputs)}"
         )
+    operands = with_unpacked(op, operands)
     alpha, beta = (scalar_of(name, operands.get(name), plain) for name, plain in _SCALARS)
     found = judge_product(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
     if not found and (lib := library_holding(result)) and (call := calls.of_built_in(op, result, operands)):
         found = judging.judge(lib, call, contract, statistical)
-    return found or on_host(*case_of(op, result, operands), contract, statistical)
+    return found or _on_host(*case_of(op, result, operands), contract, statistical)
 
 
 def _of_reference(
@@ -121,9 +125,12 @@ def _of_reference(
         call = calls.of_reference(op, result, arguments, operands)
         if found := judging.judge(lib, call, contract, statistical):
             return found
-    case, got = case_of_reference(op, result, arguments, operands)
-    assert case.op.program
-    require_size(case.op.program)
+    return _on_host(*case_of_reference(op, result, arguments, operands), contract, statistical)
+
+
+def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
+    if case.program:
+        require_size(case.program)
     return on_host(case, got, contract, statistical)
 
 

@@ -50,10 +50,10 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
 
 
 def _operand(case: Case, name: str, shape: tuple[int, ...], space: Space) -> Array | None:
-    """An operand in this shape, if it has one. A scale that the case lacks is 1, and an output is poison."""
+    """An operand in this shape, if it has one. An extra that the case lacks does nothing, and an output is poison."""
     values, slot = case.operands.get(name), space.slots[name]
-    if values is None and slot.tensor.role == "scale":
-        return np.ones(shape, slot.fmt.dtype)
+    if values is None and slot.tensor.optional and slot.tensor.use == "in":
+        return np.full(shape, slot.tensor.role == "scale", slot.fmt.dtype)
     if values is None:
         return poisoned(STORAGE[space.signature.dtype(name, case.formats)], shape)
     if values.size == math.prod(shape):

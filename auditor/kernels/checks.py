@@ -6,7 +6,7 @@ from typing import Any
 
 from auditor.errors import InvalidArgument, UsageError
 from oracles.contract import default_accumulator
-from oracles.formats import Format, format_named
+from oracles.formats import FORMATS, Format, format_named
 
 Formats = Mapping[str, str]
 """The name of each operand's format, and of the output's under "out"."""
@@ -68,8 +68,9 @@ def resolve_formats(op: str, supported: tuple[str, ...], *names: str) -> tuple[F
     for fmt in formats:
         if fmt.name not in supported:
             raise UsageError(f"{op} does not take {fmt}; it takes {', '.join(supported)}")
-        if _kind(fmt) != _kind(out):
+        if _kind(fmt) not in (_kind(out), "integer" * (_kind(out) == "real")):
             raise UsageError(f"{op} cannot mix {_kind(fmt)} {fmt} with {_kind(out)} {out}")
     if not (out.signed and out.has_zero):
         raise UsageError(f"{op} cannot write {out}, which has no sign and no zero")
-    return *formats, default_accumulator(*inputs)
+    floats = [fmt for fmt in inputs if not fmt.integer] or [FORMATS["float32"]]
+    return *formats, default_accumulator(*inputs if out.integer else floats)

@@ -10,13 +10,15 @@ import numpy as np
 
 from auditor.kernels.codec import decoder, item_type
 from auditor.kernels.device import Array, Number, cuda, device
+from auditor.kernels.gemm_extras import Epilogue, Extras, Scale, finisher, sum_scaler, term_scaler
 from auditor.kernels.intrinsics import conjugated, fma, loader, split
 from auditor.kernels.launch import Kernel, kernel
 from auditor.kernels.operands import Matrix, reader
-from auditor.kernels.scalars import resolver, updater
-from oracles.formats import FORMATS, Format
+from auditor.kernels.scalars import resolver
+from oracles.formats import Format
 
 DIRECT_THREADS = 128
+_PLAIN = Extras()
 
 SIDE = 16
 """A tile is shared among SIDE × SIDE threads."""
@@ -50,23 +52,11 @@ def tiling(number: Any) -> Tiling:
 
 
 @cache
-def _scaler(number: Any) -> Any:
-    read, zero = reader(FORMATS["float32"], number), number(0)
-
-    @device
-    def scaled(total: Number, terms: int, scale: Matrix, row: int) -> Number:
-        if scale.address and terms:
-            return fma(total, read(scale.address, row * scale.row_step), zero)
-        return total
-
-    return scaled
-
-
-@cache
-def direct_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Kernel:
+def direct_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any, extras: Extras = _PLAIN) -> Kernel:
     """One thread for each element of the output, across batches."""
-    read_a, read_b = reader(fmt_a, number), reader(fmt_b, number)
-    resolve, scaled, update, zero = resolver(number), _scaler(number), updater(out, number), number(0)
+    read_a, read_b, dequantized = reader(fmt_a, number), reader(fmt_b, number), term_scaler(extras.block_scales, number)
+    resolve, finish, zero = resolver(number), finisher(out, number, extras.epilogue), number(0)
+    scaled = sum_scaler(extras.block_scales, number)
 
     @kernel(number, DIRECT_THREADS, resident=8)
     def gemm_direct(
@@ -81,8 +71,9 @@ def direct_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Ker
         a: Matrix,
         bt: Matrix,
         c: Matrix,
-        scale_a: Matrix,
-        scale_b: Matrix,
+        scale_a: Scale,
+        scale_b: Scale,
+        epilogue: Epilogue,
     ) -> None:
         rest, row = split(cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x, m)
         batch, column = split(rest, n)
@@ -96,19 +87,19 @@ def direct_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Ker
         for term in range(terms):
             left = conjugated(read_a(a.address, a_first + term * a.column_step), a.conjugate)
             right = conjugated(read_b(bt.address, b_first + term * bt.column_step), bt.conjugate)
-            total = fma(left, right, total)
+            total = fma(dequantized(left, scale_a, row, term), dequantized(right, scale_b, column, term), total)
         total = scaled(scaled(total, terms, scale_a, row), terms, scale_b, column)
-        update(c.address, batch * c.batch_step + row + column * c.column_step, terms, alpha, total, beta)
+        finish(c.address, batch * c.batch_step + row + column * c.column_step, terms, alpha, total, beta, epilogue, row)
 
     return gemm_direct
 
 
 @cache
-def _stager(fmt: Format, number: Any) -> tuple[Any, Any, Any]:
+def _stager(fmt: Format, number: Any, block_scales: Format | None) -> tuple[Any, Any, Any]:
     """The steps of copying a panel. Arithmetic runs between the last two, which hides the latency of the loads."""
     load, decode, zero = loader(item_type(fmt)), decoder(fmt, number), number(0)
     depth, span, size = tiling(number).depth, tiling(number).span, fmt.dtype.itemsize
-    count = tiling(number).size // span
+    count, dequantized = tiling(number).size // span, term_scaler(block_scales, number)
 
     @device
     def share(source: Matrix) -> tuple[int, int]:
@@ -130,10 +121,22 @@ def _stager(fmt: Format, number: Any) -> tuple[Any, Any, Any]:
                     items[each] = load(address + each * step, 0)
 
     @device
-    def publish(panels: Array, slot: int, items: Array, conjugate: int, inside: bool) -> None:
-        # Columns past k must be zeros. Rows past the edge may hold anything, since their sums are never stored.
+    def publish(
+        panels: Array,
+        slot: int,
+        items: Array,
+        conjugate: int,
+        inside: bool,
+        scale: Scale,
+        row: int,
+        last: int,
+        term: int,
+    ) -> None:
+        # Columns past k must be zeros. Rows past the last may hold anything, since their sums are never stored.
         for each in range(count):
-            panels[np.uint64(slot + each * span)] = conjugated(decode(items[each]), conjugate) if inside else zero
+            value = conjugated(decode(items[each]), conjugate)
+            value = dequantized(value, scale, min(row + each * span, last), term) if inside else zero
+            panels[np.uint64(slot + each * span)] = value
 
     return share, prefetch, publish
 
@@ -171,17 +174,18 @@ def _multiplier(number: Any, depth: int) -> Any:
 
 
 @cache
-def tiled_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Kernel:
+def tiled_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any, extras: Extras = _PLAIN) -> Kernel:
     """One block for each tile of the output, with panels double-buffered in shared memory and sums in registers.
 
     A thread's patch is two runs of rows by two runs of columns, half a tile apart, so that a warp's 128-bit reads of
     shared memory are contiguous.
     """
-    share, prefetch_a, publish_a = _stager(fmt_a, number)
-    _, prefetch_b, publish_b = _stager(fmt_b, number)
+    share, prefetch_a, publish_a = _stager(fmt_a, number, extras.block_scales)
+    _, prefetch_b, publish_b = _stager(fmt_b, number, extras.block_scales)
     run, depth = shape = tiling(number)
     item_a, item_b, multiply = item_type(fmt_a), item_type(fmt_b), _multiplier(number, depth)
-    resolve, scaled, update, zero = resolver(number), _scaler(number), updater(out, number), number(0)
+    resolve, finish, zero = resolver(number), finisher(out, number, extras.epilogue), number(0)
+    scaled = sum_scaler(extras.block_scales, number)
     tile, pitch = shape.size, shape.pitch
     patch, staged, panel = 2 * run, tile // shape.span, depth * pitch
     area, two_panels = patch * patch, 2 * panel
@@ -199,8 +203,9 @@ def tiled_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Kern
         a: Matrix,
         bt: Matrix,
         c: Matrix,
-        scale_a: Matrix,
-        scale_b: Matrix,
+        scale_a: Scale,
+        scale_b: Scale,
+        epilogue: Epilogue,
     ) -> None:
         a_panels = cuda.shared.array(two_panels, number, alignment=16)
         b_panels = cuda.shared.array(two_panels, number, alignment=16)
@@ -234,8 +239,10 @@ def tiled_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Kern
                 prefetch_b(b_items, bt, b_index, b_rows)
             if has_output and unread != terms:
                 multiply(sums, a_panels, (filling ^ 1) * panel + row, b_panels, (filling ^ 1) * panel + column)
-            publish_a(a_panels, filling * panel + a_term * pitch + a_row, a_items, a.conjugate, a_term < unread)
-            publish_b(b_panels, filling * panel + b_term * pitch + b_row, b_items, bt.conjugate, b_term < unread)
+            a_slot, b_slot = filling * panel + a_term * pitch + a_row, filling * panel + b_term * pitch + b_row
+            a_at, b_at = terms - unread + a_term, terms - unread + b_term
+            publish_a(a_panels, a_slot, a_items, a.conjugate, a_term < unread, scale_a, top + a_row, m - 1, a_at)
+            publish_b(b_panels, b_slot, b_items, bt.conjugate, b_term < unread, scale_b, left + b_row, n - 1, b_at)
             cuda.syncthreads()
             a_index += depth * a.column_step
             b_index += depth * bt.column_step
@@ -257,6 +264,7 @@ def tiled_kernel(fmt_a: Format, fmt_b: Format, out: Format, number: Any) -> Kern
                 i = top + row + down // run * SIDE * run + down % run
                 if i < m and j < n:
                     total = scaled(scaled(totals[down], terms, scale_a, i), terms, scale_b, j)
-                    update(c.address, batch * c.batch_step + i + j * c.column_step, terms, alpha, total, beta)
+                    index = batch * c.batch_step + i + j * c.column_step
+                    finish(c.address, index, terms, alpha, total, beta, epilogue, i)
 
     return gemm_tiled

@@ -28,7 +28,7 @@ def case(content: Json) -> Json:
     if content["op"] not in OPS:
         raise ValueError(f"unknown op {content['op']!r}")
     batched, choices = "batch" in content["dims"], dict(content.get("options", {}))
-    by_row = [name for name in ("scale_a", "scale_b") if choices.pop(name, "tensor") == "row"]
+    scales = {operand: choices.pop(f"scale_{operand}", "tensor") for operand in "ab"}
     if batched and choices.get("axis", -1) >= 0:  # it counted the axes of one matrix
         choices["axis"] += 1
     whole = OPS[content["op"]].signature
@@ -36,7 +36,7 @@ def case(content: Json) -> Json:
     if whole.outputs[0] not in content["operands"] and scalars.get("beta") == [0, 0]:
         del scalars["beta"]
     takes = [*content["operands"], *scalars, *choices]
-    signature = OPS[content["op"]].variant(takes, (int(batched),) * 2, by_row=by_row).signature
+    signature = OPS[content["op"]].offering(takes, scales).variant(takes, (int(batched),) * 2).signature
     for name, stored in content["operands"].items():
         stored["member"] = name
         if stored.get("layout"):

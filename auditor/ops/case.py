@@ -12,6 +12,7 @@ import numpy as np
 from oracles.arrays import Array, Floats
 from oracles.formats import STORAGE, Format, format_of
 from oracles.formats.rounding import decode, encode, join
+from oracles.programs.program import Program
 from strategies.domains import within_range
 from strategies.layouts import Layout
 from strategies.signature import Signature
@@ -57,6 +58,11 @@ class Case:
             axes = zip(self.signature.tensors[name].axes[::-1], values.shape[::-1], strict=False)
             sizes |= {axis: size for axis, size in axes if axis not in sizes and self._derived(axis)}
         return sizes
+
+    @cached_property
+    def program(self) -> Program | None:
+        """What it is judged by, unless it is a case of a built-in op that has an oracle of its own."""
+        return self.op.program or self.op.program_of(self)
 
     @property
     def cost(self) -> int:
@@ -108,6 +114,12 @@ class Case:
         parts = within_range(np.where(where, values, decode(stored)), self.signature.tensors[name], fmt)
         changed = np.broadcast_to(where, parts.shape).any(axis=0)
         return self.with_operands(**{name: np.where(changed, encode(join(parts), fmt), stored)})
+
+    def without_extras(self) -> "Case":
+        """The case with its optional inputs made to do nothing: scales of one, and a bias and zero points of zero."""
+        tensors = self.signature.tensors
+        extras = (name for name in self.operands if tensors[name].optional and tensors[name].use == "in")
+        return self.with_operands(**{x: np.full_like(self.operands[x], tensors[x].role == "scale") for x in extras})
 
     def with_layouts(self, **changed: Layout) -> "Case":
         return replace(self, layouts={**self.layouts, **changed})

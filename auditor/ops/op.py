@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from auditor.errors import UsageError
 from auditor.ops.case import Case
 from oracles.arrays import Array, Index, Ints
 from oracles.contract import Contract, default_accumulator
-from oracles.formats import FORMATS, Format
+from oracles.formats import FORMATS, STORAGE, Format
 from oracles.judging.expectation import Oracle
 from oracles.programs.program import Program
 from strategies import axes
@@ -87,6 +88,10 @@ class Op:
         """A library's contract, as it applies to this case. A program does that for each step."""
         return contract
 
+    def program_of(self, case: Case) -> Program | None:
+        """The program that judges a case of a built-in op, where its own oracle cannot."""
+        return None
+
     def in_numpy(self, case: Case) -> dict[str, Array] | None:
         """A built-in op's outputs at its plain parameters, as NumPy gives them in the accumulator's format."""
         return None
@@ -106,7 +111,19 @@ class Op:
         """Whether convention allows this result, whatever the formula says."""
         return False
 
-    def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None, **options: Any) -> Self:
+    def offering(self, needed: Collection[str], scales: Any = "tensor", options: Mapping[str, Any] = {}) -> Self:
+        """This op as a target's keywords describe it, for a kernel that cannot do without these arguments."""
+        if options and not self.signature.traced:
+            raise UsageError(f"options= goes with gemm, a ready-made op or a reference, and {self.name} takes none")
+        return self
+
+    def for_call(self, arrays: Mapping[str, Array], scales: Any = None) -> tuple[Self, dict[str, Array]]:
+        """This op as the shapes of a caller's arrays describe it, and those arrays in the shapes that it then has."""
+        if scales is not None:
+            raise UsageError(f"{self.name} has no scales")
+        return self, dict(arrays)
+
+    def variant(self, takes: Collection[str], leading: tuple[int, int] | None = None) -> Self:
         """This op for a kernel that takes these arguments, with so many leading axes."""
         signature = self.signature.taking(takes)
         if any(LEADING in tensor.axes for tensor in signature.tensors.values()):
@@ -153,7 +170,13 @@ class Op:
         return self.refusal({name: case.format_of(name) for name in signature.inputs} | {"out": FORMATS[case.out]})
 
     def scalar_format(self, case: Case) -> Format:
-        return default_accumulator(*map(case.format_of, self.signature.inputs))
+        return self.accumulator(case.formats)
+
+    def accumulator(self, formats: Mapping[str, str]) -> Format:
+        """The "ieee" accumulator of an audit. Integers that give a floating-point result are summed in floats."""
+        inputs = [STORAGE[formats[name]] for name in self.signature.inputs]
+        floats = [fmt for fmt in inputs if not fmt.integer] or [FORMATS["float32"]]
+        return default_accumulator(*inputs if STORAGE[formats["out"]].integer else floats)
 
     def build(self, recipe: Recipe, space: Space, sparse: Sparse | None = None) -> Case:
         """The case that a recipe stands for. An axis that its rank lacks wraps around."""

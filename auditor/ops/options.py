@@ -16,8 +16,6 @@ def for_kernel(reference: Reference, takes: Collection[str], options: Mapping[st
 
     An option gives a parameter other choices, a tensor another entry, or a dimension a fixed size or another's name.
     """
-    if not isinstance(options, Mapping):
-        raise UsageError(f'options go by argument, as in {{"eps": 1e-5}}, not {options!r}')
     entries, dims = dict(reference.entries), declared_parts(reference.entries)[0]
     if unknown := next((name for name in options if name not in (*entries, *dims)), None):
         raise UsageError(f"options has {unknown!r}, and {reference.name} has only {', '.join([*entries, *dims])}")

@@ -33,9 +33,7 @@ class Rig:
         self.names = roles["left"], roles["right"]
         self.formats = tuple(space.slots[name].fmt for name in self.names)
         self.out, self.length = space.out, dims[summed]
-        blank = runner.op.build(Recipe(dims, "zero"), space)
-        scales = [name for name, slot in space.slots.items() if slot.tensor.role == "scale"]
-        self._blank = blank.with_operands(**{name: np.ones_like(blank.operands[name]) for name in scales})
+        self._blank = runner.op.build(Recipe(dims, "zero"), space).without_extras()
         self.rows, self.columns = (
             math.prod(dims[axis] for axis in space.signature.axes(name, dims) if axis not in ("batch", summed))
             for name in self.names

@@ -1,6 +1,6 @@
 """A case as one call of one target: its arena and its arguments."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from auditor.ops.case import Case
 from auditor.ops.reference import OUT, grouped, numbered
 from auditor.targets import blas_form
+from auditor.targets.packing import PACKED_AXIS, packed, widened
 from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
 from oracles.arrays import Array
 from oracles.formats.rounding import decode
@@ -77,9 +78,10 @@ def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
             arguments[name] = fmt.dtype.type(number) if target.arrays == "numba" else number
     # The outputs come last, so that running off their ends cannot reach an input.
     for name in sorted(case.operands, key=lambda name: name in signature.outputs):
-        held[name] = case.operands[name], case.layouts.get(name, Layout())
+        held[name] = _as_passed(case, name, target), case.layouts.get(name, Layout())
     arena = lay_out(held)
     views = dict(arena.views)
+    views |= {x: replace(views[x], pairs=fmt.name) for x in case.operands if target.packs(x, fmt := case.format_of(x))}
     # Outputs that have names of their own, as gradients do, also go by the one argument that holds them.
     if buffers := [name for name in case.operands if signature.tensors[name].argument == OUT]:
         views |= dict(zip(numbered(OUT, len(buffers)), map(views.pop, buffers), strict=True))
@@ -94,6 +96,13 @@ def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
     passed = {name: arguments[name] for name in wanted}
     formats = frozenset(case.formats.values())
     return Call(arena.image, arena.size, arena.windows, arena.fences, passed, returns, formats), arena
+
+
+def _as_passed(case: Case, name: str, target: Target) -> Array:
+    values, tensor = case.operands[name], case.signature.tensors[name]
+    if target.packs(name, case.format_of(name)):
+        return packed(values, PACKED_AXIS[tensor.role])
+    return widened(values) if tensor.use == "in" else values
 
 
 def other_caller(case: Case, space: Space) -> Case | None:

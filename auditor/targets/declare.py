@@ -77,7 +77,7 @@ def target(
     ranks: tuple[int, int] | None = None,
     limits: Mapping[str, tuple[int, int | None]] | None = None,
     multiple_of: Mapping[str, int] | None = None,
-    scales: str = "tensor",
+    scales: str | Mapping[str, str] = "tensor",
     scalars: str = "host",
     validates: bool = False,
     concurrent: bool = False,
@@ -88,6 +88,7 @@ def target(
     configs: Mapping[str, Iterable[Any]] | None = None,
     bfloat16: str = "bits",
     options: Mapping[str, Any] | None = None,
+    packed: bool | None = None,
 ) -> Callable[[F], F]:
     """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md.
 
@@ -100,8 +101,8 @@ def target(
             "with @auditor.op"
         )
     whole = reference or op_named(op)
-    if options and not reference:
-        raise UsageError(f"options= goes with a reference or a ready-made op, and {whole.name} takes none")
+    if not isinstance(options, Mapping | None):
+        raise UsageError(f'options go by argument, as in {{"eps": 1e-5}}, not {options!r}')
     given["arrays"] = arrays or (reference.library if reference and reference.library in LIBRARIES else "numpy")
     for each in ("dtypes", "other_dtypes", "overwrites", "shapes"):  # they are read more than once
         given[each] = given[each] if given[each] is None else listed(given[each])
@@ -182,6 +183,8 @@ def _of_gradient(forward: Declaration, op: Op | Reference, given: dict[str, Any]
     declared = _target(forward.function, draft_op(op) if isinstance(op, Reference) else op, given)
     reference = op if isinstance(op, Reference) else reference_named(op)
     signature, parameters = declared.op.signature, declared.parameters
+    if not isinstance(op, Reference):
+        reference = for_kernel(reference, parameters, given["options"] or {})
     if odd := next(
         (
             x
@@ -208,19 +211,17 @@ def _of_gradient(forward: Declaration, op: Op | Reference, given: dict[str, Any]
 
 
 def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> Target:
+    op = keywords.with_options(op, function, given)
     configs = keywords.knobs(given["configs"] or {}, op)
     parameters, arrays = keywords.parameters_taken(function, op, configs), given["arrays"]
     keywords.check_call(op, parameters, arrays)
     if given["validates"] and op.signature.traced:
         raise UsageError("validates=True goes with the built-in ops only")
     stacked = "batch_count" in parameters if given["batched"] is None else bool(given["batched"])
-    by_row = parameters if one_of("scales", given["scales"], ("tensor", "row")) == "row" else ()
     ranks = given["ranks"]
     # A reference that has been traced has had its leading axes spelt out already.
     settled = isinstance(op, TracedOp) and bool(op.work)
-    own = op.variant(
-        parameters, None if settled else keywords.leading_axes(op, parameters, stacked, ranks), by_row=by_row
-    )
+    own = op.variant(parameters, None if settled else keywords.leading_axes(op, parameters, stacked, ranks))
     outputs = {fmt: known_format(out).name for fmt, out in by_format(given["out_dtype"]).items()}
     if not (entries := ["float32"] if given["dtypes"] is None else given["dtypes"]):
         raise UsageError("dtypes is empty")
@@ -252,5 +253,7 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         shapes=keywords.own_shapes(given["shapes"], dims),
         configs=configs,
         bfloat16=one_of("bfloat16", given["bfloat16"], ("bits", "native")),
+        packed=keywords.packing(given["packed"], op, parameters, arrays),
+        options={name: repr(each) for name, each in (given["options"] or {}).items()},
         interpreted=switches.interpreting(),
     )

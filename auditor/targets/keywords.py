@@ -6,6 +6,7 @@ from typing import Any
 
 from auditor.errors import UsageError
 from auditor.ops.arguments import entries_of
+from auditor.ops.functions import parameters_of, required_names
 from auditor.ops.op import Op
 from auditor.targets import blas_form
 from auditor.targets.choices import known_format, listed
@@ -37,6 +38,24 @@ def offered(op: Op) -> tuple[list[str], list[str]]:
     required = [name for name, tensor in arguments.items() if not tensor.optional and tensor.use != "out"]
     optional = sorted((name for name in arguments if name not in required), key=lambda x: arguments[x].use == "in")
     return required, [*optional, *signature.params, *signature.dims]
+
+
+def with_options(op: Op, function: Callable[..., Any], given: Mapping[str, Any]) -> Op:
+    """The op as `scales` and `options` describe it. In column-major BLAS form, a bias lies along m, as hipBLASLt's."""
+    needed, options = set(required_names(function)) - set(given["configs"] or ()), dict(given["options"] or {})
+    if op.name == "gemm" and {"lda", "bias"} <= needed and given["order"] == "column":
+        options.setdefault("bias", "m")
+    if odd := next((x for x in options if x in op.signature.tensors and x not in parameters_of(function)), None):
+        raise UsageError(f"options describes {odd}, so it must take that")
+    return op.offering(needed, given["scales"], options)
+
+
+def packing(packed: bool | None, op: Op, parameters: tuple[str, ...], arrays: str) -> bool:
+    """PyTorch has 4-bit values only in pairs."""
+    possible = op.name == "gemm" and not op.signature.traced and "lda" not in parameters
+    if packed and not possible:
+        raise UsageError("packed=True goes with gemm only, and not with its BLAS form")
+    return possible and (arrays == "torch" if packed is None else bool(packed))
 
 
 def parameters_taken(function: Callable[..., Any], op: Op, configs: Collection[str]) -> tuple[str, ...]:

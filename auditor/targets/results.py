@@ -12,7 +12,9 @@ from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
 from auditor.targets.arrays import to_host
+from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
+from auditor.targets.packing import PACKED_AXIS, unpacked
 from auditor.targets.undeclared import fixed_reference
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
@@ -74,7 +76,7 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
     signature, given = op.signature, {name: value for name, value in given.items() if value is not None}
     if "dim" in given and signature.axis_param and signature.axis_param not in given:  # as PyTorch calls it
         given[signature.axis_param] = given.pop("dim")
-    known = [*signature.tensors, *signature.params]
+    known, scales = [*signature.tensors, *signature.params], given.pop("scales", None)
     if unknown := [name for name in given if name not in known]:
         raise UsageError(f"{op.name} has no operand {unknown[0]!r}; it takes {', '.join(known)}")
     if missing := [name for name in offered(op)[0] if name not in given]:
@@ -93,8 +95,8 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
     named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
     if first.ndim < op.least_rank(named):
         raise UsageError(f"the result of {op.name} has at least {op.least_rank(named)} axes, not shape {first.shape}")
-    by_row = [name for name, values in arrays.items() if values.size != 1]
-    op = op.variant([*arrays, *params], (lead, max(lead, 0)), by_row=by_row)
+    op, arrays = op.for_call(arrays, scales)
+    signature, op = op.signature, op.variant([*arrays, *params], (lead, max(lead, 0)))
     arrays = {name: values for name, values in arrays.items() if op.signature.tensors[name].use != "out"}
     dims: dict[str, int] = {}
     for name, values in (*got.items(), *arrays.items()):
@@ -155,12 +157,37 @@ def _array(name: str, value: Any, formats: Mapping[str, Any] = FORMATS, read: Re
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
 
 
+def is_coefficient(tensor: Tensor) -> bool:
+    """Whether it is a scale or a zero point. Only the values of those matter, so plain numbers may stand for them."""
+    return tensor.use == "in" and tensor.optional and tensor.role != "addend"
+
+
+def with_unpacked(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A caller's arguments, with any factor that has two values in a byte unpacked.
+
+    `formats` among them names the format of such a factor, where that is only an array of bytes.
+    """
+    arguments, tensors = dict(given), op.signature.tensors
+    formats = format_entry(arguments.pop("formats", None) or {})
+    if not isinstance(formats, dict) or not formats.keys() <= set(op.signature.inputs):
+        raise UsageError(f'formats names the operands that are packed, as in {{"{op.signature.inputs[-1]}": "int4"}}')
+    for name in (name for name in op.signature.inputs if name in given and tensors[name].role in PACKED_AXIS):
+        axis, pairs = PACKED_AXIS[tensors[name].role], given[name]
+        if str(getattr(pairs, "dtype", "")).endswith("_x2"):
+            arguments[name] = to_host(pairs.mT).mT if axis == -2 else to_host(pairs)
+        elif name in formats:
+            if formats[name].bits != 4 or (pairs := _array(name, pairs)).dtype.name not in ("uint8", "int8"):
+                raise UsageError(f"formats is for arrays of uint8 that hold two 4-bit values a byte, and {name} is not")
+            arguments[name] = unpacked(pairs, formats[name], max(axis, -pairs.ndim))
+    return arguments
+
+
 def _operand(name: str, tensor: Tensor, value: Any) -> Array:
-    if tensor.numeric and tensor.role != "scale":
+    if tensor.numeric and not is_coefficient(tensor):
         return _array(name, value)
     plain = np.asarray(value) if isinstance(value, int | float | list | tuple) else to_host(value)
-    if tensor.role == "scale":
-        return plain.astype(np.float64).ravel()
+    if tensor.numeric:
+        return plain.astype(np.float64)
     if plain.size and plain.dtype.kind not in "iub":
         raise UsageError(f"{name} must hold integers, not {plain.dtype.name}")
     dtype = STORAGE[tensor.dtype or "int64"].dtype

@@ -1,5 +1,6 @@
 """What a kernel says that it supports, and the space of cases that follows from it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -8,7 +9,7 @@ from auditor.errors import UsageError
 from auditor.ops.op import Op
 from auditor.targets import blas_form
 from auditor.targets.choices import format_entry, resolve_formats
-from oracles.contract import Contract, default_accumulator
+from oracles.contract import Contract
 from oracles.formats import FORMATS, STORAGE, Format
 from strategies.buffers import BOUNDARY
 from strategies.layouts import COLUMN_MAJOR, FAMILIES, ROW_MAJOR, Freedom, Order, freedom
@@ -54,6 +55,10 @@ class Target:
     shapes: tuple[Mapping[str, int], ...] = ()
     configs: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
     bfloat16: str = "bits"
+    packed: bool = False
+    """Whether the factors of a product come two to a byte, if their format has four bits."""
+    options: Mapping[str, str] = field(default_factory=dict)
+    """As text, for reports."""
     interpreted: bool = False
     """Whether Triton's interpreter was on where it was loaded."""
 
@@ -99,12 +104,17 @@ class Target:
             if (tensor.argument or name) in self.parameters:
                 fmt = STORAGE[signature.dtype(name, formats)]
                 slots[name] = Slot(tensor, fmt, self._freedom(name, fmt, huge_offsets, fences))
-        accumulator = default_accumulator(*(FORMATS[formats[name]] for name in signature.inputs))
+        accumulator = self.op.accumulator(formats)
         if contract.accumulate and not (accumulator.part or accumulator.integer):
             accumulator = min(accumulator, FORMATS[contract.accumulate], key=lambda fmt: fmt.precision)
         params = signature.params | self._ways_to_call()
-        out = FORMATS[formats["out"]]
-        return Space(signature, self.dims, slots, params, out, accumulator, self.op.cost, own_shapes=self.shapes)
+        out, dims = FORMATS[formats["out"]], dict(self.dims)
+        if any(self.packs(name, slot.fmt) for name, slot in slots.items()):
+            dims["k"] = replace(dims["k"], multiple=math.lcm(dims["k"].multiple, 2))
+        return Space(signature, dims, slots, params, out, accumulator, self.op.cost, own_shapes=self.shapes)
+
+    def packs(self, name: str, fmt: Format) -> bool:
+        return self.packed and fmt.bits == 4 and name in self.op.signature.inputs
 
     def declared(self) -> dict[str, Any]:
         """What limits the search, for reports."""
@@ -125,7 +135,7 @@ class Target:
             "scalars": self.scalars,
             "validates": self.validates,
             "concurrent": self.concurrent,
-        } | {name: value for name in ("overwrites", "shapes", "configs") if (value := getattr(self, name))}
+        } | {name: value for name in ("overwrites", "shapes", "configs", "options") if (value := getattr(self, name))}
 
     def _ways_to_call(self) -> dict[str, Param]:
         signature, ways = self.op.signature, {name: Param(values) for name, values in self.configs.items()}
@@ -134,7 +144,11 @@ class Target:
                 ("host", "device") if self.scalars == "both" else (self.scalars,), at_every_size=False
             )
         if self.validates:
-            buffers = [name for name, tensor in signature.tensors.items() if tensor.role != "scale"]
+            buffers = [
+                name
+                for name, tensor in signature.tensors.items()
+                if tensor.role != "scale" and (tensor.strided or not tensor.optional)
+            ]
             invalid = [x for x in self.parameters if x in (*blas_form.INVALID, *blas_form.LEADING_DIMENSIONS, *buffers)]
             ways[INVALID] = Param(("",) * (99 - len(invalid)) + tuple(invalid), at_every_size=False)
         if self.concurrent:

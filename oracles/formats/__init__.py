@@ -94,6 +94,10 @@ def _integer(name: str, bits: int, *aliases: str) -> Format:
     return _finite(name, bits, bits, bits - 1, 2.0 ** (bits - 1) - 1, *aliases, has_nan=False, integer=True)
 
 
+def _unsigned(name: str, bits: int, *aliases: str) -> Format:
+    return replace(_integer(name, bits + 1, *aliases), bits=bits, signed=False)
+
+
 _FLOAT64 = Format("float64", 64, 53, -1022, (2 - 2.0**-52) * 2.0**1023, ("f64_r", "f64", "fp64", "double", "d"))
 _FLOAT32 = Format("float32", 32, 24, -126, (2 - 2.0**-23) * 2.0**127, ("f32_r", "f32", "fp32", "single", "s"))
 
@@ -114,7 +118,10 @@ FORMATS: dict[str, Format] = {
         _finite("float6_e2m3fn", 6, 4, 0, 7.5, "f6_r", "fp6", "e2m3", has_nan=False),
         _finite("float6_e3m2fn", 6, 3, -2, 28.0, "bf6_r", "bf6", "e3m2", has_nan=False),
         _finite("float4_e2m1fn", 4, 2, 0, 6.0, "f4_r", "fp4", "e2m1", has_nan=False),
+        _integer("int4", 4, "i4"),
+        _unsigned("uint4", 4, "u4"),
         _integer("int8", 8, "i8_r", "i8"),
+        _unsigned("uint8", 8, "u8_r", "u8"),
         _integer("int32", 32, "i32_r", "i32"),
         Format("tf32", 19, 11, -126, (2 - 2.0**-10) * 2.0**127, ("xf32_r", "xf32", "tfloat32"), stored=False),
     )
@@ -124,7 +131,7 @@ STORAGE: dict[str, Format] = FORMATS | {
     for fmt in (
         _integer("int16", 16),
         _integer("int64", 64),
-        *(replace(_integer(f"uint{bits}", bits + 1), bits=bits, signed=False) for bits in (8, 16, 32, 64)),
+        *(_unsigned(f"uint{bits}", bits) for bits in (16, 32, 64)),
         replace(_integer("bool", 2), bits=8, signed=False),
     )
 }

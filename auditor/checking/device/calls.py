@@ -54,16 +54,19 @@ class _StandIns:
 def of_reference(function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
     stand_ins = _StandIns()
     case, got = case_of_reference(function, result, args, kwargs, stand_ins)
-    program, inputs, results = case.op.program, stand_ins.originals(case.operands), stand_ins.originals(got)
-    assert program
+    assert case.op.program
+    return _of_program(case, case.op.program, stand_ins.originals(case.operands), stand_ins.originals(got))
 
+
+def _of_program(case: Case, program: Program, inputs: Mapping[str, Any], results: Mapping[str, Any]) -> Call:
     def part(output: str, box: Box) -> tuple[Case, dict[str, Array]]:
         piece = sliced(program, output, box)
         require_size(piece.program)
         arrays = {name: np.zeros(0, x.dtype) for name, x in case.operands.items()}
         arrays |= {name: _fetched(inputs[name], own) for name, own in piece.inputs.items()}
-        values = {name: np.zeros(0, x.dtype) for name, x in got.items()} | {output: _fetched(results[output], box)}
-        return fixed_case(case.op.name, piece.program, arrays, case.out), values
+        values = {x: np.zeros(0, STORAGE[program.output(x).fmt].dtype) for x in results}
+        own = fixed_case(case.op.name, piece.program, arrays, case.out)
+        return own, values | {output: _fetched(results[output], box)}
 
     return Call(case, program, inputs, results, part)
 
@@ -71,12 +74,14 @@ def of_reference(function: Callable[..., Any], result: Any, args: Sequence[Any],
 def of_built_in(op: Op, result: Any, given: Mapping[str, Any]) -> Call | None:
     """None if the call has no program."""
     stand_ins, tensors = _StandIns(), op.signature.tensors
-    numeric = (name for name, x in tensors.items() if x.numeric and x.role != "scale" and x.use != "out")
+    numeric = (name for name, x in tensors.items() if x.numeric and x.strided and x.use != "out")
     inputs = {name: given[name] for name in numeric if hasattr(given.get(name), "shape")}
     case, _ = case_of(op, stand_ins(result), {**given, **{name: stand_ins(x) for name, x in inputs.items()}})
     program, output = program_of_call(case, {x: tuple(y.shape) for x, y in inputs.items()}), op.signature.outputs[0]
     if not program or program.output(output).shape != tuple(result.shape):
         return None
+    if case.program:
+        return _of_program(case, program, {**case.operands, **inputs}, {output: result})
     axes, separable = case.axes(output)[-result.ndim :], case.signature.separable(case.dims, case.params)
 
     def part(output: str, box: Box) -> tuple[Case, dict[str, Array]]:

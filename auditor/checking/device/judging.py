@@ -59,7 +59,7 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
 def _is_stricter(call: Call, contract: Contract) -> bool:
     """A wider accumulator tightens a built-in op's bound, and no program's."""
     case, named = call.case, contract.accumulate
-    return bool(named and not case.op.program and FORMATS[named].precision > case.op.scalar_format(case).precision)
+    return bool(named and not case.program and FORMATS[named].precision > case.op.scalar_format(case).precision)
 
 
 def _screened(lib: Library, call: Call, contract: Contract, statistical: bool) -> Screening | None:

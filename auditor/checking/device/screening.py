@@ -32,7 +32,7 @@ class Screening:
 def screen(lib: Library, call: Call, contract: Contract, statistical: bool, most: int) -> Screening:
     """No step of a tile has more than `most` elements, where the program can be cut so far."""
     found = Screening()
-    settings = Settings(call.case.op.specific(call.case, contract), statistical, built_in=not call.case.op.program)
+    settings = Settings(call.case.op.specific(call.case, contract), statistical, built_in=not call.case.program)
     with lib.scope():
         for output in call.results:
             shape = call.program.output(output).shape

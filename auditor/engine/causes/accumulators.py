@@ -24,7 +24,7 @@ _FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
 
 def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
     """The outputs of an excerpt that has one real product, under each way of adding up its terms."""
-    program = case.op.program
+    program = case.program
     assert program
     products = [at for at, step in enumerate(program.steps) if step.primitive == "matmul"]
     if len(products) != 1:

@@ -83,7 +83,7 @@ def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Conditi
     excuses = excusing(minimal.measurement, experiment.contract)
     if any("subnormals" in each.fields for each in excuses) and not _flushed(experiment, minimal):
         excuses = [NEAR_UNDERFLOW if "subnormals" in each.fields else each for each in excuses]
-        excuses = [each for each in excuses if each is not NEAR_UNDERFLOW or minimal.case.op.program]
+        excuses = [each for each in excuses if each is not NEAR_UNDERFLOW or minimal.case.program]
     features = [each.any_of[0] for each in conditions]
     extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
     evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()

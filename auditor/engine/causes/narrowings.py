@@ -14,6 +14,7 @@ from auditor.ops.case import Case
 from oracles.contract import Contract, accumulation
 from oracles.formats import FORMATS, STORAGE, Format
 from oracles.formats.rounding import decode, round_to
+from oracles.libraries import PROMOTED
 from oracles.programs.evaluate import evaluate, input_formats
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program
@@ -79,6 +80,12 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         text = f"narrows {what} to tf32"
         reproduces = Simulation([_operands], FORMATS["tf32"], ("nearest", "chop", "away"))
         yield Relaxation({"inputs": "tf32"}, text, 11.7, reproduces=reproduces)
+    if program.products and any(fmt.bits == 8 for fmt in input_formats(program)):
+        text = "errs as if it accumulated with 14 bits, as float8 tensor cores do"
+        yield Relaxation(
+            PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1, resembles=_is_slight
+        )
+        yield Relaxation(PROMOTED | {"promote_every": None}, text, 14, resembles=_is_slight)
     places = [_inputs, _operands, _around_products] if program.products else [_inputs]
     for fmt in (fmt for fmt in _FORMATS if fmt.precision < accumulator.precision):
         text, reproduces = f"narrows its inputs to {fmt}", Simulation(places, fmt, ("nearest", "chop"))
@@ -130,8 +137,8 @@ def _is_held_by(fmt: Format, failure: Measurement) -> bool:
 
 
 def _program(case: Case) -> Program:
-    assert case.op.program
-    return case.op.program
+    assert case.program
+    return case.program
 
 
 def _results(origin: Origin, program: Program) -> set[int]:

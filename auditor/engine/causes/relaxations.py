@@ -14,6 +14,7 @@ from auditor.ops.case import Case
 from oracles.contract import PRESETS, Contract, accumulation, allows_more
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode, encode
+from oracles.libraries import PROMOTED
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
@@ -21,7 +22,7 @@ _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _PAST_ROUNDING = 3
 _MOST_SIMULATED = 24
-_HABITS_IN_PROGRAMS = ({"inputs": "tf32"}, {"extra_roundings": 1})
+_HABITS_IN_PROGRAMS = ({"inputs": "tf32"}, {"extra_roundings": 1}, PROMOTED)
 _LIBRARIES = {"torch": ("pytorch", "triton"), "jax": ("jax",), "cupy": ("cublas",)}
 _NARROWINGS = [FORMATS[name] for name in ("float32", "tf32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")]
 
@@ -110,11 +111,11 @@ def preset_that_accepts(
 def excusing(failure: Measurement, contract: Contract, loose: bool = True) -> list[Relaxation]:
     """The relaxations under which one failure passes: the smallest first, and those that reproduce it before others."""
     case = failure.case
-    table = program_relaxations(case, contract) if case.op.program else _table(case, contract)
+    table = program_relaxations(case, contract) if case.program else _table(case, contract)
     offered = [each for each in table if each.step in ("", *case.op.steps) and (loose or not each.loose)]
     offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
     excuses = (each for each in offered if _excuses(each, failure, contract))
-    if case.op.program:
+    if case.program:
         excuses = (each for each in excuses if not says_nothing(failure, each.of(contract)))
     return [each for each in excuses if not each.reproduces or each.reproduces(failure)]
 

@@ -27,14 +27,14 @@ _MOST_JUDGED_AGAIN = 1 << 22
 
 def reproduced(failure: Measurement, typical: Typical | None, passes: Callable[[Contract], bool]) -> Relaxation | None:
     """A relaxation is offered only if it reproduces the error, and the whole result `passes` under it."""
-    sample = failure if failure.case.op.program and failure.kind else typical and typical.measurement
+    sample = failure if failure.case.program and failure.kind else typical and typical.measurement
     found = *_for_particular_values(failure), *(_reproducing(sample, failure.case) if sample and sample.kind else ())
     return next((each for each in found if passes(each.of(failure.contract))), None)
 
 
 def _for_particular_values(failure: Measurement) -> list[Relaxation]:
     """These allow something for a NaN, a subnormal or an overflow, and widen no other bound."""
-    if not failure.kind or ((program := failure.case.op.program) and program.elements > _MOST_JUDGED_AGAIN):
+    if not failure.kind or ((program := failure.case.program) and program.elements > _MOST_JUDGED_AGAIN):
         return []
     line = failure if program else failure.worst_line()
     excuses = (x for x in excusing(line, line.contract, loose=False) if "subnormals" not in x.fields or _flushed(line))
@@ -56,7 +56,7 @@ def _flushed(failure: Measurement) -> bool:
 
 def _reproducing(sample: Measurement, whole: Case) -> list[Relaxation]:
     """The relaxations whose arithmetic gives the errors of a program's case, the closest first."""
-    case, program = sample.case, sample.case.op.program
+    case, program = sample.case, sample.case.program
     assert program
     names = [name for name in sample.got if not case.format_of(name).integer]
 
@@ -82,11 +82,11 @@ def _reproducing(sample: Measurement, whole: Case) -> list[Relaxation]:
 
 
 def _simulations(sample: Measurement, whole: Case) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
-    case, program, spent = sample.case, sample.case.op.program, 0
+    case, program, spent = sample.case, sample.case.program, 0
     assert program
     for relaxation in program_relaxations(case, sample.contract):
         for simulated in each.programs(program) if isinstance(each := relaxation.reproduces, Simulation) else ():
             if (spent := spent + simulated.elements + simulated.products // 64) <= _MOST_SIMULATED:
                 yield relaxation, true_values(simulated, case.operands)
-    if not whole.op.program:
+    if not whole.program:
         yield from accumulations(case, sample.contract)

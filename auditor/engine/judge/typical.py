@@ -99,7 +99,7 @@ def both_verdicts(
     proved = measure(case, got, contract, effort, watch=screen)
     assert proved.tally
     elements, careful = proved.tally.elements, not proved.kind
-    if case.op.program and elements and long_sums(case.op.program):
+    if case.program and elements and long_sums(case.program):
         whole = typically(case, got, contract, careful)
         assert whole.tally
         return proved, Typical(whole, whole.tally.constrained / elements, whole.tally.least_slack)
@@ -114,9 +114,9 @@ def both_verdicts(
 
 def typically(case: Case, got: Mapping[str, Array], contract: Contract, careful: bool = True) -> Measurement:
     """The typical verdict on the case of a program. Only a `careful` one may be taken as a rejection."""
-    assert case.op.program
+    assert case.program
     for stage in (False, True)[: 1 + careful]:
-        blocks = list(program_blocks(TypicalEvaluation(case.op.program, case.operands, stage)))
+        blocks = list(program_blocks(TypicalEvaluation(case.program, case.operands, stage)))
         if not (result := measure(case, got, contract, effort=0, blocks=blocks)).kind:
             break
     return result

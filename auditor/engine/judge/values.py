@@ -125,7 +125,7 @@ class Measurement:
         if not (self._worst and self.worst):
             return None
         block, flat, expected = self._worst
-        program = self.case.op.program
+        program = self.case.program
         if self.kind or (program.elements if program else block.oracle.terms) <= _MOST_CONFIRMED_PASSING:
             return self.confirm()
         got = decode(block.of(self.got[block.output]))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from auditor.ops.case import Case
+from auditor.ops.library.fused_gemm import fused_program, matrix_product
 from auditor.ops.library.linear import SCALES
 from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.operations import reductions
@@ -14,6 +15,8 @@ from oracles.programs.program import Program
 
 def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Program | None:
     """`shapes` are those of the caller's own operands, which may be shared. None if the call has no program."""
+    if case.program:
+        return fused_program(case, shapes)
     formula, out, builder = _FORMULAS.get(case.op.name), FORMATS[case.out], Builder()
     if not formula or out.part or not case.params.get("alpha", 1):
         return None
@@ -24,11 +27,6 @@ def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Progra
     chops = "product" in case.op.steps  # narrow inputs let a program's sums chop
     given = {x: builder.input(x, shapes[x], case.format_of(x) if chops else wide).to(wide) for x in read}
     return builder.program({case.signature.outputs[0]: [formula(case, **given).to(out)]})
-
-
-def _product(a: Value, b: Value) -> Value:
-    shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), a.shape[-2], b.shape[-1])
-    return a.builder.emit("matmul", [a, b], shape, a.fmt)
 
 
 def _scaled(case: Case, product: Value, addend: Value | None) -> Value:
@@ -45,12 +43,12 @@ def _scaled(case: Case, product: Value, addend: Value | None) -> Value:
 
 
 def _gemm(case: Case, a: Value, b: Value, c: Value | None = None) -> Value:
-    product = _product(a, b) if a.ndim > 1 else _product(a.reshape([1, -1]), b).reshape([-1])
+    product = matrix_product(a, b) if a.ndim > 1 else matrix_product(a.reshape([1, -1]), b).reshape([-1])
     return _scaled(case, product, c)
 
 
 def _gemv(case: Case, a: Value, x: Value, y: Value | None = None) -> Value:
-    product = _product(a, x.reshape([*x.shape, 1]))
+    product = matrix_product(a, x.reshape([*x.shape, 1]))
     return _scaled(case, product.reshape(product.shape[:-1]), y)
 
 

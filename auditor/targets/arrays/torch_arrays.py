@@ -7,25 +7,33 @@ import torch
 
 from auditor.errors import Unavailable
 from auditor.targets.arrays.host import HostArrays
+from auditor.targets.packing import unpacked
 from oracles.arrays import Array
 from oracles.formats import FORMATS
 from strategies.buffers import View
 
+_FLOAT4 = "float4_e2m1fn"
+
 
 def tensor_to_host(tensor: Any) -> Array:
-    """`Tensor.numpy` refuses bfloat16 and float8, so their bits cross as integers."""
+    """`Tensor.numpy` refuses bfloat16 and float8, so their bits cross as integers.
+
+    Pairs of 4-bit values are unpacked along the last axis.
+    """
     name = str(tensor.dtype).removeprefix("torch.")
     values = tensor.detach().to_dense().resolve_conj().resolve_neg()
+    if name == f"{_FLOAT4}_x2":
+        return unpacked(values.view(torch.uint8).cpu().numpy(), FORMATS[_FLOAT4])
     if name not in FORMATS or FORMATS[name].dtype.isbuiltin == 1:
         return values.cpu().numpy()
     return values.view(getattr(torch, f"int{8 * values.element_size()}")).cpu().numpy().view(name)
 
 
 def _over(memory: Any, view: View) -> Any:
-    if not hasattr(torch, view.dtype):
-        raise Unavailable(f"PyTorch {torch.__version__} has no {view.dtype}")
+    if not hasattr(torch, name := f"{_FLOAT4}_x2" if view.pairs == _FLOAT4 else view.dtype):
+        raise Unavailable(f"PyTorch {torch.__version__} has no {name}")
     offset = (memory.storage_offset() + view.start) // view.itemsize
-    tensor = torch.empty(0, dtype=getattr(torch, view.dtype), device=memory.device)
+    tensor = torch.empty(0, dtype=getattr(torch, name), device=memory.device)
     return tensor.set_(memory.untyped_storage(), offset, view.shape, view.strides)
 
 
