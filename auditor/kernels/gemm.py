@@ -85,7 +85,7 @@ def gemm(
     """c = activation(alpha·scale_a·scale_b·op(a)@op(b) + beta·c + bias) in each batch, with rocBLAS's checks.
 
     The bias has an entry for each row. A scale has one entry, or one for each row of a or column of b. With `tiles`,
-    such as ((1, 128), (128, 128)), each has an entry in `scale_format` for every tile of so many lines by so many terms.
+    such as ((1, 128), (128, 128)), each has an entry in `scale_format` for each tile of so many lines and terms.
     """
     fmt_a, fmt_b, out, accumulator = resolve_formats("gemm", STORED, formats["a"], formats["b"], formats["out"])
     require_trans(transa=transa, transb=transb)

@@ -51,7 +51,7 @@ gemm_epilogue = target(
 def _quantized(scales: str, dtypes: list[Any], **fixed: Any) -> Callable[..., None]:
     """A product with scales and an epilogue."""
     narrow = [*_NARROW, "int8", "uint8"]
-    keywords = _BLAS | {"other_dtypes": narrow + _REAL, "out_dtype": dict.fromkeys(narrow, "bfloat16")}
+    keywords: dict[str, Any] = _BLAS | {"other_dtypes": narrow + _REAL, "out_dtype": dict.fromkeys(narrow, "bfloat16")}
     kernel = _kernel("gemm", f"{_GEMM} scale_a scale_b bias activation", **fixed)
     return target("gemm", dtypes=dtypes, scales=scales, **keywords)(kernel)
 

@@ -26,7 +26,7 @@ def gemm_batched(alpha: complex, a: Any, b: Any, beta: complex, c: Any) -> None:
     c.baddbmm_(a, b, alpha=alpha, beta=beta)
 
 
-@target("gemm", **_LINEAR | {"other_dtypes": (), "backward": True})
+@target("gemm", dtypes=_REAL, arrays="torch", backward=True)
 def linear(a: Any, b: Any, bias: Any) -> Any:
     import torch
 
@@ -36,8 +36,8 @@ def linear(a: Any, b: Any, bias: Any) -> Any:
 _TENSOR_CORES: dict[str, Any] = {
     "arrays": "torch",
     "layouts": {"a": "contiguous", "b": "column-major"},
-    "multiple_of": {"n": 16, "k": 16},
 }
+_SIXTEENS = {"n": 16, "k": 16}
 _FLOAT8: dict[str, Any] = _TENSOR_CORES | {
     "dtypes": ["float8_e4m3fn"],
     "other_dtypes": ["float8_e4m3fn", "float8_e5m2"],
@@ -54,23 +54,29 @@ def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any, bias: A
     return torch._scaled_mm(a, b, scale_a, scale_b, bias, out_dtype=getattr(torch, formats["out"]))
 
 
-@target("gemm", **_FLOAT8)
+@target("gemm", multiple_of=_SIXTEENS, **_FLOAT8)
 def scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, bias: Any, formats: Any) -> Any:
     return _scaled_mm(a, b, scale_a, scale_b, formats, bias)
 
 
-@target("gemm", scales="row", **_FLOAT8)
+@target("gemm", scales="row", multiple_of=_SIXTEENS, **_FLOAT8)
 def scaled_mm_row(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any) -> Any:
     return _scaled_mm(a, b, scale_a[:, None], scale_b[None], formats)
 
 
-@target("gemm", scales="block", **_FLOAT8 | {"multiple_of": {"m": 4, "n": 128, "k": 512}})
+@target("gemm", scales="block", multiple_of={"m": 4, "n": 128, "k": 512}, **_FLOAT8)
 def scaled_mm_block(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any) -> Any:
     """cuBLAS wants both scales stored by columns, and those of b in columns of a multiple of four."""
-    return _scaled_mm(a, b, *(x.mT.contiguous().mT for x in (scale_a, scale_b)), formats)
+    return _scaled_mm(a, b, scale_a.mT.contiguous().mT, scale_b.mT.contiguous().mT, formats)
 
 
-@target("gemm", dtypes=["int8"], limits={"m": (17, None), "n": (1, None), "k": (1, None)}, **_TENSOR_CORES)
+@target(
+    "gemm",
+    dtypes=["int8"],
+    limits={"m": (17, None), "n": (1, None), "k": (1, None)},
+    multiple_of=_SIXTEENS,
+    **_TENSOR_CORES,
+)
 def int_mm(a: Any, b: Any) -> Any:
     import torch
 
