@@ -68,14 +68,14 @@ ALIASES = {
 }
 _PROBLEM = """function precision m n k alpha alphai beta betai transa transb lda ldb ldc ldd incx incy batch_count
     stride_a stride_b stride_c stride_d stride_x stride_y any_stride a_type b_type c_type d_type compute_type
-    initialization iters cold_iters math_mode flags file"""
+    initialization iters cold_iters math_mode flags file activation_type bias_vector bias_type scalea scaleb"""
 _HARMLESS = """verify test algo solution_index device api workspace atomics_allowed atomics_not_allowed atomics_mode
     outofplace fortran log_function_name log_datatype api_method algo_method requested_solution rotating splitk wgm
-    flush use_gpu_timer print_kernel_info c_equal_d ulp bias_type bias_source aux_type scale_type lde stride_e sizennz
+    flush use_gpu_timer print_kernel_info c_equal_d ulp bias_source aux_type scale_type lde stride_e sizennz
     call_count activation_arg1 activation_arg2 flush_batch_count flush_memory_size norm_check unit_check solution_name
     kernel_name skip_slow_solution_ratio"""
-_OFF = """activation_type bias_vector scalea scaleb scalec scaled scalealpha_vector amaxd gradient use_e grouped_gemm
-    swizzlea swizzleb batch_mode compute_input_typea compute_input_typeb yaml data"""
+_OFF = """scalec scaled scalealpha_vector amaxd gradient use_e grouped_gemm swizzlea swizzleb batch_mode
+    compute_input_typea compute_input_typeb yaml data"""
 
 PROBLEM = frozenset(_PROBLEM.split())
 """The flags that are read."""

@@ -42,6 +42,8 @@ def dims_for(problem: Problem, target: Target) -> dict[str, int]:
 def case_for(problem: Problem, job: Job, gpu: bool) -> tuple[Case, list[str]]:
     """The case, and notes on where it departs from the problem. Nothing is allocated unless it fits in memory."""
     target, space, notes = job.target, job.accepted(), []
+    if lacking := problem.extras.lacking_in(target.op.signature):
+        raise UsageError(f"{target.name} {lacking}")
     layouts, signature, sizes = {}, job.target.op.signature, _sizes(problem, job.target)
     for name, asked in problem.layouts.items():
         if slot := space.slots.get(name):
@@ -54,11 +56,10 @@ def case_for(problem: Problem, job: Job, gpu: bool) -> tuple[Case, list[str]]:
     scalars = {name: _scalar(name, problem, job) for name in ("alpha", "beta")}
     if signature.sparse:
         space = replace(space, matrix=problem.matrix or _random_pattern(dims["k"], dims["n"]))
-    case = target.op.build(Recipe(dims, problem.fill, layouts=layouts), space)
-    scales = {
-        name: np.ones_like(case.operands[name]) for name, slot in space.slots.items() if slot.tensor.role == "scale"
-    }
-    return case.with_operands(**scales).with_params(**{name: scalars[name] for name in space.scalars}), notes
+    choices = {"activation": problem.extras.activation} if "activation" in space.params else {}
+    case = target.op.build(Recipe(dims, problem.fill, layouts=layouts, choices=choices), space)
+    case = case.without_extras().with_operands(**problem.extras.values_in(case))
+    return case.with_params(**{name: scalars[name] for name in space.scalars}), notes
 
 
 def _sizes(problem: Problem, target: Target) -> dict[str, int]:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from auditor.bench import storage
+from auditor.bench.extras import Extras, extras_of
 from auditor.bench.lines import Command
 from auditor.bench.settings import Settings
 from auditor.errors import UsageError
 from auditor.model.matrix_market import read_matrix
 from auditor.ops.library import OPS
 from auditor.ops.op import Op
-from oracles.contract import default_accumulator
 from oracles.formats import Format
 from strategies.fills import FILLS
 from strategies.layouts import COLUMN_MAJOR, Layout
@@ -37,6 +37,7 @@ class Problem:
     transposes: str = ""
     alpha: complex = 1.0
     beta: complex = 0.0
+    extras: Extras = field(default_factory=Extras)
     relaxations: Mapping[str, Any]
     """The fields of the contract that the compute type stands for."""
     fill: str
@@ -107,6 +108,7 @@ def problem_of(command: Command) -> Problem:
             fields["layouts"][name] = storage.strided(settings, name, layout, shape, name in op.signature.outputs)
 
     formats = _formats(settings, op)
+    fields["extras"] = extras_of(settings, op, formats["out"])
     if "alpha" in op.signature.params:
         fields |= {name: _scalar(settings, name, formats["out"]) for name in ("alpha", "beta")}
         if settings.format("c_type", formats["out"]) != formats["out"] and fields["beta"]:
@@ -148,7 +150,7 @@ def _relaxations(settings: Settings, op: Op, formats: Mapping[str, Format]) -> d
                 "flags", "the alternative float16 arithmetic and stochastic rounding are not audited"
             )
         settings.note("--flags is ignored, as not changing the problem")
-    usual = default_accumulator(*(formats[name] for name in op.signature.inputs))
+    usual = op.accumulator({name: fmt.name for name, fmt in formats.items()})
     narrowed = "tf32" if settings.integer("math_mode") else None
     if narrowed := _NARROWING_COMPUTE.get(settings.text("compute_type").removeprefix("c_"), narrowed):
         return {"inputs": narrowed} if formats[op.signature.inputs[0]].precision == 24 else {}

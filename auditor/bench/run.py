@@ -15,13 +15,15 @@ from auditor.engine.processes.kernel_clients import KernelProcesses
 from auditor.engine.search.shard import Job
 from auditor.errors import Unavailable, UsageError
 from auditor.ops.case import Case
-from auditor.targets.builtin import DEFAULT
 from auditor.targets.call import call_of
 from auditor.targets.machine import uses_gpu
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
+
+_PLAIN = ("numba.gemm", "numba.gemv", "numba.gemmi", "numba.softmax")
+_WITH_EXTRAS = ("numba.gemm_epilogue", "numba.scaled_gemm", "numba.scaled_gemm_epilogue", "numba.scaled_gemm_mx")
 
 
 @dataclass(frozen=True)
@@ -54,16 +56,18 @@ class Row:
 def bench(
     entries: Iterable[Entry], sources: Sequence[str], *, device: str, contract: Contract | None, timeout: float
 ) -> Iterator[Row]:
-    """Each problem on every target of its op; with no sources, on the built-in kernel."""
+    """Each problem on every target of its op; with no sources, on the plainest built-in kernel that takes it."""
     gpu = uses_gpu(device)
     with closing(KernelProcesses(gpu)) as processes:
-        targets = processes.describe(sources or DEFAULT)
+        targets = processes.describe(sources or (*_PLAIN, *_WITH_EXTRAS))
         for entry in entries:
             if not (problem := entry.problem):
                 yield Row(entry.origin, None, refusal=entry.refusal)
                 continue
             if not (suited := [target for target in targets if target.op.name == problem.op.name]):
                 yield Row(entry.origin, problem, refusal=f"no target is a {problem.op.name}")
+            if not sources:
+                suited = [x for x in suited if not problem.extras.lacking_in(x.op.signature)][:1] or suited[-1:]
             for target in suited:
                 row = Row(entry.origin, problem, notes=problem.notes)
                 try:

@@ -33,7 +33,11 @@ class Settings:
         return name in self._flags
 
     def off(self, name: str) -> bool:
-        return not self.given(name) or (self._flags[name].value or "").lower() in clients.OFF
+        return not self.given(name) or self.value(name).lower() in clients.OFF
+
+    def value(self, name: str) -> str:
+        """Of a flag that is given, and may be a bare switch."""
+        return self._flags[name].value or ""
 
     def spelling(self, name: str) -> str:
         return self._flags[name].spelling if name in self._flags else f"--{name}"

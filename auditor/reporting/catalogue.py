@@ -21,9 +21,7 @@ def show_catalogue() -> None:
     cards = ", ".join(card.name for card in gpus())
     print(f"This machine: {cards or 'no NVIDIA GPU, so Numba CUDA kernels run compiled for the CPU'}")
     targets = builtin.matching("*")
-    _section(
-        "Targets", ([name, builtin.availability(name), ", ".join(each.target.dtypes)] for name, each in targets.items())
-    )
+    _section("Targets", ([name, builtin.availability(name), ", ".join(each.labels)] for name, each in targets.items()))
     ops = [(op, op.formula) for op in OPS.values()]
     ops += [(draft_op(x), summary_of(x)) for each in ready_made_ops().values() if (x := reference_of(each))]
     _section("Ops", ([op.name, text, "takes {}; may take {}".format(*map(", ".join, offered(op)))] for op, text in ops))

@@ -46,6 +46,8 @@ class Declaration:
     """The globals of the module that declared it."""
     reference: Reference | None = None
     backward: "Declaration | None" = None
+    labels: tuple[str, ...] = ()
+    """The formats of a plain run, which are known without tracing."""
 
     @cached_property
     def target(self) -> Target:
@@ -132,7 +134,7 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
     """A reference's keywords are checked at once against its draft, and again once its outputs are known."""
     if not isinstance(op, Reference):
         declared = _target(function, op, given)
-        return Declaration(function, lambda: declared, name)
+        return Declaration(function, lambda: declared, name, labels=tuple(declared.dtypes))
     given = _with_usual_rank(op, given)
     draft = _target(function, draft_op(op), given)
 
@@ -151,7 +153,7 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
         )
         return replace(declared, op=replace(declared.op, calling=calling))  # type: ignore[call-arg]
 
-    return Declaration(function, describe, name, reference=op)
+    return Declaration(function, describe, name, reference=op, labels=tuple(draft.dtypes))
 
 
 def _with_usual_rank(reference: Reference, given: dict[str, Any]) -> dict[str, Any]:

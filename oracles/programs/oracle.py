@@ -33,9 +33,9 @@ def too_large(program: Program) -> str | None:
     wide = working_dtype(program) is np.longdouble
     if wide and np.finfo(np.longdouble).nmant < _LEAST_WIDE_BITS:
         return "the reference is in float64, and this platform has no wider format to judge that in"
-    slow = {name for name, function in FUNCTIONS.items() if wide and not callable(function.fast)}
+    slow = {name for name, function in FUNCTIONS.items() if wide and not (callable(function.fast) or function.wide)}
     if sum(math.prod(step.shape) for step in program.steps if step.primitive in slow) > MOST_FLOAT64_SPECIAL:
-        return f"the reference takes erf or the like of more than {MOST_FLOAT64_SPECIAL:,} numbers in float64"
+        return f"the reference takes erfc or the like of more than {MOST_FLOAT64_SPECIAL:,} numbers in float64"
     work, most = (
         program.elements + program.products // (4 if wide else 256),
         MOST_FLOAT64_ELEMENTS if wide else MOST_ELEMENTS,

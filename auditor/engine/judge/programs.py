@@ -24,10 +24,12 @@ class Programs:
     def completed(self, case: Case) -> Case:
         """The case with its program and the tensors that are derived. Raises Unsupported if it has none.
 
-        A built-in op needs no program, and an op that came from a saved case has its own.
+        A built-in op writes any program that it needs, and an op that came from a saved case has its own.
         """
         op = self._target.op
         if not isinstance(op, TracedOp) or op.program:
+            if not op.program and case.program and (reason := too_large(case.program)):
+                raise Unsupported(reason)
             return case
         tensors, case = op.signature.tensors, op.aligned(case)
         shapes = tuple(

@@ -42,8 +42,9 @@ class Gemm(Linear):
             chosen = options["activation"]
             params["activation"] = Param(tuple(map(_known, chosen if isinstance(chosen, list | tuple) else [chosen])))
         left_out = set(_ASKED_FOR) - {*needed, *options}
-        tensors, params = ({name: x for name, x in each.items() if name not in left_out} for each in (tensors, params))
-        return replace(self, signature=replace(signature, tensors=tensors, params=params))  # type: ignore[arg-type]
+        tensors = {name: x for name, x in tensors.items() if name not in left_out}
+        params = {name: x for name, x in params.items() if name not in left_out}
+        return replace(self, signature=replace(signature, tensors=tensors, params=params))
 
     def for_call(self, arrays: Mapping[str, Array], scales: Any = None) -> tuple[Self, dict[str, Array]]:
         if min(arrays["a"].ndim, arrays["b"].ndim) < 2:

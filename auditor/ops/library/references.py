@@ -31,7 +31,7 @@ REFERENCES = {
     for each in (
         _reference(
             "gemm",
-            lambda a, *others: _with_epilogue(a, *others, a.fmt),
+            lambda a, b, alpha, bias, activation: _with_epilogue(a, b, alpha, bias, activation, a.fmt),
             a="... m k",
             b="... k n",
             alpha=[1.0, -0.5, 3.0],

@@ -1,8 +1,9 @@
-"""CuPy's reductions. Where its arrays have NumPy's methods, the kernels are those of `numpy_layers`."""
+"""CuPy's reductions and functions. Where its arrays have NumPy's methods, the kernels are those of `numpy_layers`."""
 
 from typing import Any
 
 from auditor.targets.builtin import numpy_layers
+from auditor.targets.builtin.functions import ELEMENTARY, function_targets
 from auditor.targets.declare import target
 
 _LINES: dict[str, Any] = {"dtypes": ["float64", "float32", "float16"], "arrays": "cupy", "ranks": (1, 4)}
@@ -32,3 +33,7 @@ def log_softmax(x: Any, axis: int) -> Any:
     from cupyx.scipy import special
 
     return special.log_softmax(x, axis)
+
+
+_FUNCTIONS = {name: f"cupy.{name}" for name in ELEMENTARY} | {"erf": "cupyx.scipy.special.erf"}
+globals().update(function_targets(_FUNCTIONS, dtypes=_LINES["dtypes"], arrays="cupy"))

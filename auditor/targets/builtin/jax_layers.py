@@ -1,10 +1,11 @@
-"""JAX's reductions, norms, activations, convolution and attention, each compiled and with its gradient."""
+"""JAX's kernels of the ready-made ops, each compiled and with its gradient."""
 
 import functools
 from collections.abc import Callable
 from typing import Any
 
 from auditor.ops.functions import parameters_of
+from auditor.targets.builtin.functions import ELEMENTARY, function_targets
 from auditor.targets.declare import target
 
 _JAX: dict[str, Any] = {"dtypes": ["float64", "float32", "float16", "bfloat16"], "arrays": "jax", "backward": True}
@@ -113,3 +114,11 @@ def attention(q: Any, k: Any, v: Any, causal: bool, scale: float | None) -> Any:
     """JAX has the sequence before the heads."""
     q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
     return _jax().nn.dot_product_attention(q, k, v, scale=scale, is_causal=causal).swapaxes(1, 2)
+
+
+_FUNCTIONS = {name: f"jax.numpy.{name}" for name in ELEMENTARY} | {
+    "rsqrt": "jax.lax.rsqrt",
+    "sigmoid": "jax.nn.sigmoid",
+    "erf": "jax.lax.erf",
+}
+globals().update(function_targets(_FUNCTIONS, **_JAX))

@@ -1,9 +1,10 @@
-"""NumPy's reductions."""
+"""NumPy's reductions and functions of one value."""
 
 from typing import Any
 
 import numpy as np
 
+from auditor.targets.builtin.functions import ELEMENTARY, function_targets
 from auditor.targets.declare import target
 
 _LINES: dict[str, Any] = {"dtypes": ["float64", "float32", "float16"], "ranks": (1, 4)}
@@ -32,3 +33,7 @@ def nrm2(x: Any, axis: int, keepdims: bool) -> Any:
 @target("cumsum", **_LINES)
 def cumsum(x: Any, axis: int) -> Any:
     return x.cumsum(axis)
+
+
+_FUNCTIONS = {name: f"numpy.{name}" for name in ELEMENTARY}
+globals().update(function_targets(_FUNCTIONS, dtypes=_LINES["dtypes"]))

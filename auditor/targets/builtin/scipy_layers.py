@@ -1,7 +1,8 @@
-"""SciPy's BLAS norm, and its reductions of exponentials."""
+"""SciPy's BLAS norm, and its special functions."""
 
 from typing import Any
 
+from auditor.targets.builtin.functions import function_targets
 from auditor.targets.declare import target
 
 _LINES: dict[str, Any] = {"dtypes": ["float64", "float32", "float16"], "ranks": (1, 4)}
@@ -26,3 +27,7 @@ def log_softmax(x: Any, axis: int) -> Any:
     from scipy import special
 
     return special.log_softmax(x, axis)
+
+
+_FUNCTIONS = {"sigmoid": "scipy.special.expit", "erf": "scipy.special.erf"}
+globals().update(function_targets(_FUNCTIONS, dtypes=["float64", "float32"]))

@@ -1,7 +1,8 @@
-"""PyTorch's reductions, norms, losses, activations, convolution and attention, each with its gradient."""
+"""PyTorch's kernels of the ready-made ops, each with its gradient."""
 
 from typing import Any
 
+from auditor.targets.builtin.functions import ELEMENTARY, function_targets
 from auditor.targets.declare import target
 
 _TORCH: dict[str, Any] = {"dtypes": ["float64", "float32", "float16", "bfloat16"], "arrays": "torch", "backward": True}
@@ -96,3 +97,7 @@ def attention(q: Any, k: Any, v: Any, causal: bool, scale: float | None) -> Any:
 @target("attention", **_TORCH)
 def masked_attention(q: Any, k: Any, v: Any, mask: Any, scale: float | None) -> Any:
     return _functional().scaled_dot_product_attention(q, k, v, mask, scale=scale, enable_gqa=q.shape[1] != k.shape[1])
+
+
+_FUNCTIONS = {name: f"torch.{name}" for name in (*ELEMENTARY, "rsqrt", "sigmoid", "erf")}
+globals().update(function_targets(_FUNCTIONS, **_TORCH))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from oracles.arithmetic.error_function import erf
 from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array
 from oracles.programs.enclosure import Enclosure, ceiling
@@ -37,6 +38,8 @@ class Function:
     """Whether it is unbounded at the start of its domain, with other values at −0 or below. Those are not followed."""
     errors: int = 1
     """How many times the contract's `exp_ulps` it may be off."""
+    wide: Callable[[Array], Array] | None = None
+    """One in long double, for a function of SciPy's. Without it, mpmath serves."""
 
     def __call__(self, x: Array) -> Array:
         if callable(self.fast):
@@ -46,6 +49,8 @@ class Function:
 
             result = getattr(special, self.fast)(x)
             return np.where(np.isinf(x), np.inf, result) if self.minimum else result  # its i0(Inf) is NaN
+        if self.wide:
+            return self.wide(x)
         with mp.workprec(96):  # SciPy has nothing wider than float64
             return np.vectorize(lambda each: _widest(self.at(from_float(each))), [x.dtype])(x)
 
@@ -90,7 +95,7 @@ FUNCTIONS = {
     "asin": Function(np.arcsin, mp.asin, _UNIT),
     "acos": Function(np.arccos, mp.acos, _UNIT),
     "atan": Function(np.arctan, mp.atan),
-    "erf": Function("erf", _bounded(mp.erf)),
+    "erf": Function("erf", _bounded(mp.erf), wide=erf),
     "erfc": Function("erfc", _bounded(mp.erfc), errors=2),
     "erfinv": Function("erfinv", mp.erfinv, _UNIT, errors=2),
     "i0": Function(
