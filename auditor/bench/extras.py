@@ -59,8 +59,6 @@ def extras_of(settings: Settings, op: Op, out: Format) -> Extras:
         raise UsageError(f"{settings.spelling(asked[0])} goes with a matrix product, not with {op.name}")
     if (activation := settings.text("activation_type", "none").lower()) not in _ACTIVATIONS:
         raise settings.refusal("activation_type", f"the activations that are audited are {', '.join(_ACTIVATIONS)}")
-    if activation == "swish" and settings.number("activation_arg1") not in (0, 1):
-        raise settings.refusal("activation_arg1", "only the plain swish, x·sigmoid(x), is audited")
     typed = "bias_vector" in asked and settings.text("bias_type", "default") != "default"
     if typed and settings.format("bias_type") != out:
         settings.note(f"the bias is in {out}, like the result")

@@ -13,7 +13,7 @@ _TEXT = ["source", "target", "function", "format", "contract", "trans"]
 _SIZES = ["m", "n", "k", "batch"]
 _SPEED = {"us": "µs", "gflop_per_s": "GFLOP/s", "gb_per_s": "GB/s"}
 _ERROR = {"max_ulp": "max ULP", "mean_ulp": "mean ULP", "frobenius": "Frobenius", "max_ratio": "error/bound"}
-_COLUMNS = [*_TEXT, *_SIZES, "alpha", "beta", "verdict", *_SPEED, *_ERROR, "device", "clock", "message"]
+_COLUMNS = [*_TEXT, *_SIZES, "alpha", "beta", "verdict", *_SPEED, *_ERROR, "device", "clock", "message", "with"]
 
 
 def show_csv(rows: Iterable[Row]) -> list[Row]:
@@ -43,7 +43,7 @@ def show_table(rows: Iterable[Row]) -> list[Row]:
 
 def _table(rows: list[Row]) -> str:
     records = list(map(_fields, rows))
-    words = [name for name in ("verdict", *_TEXT, *_SIZES) if any(record.get(name, "") != "" for record in records)]
+    words = [name for name in ("verdict", *_TEXT, "with", *_SIZES) if any(record.get(name, "") != "" for record in records)]
     figures = _SPEED | _ERROR
     lines = [[*words, *figures.values()]]
     lines += [[*(str(x.get(name, "")) for name in words), *(figure(x.get(name)) for name in figures)] for x in records]
@@ -58,7 +58,7 @@ def _fields(row: Row) -> dict[str, Any]:
     fields: dict[str, Any] = {"source": row.origin, "verdict": row.status, "device": row.device}
     if problem := row.problem:
         scalars = {"alpha": problem.alpha, "beta": problem.beta} if "alpha" in problem.op.signature.params else {}
-        fields |= {"function": problem.function, "trans": problem.transposes, **problem.dims, **scalars}
+        fields |= {"function": problem.function, "trans": problem.transposes, "with": str(problem.extras), **problem.dims, **scalars}
     if job := row.job:
         fields |= {"target": job.target.name, "format": job.label, "contract": str(job.contract)}
     if (timing := row.timing) and timing.seconds:
