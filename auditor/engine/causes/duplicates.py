@@ -7,6 +7,7 @@ A finding explains a failure only if all of this holds, and a failure that none 
 - The failure goes away under the finding's relaxation. Or it meets every condition of the finding, and goes away when
   any one of them is taken out.
 - If the finding comes and goes, or needs earlier calls, so does the failure.
+- The failure is not a reference's NaN or Inf from ordinary values, where the finding showed only rounding.
 
 No text and no id plays a part.
 """
@@ -19,14 +20,17 @@ from functools import reduce
 import numpy as np
 
 from auditor.engine.causes.features import meets, without
+from auditor.engine.causes.value_classes import LARGE
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.model.cause import FATAL, VALUES, Condition
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.contract import Contract, allows_more
+from oracles.formats.rounding import decode
 
 _REPEATS = (12, 60)
+_NARROWINGS = {"extra_roundings", "narrowed", "accumulate"}
 
 
 @dataclass(frozen=True)
@@ -42,16 +46,26 @@ class Explanation:
 class Attribution:
     """The test, for failures of a kernel that is at hand."""
 
-    def __init__(self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved]) -> None:
+    def __init__(
+        self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved], only_nonfinite: bool = False
+    ) -> None:
         self.runner, self.contract, self.findings = runner, contract, list(findings)
+        self.only_nonfinite = only_nonfinite
+        """Findings of rounding have been set aside, so the finite errors that they explain must not count."""
         self.relaxed = reduce(lambda so_far, saved: saved.cause.relaxed(so_far), self.findings, contract)
         """The contract with every relaxation that was found, under which other bugs stand out."""
 
     def among(self, findings: Iterable[Saved]) -> "Attribution":
-        return Attribution(self.runner, self.contract, findings)
+        return Attribution(self.runner, self.contract, findings, self.only_nonfinite)
+
+    def counts(self, trial: Trial, symptom: str) -> bool:
+        return symptom in trial.faults and (not self.only_nonfinite or trial.faults[symptom].kind == "nonfinite")
 
     def explain(self, trial: Trial, symptom: str) -> Explanation:
         """Whether the findings account for a failure. Those whose kernel passed this very case cannot."""
+        others = [saved for saved in self.findings if not _would_hide_an_overflow(saved)]
+        if symptom == VALUES and len(others) < len(self.findings) and _overflows(trial.under(self.contract)):
+            return Attribution(self.runner, self.contract, others, only_nonfinite=True).explain(trial, symptom)
         stray, parts = self._remove_triggers(trial, symptom)
         ruled_out = [saved for saved in self.findings if _passed(saved, trial.case)]
         if stray or not any(saved in ruled_out for saved in parts):
@@ -61,14 +75,14 @@ class Attribution:
 
     def _remove_triggers(self, trial: Trial, symptom: str) -> tuple[Trial | None, list[Saved]]:
         trial, parts = trial.under(self.relaxed), []
-        if symptom not in trial.faults:
+        if not self.counts(trial, symptom):
             return None, [saved for saved in self.findings if saved.cause.relaxation]
         while suspect := self.suspect(trial, symptom):
             parts.append(suspect)
             changed = (without(trial.case, each, self.runner.space) for each in suspect.cause.conditions)
             reruns = (self.runner.run(case, self.relaxed) for case in changed)
             # Leaving one finding's sizes may lead back into those of another, and a failure there shows nothing.
-            remaining = (x for x in reruns if symptom in x.faults and not self.among(parts).suspect(x, symptom))
+            remaining = (x for x in reruns if self.counts(x, symptom) and not self.among(parts).suspect(x, symptom))
             if not (left := next(remaining, None)):
                 return None, parts
             trial = left
@@ -134,6 +148,21 @@ def same_bug(one: Saved, other: Saved) -> bool:
     )
     grosser = one.cause.slight and not other.cause.slight
     return _could_explain(one, other.case, other.cause.symptom, grosser, other.cause.outputs) and all(theirs_met)
+
+
+def _would_hide_an_overflow(saved: Saved) -> bool:
+    """A contract that lets a step be rounded to 16 bits lets it overflow too, which the finding may not have shown."""
+    shown = saved.finding.kind == "nonfinite" and _is_ordinary(saved.case)
+    return bool(saved.cause.relaxation.keys() & _NARROWINGS) and not shown
+
+
+def _overflows(trial: Trial) -> bool:
+    measured = trial.measurement
+    return bool(trial.case.program and measured and measured.kind == "nonfinite") and _is_ordinary(trial.case)
+
+
+def _is_ordinary(case: Case) -> bool:
+    return all((np.abs(decode(case.operands[x])) < LARGE).all() for x in case.numeric if not case.overwritten(x))
 
 
 def _about_values(condition: Condition) -> bool:

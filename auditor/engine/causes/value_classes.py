@@ -11,7 +11,7 @@ from oracles.arrays import Floats
 from oracles.formats import Format
 from oracles.formats.rounding import decode, mantissa, significant_bits, with_bits
 
-_LARGE, _TINY, _HUGE, _MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
+LARGE, _TINY, _HUGE, _MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ VALUE_CLASSES = {
     "nan": ValueClass("NaN", lambda x, fmt: np.isnan(x), lambda x, fmt: 1.0),
     "inf": ValueClass("Inf", lambda x, fmt: np.isinf(x), lambda x, fmt: np.sign(x)),
     "huge": ValueClass("huge values", lambda x, f: _from(x, _huge(f), np.inf), lambda x, f: mantissa(x) * _huge(f) / 2),
-    "large": ValueClass("large values", lambda x, fmt: _from(x, _LARGE, np.inf), lambda x, fmt: mantissa(x)),
+    "large": ValueClass("large values", lambda x, fmt: _from(x, LARGE, np.inf), lambda x, fmt: mantissa(x)),
     "subnormal": ValueClass(
         "subnormal values", lambda x, f: _from(x, 0, f.least_normal), lambda x, f: mantissa(x) * f.least_normal
     ),

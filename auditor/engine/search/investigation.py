@@ -41,7 +41,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     if symptom == "hang" and (slow or not rate_of(failure, 1)):
         return "too slow"
     experiment = Experiment(runner, contract, symptom, allowance=_SHRINK_SECONDS)
-    experiment.excused = lambda trial: known.suspect(trial, symptom) is not None
+    experiment.excused = lambda trial: not known.counts(trial, symptom) or known.suspect(trial, symptom) is not None
     if symptom == "hang":  # every hang that shrinking meets costs a whole timeout
         experiment.timeout = min(runner.timeout, _SHORT_TIMEOUT)
     repeats, minimal = _repeats(failure, symptom), failure
