@@ -43,7 +43,9 @@ def show_table(rows: Iterable[Row]) -> list[Row]:
 
 def _table(rows: list[Row]) -> str:
     records = list(map(_fields, rows))
-    words = [name for name in ("verdict", *_TEXT, "with", *_SIZES) if any(record.get(name, "") != "" for record in records)]
+    words = [
+        name for name in ("verdict", *_TEXT, "with", *_SIZES) if any(record.get(name, "") != "" for record in records)
+    ]
     figures = _SPEED | _ERROR
     lines = [[*words, *figures.values()]]
     lines += [[*(str(x.get(name, "")) for name in words), *(figure(x.get(name)) for name in figures)] for x in records]
@@ -58,7 +60,13 @@ def _fields(row: Row) -> dict[str, Any]:
     fields: dict[str, Any] = {"source": row.origin, "verdict": row.status, "device": row.device}
     if problem := row.problem:
         scalars = {"alpha": problem.alpha, "beta": problem.beta} if "alpha" in problem.op.signature.params else {}
-        fields |= {"function": problem.function, "trans": problem.transposes, "with": str(problem.extras), **problem.dims, **scalars}
+        fields |= {
+            "function": problem.function,
+            "trans": problem.transposes,
+            "with": str(problem.extras),
+            **problem.dims,
+            **scalars,
+        }
     if job := row.job:
         fields |= {"target": job.target.name, "format": job.label, "contract": str(job.contract)}
     if (timing := row.timing) and timing.seconds:

@@ -34,7 +34,7 @@ def test_a_reference_stays_callable_under_its_own_name():
         ({"x": "n", "y": []}, "y must be axes"),
         ({"x": "n", "y": [object()]}, "y must be axes"),
         ({"x": "n ...", "y": "n"}, '"..." may only come first'),
-        ({"x": "n/2", "y": "n"}, "n/2"),
+        ({"x": "2/n", "y": "n"}, "2/n"),
         ({"x": "n", "y": Tensor("n", dtype="float32", below="n")}, "indices must be integers"),
         ({"x": "n", "y": Tensor("n", also=[-1])}, "goes with below="),
         ({"x": "n", "y": Tensor("n", between=(1, 0))}, "between= must be"),

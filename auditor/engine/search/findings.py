@@ -135,7 +135,11 @@ class Findings:
 
     def _apart_from_known(self, found: Saved, failure: Trial, known: Attribution) -> Saved:
         """A case that passed beside a known bug may shrink into that bug's. Then it is kept as it came."""
-        ruled_out = (saved for saved in self.known.findings if saved not in known.findings and failure.case.digest in saved.passed)
+        ruled_out = (
+            saved
+            for saved in self.known.findings
+            if saved not in known.findings and failure.case.digest in saved.passed
+        )
         if not (other := next((saved for saved in ruled_out if same_bug(saved, found)), None)):
             return found
         wrong = symptom_text(found.cause.symptom, slight=False)

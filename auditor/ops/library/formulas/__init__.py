@@ -51,3 +51,8 @@ def wide(x: Any) -> Any:
 def stored(result: Any, x: Any) -> Any:
     """A result in the format of the input x, if that is one of floats."""
     return result.astype(x.dtype) if is_float(x) else result
+
+
+def special(name: str) -> Callable[..., Any]:
+    """A function of `scipy.special`, imported at its first call so that listing the ops stays quick."""
+    return lambda *args, **kwargs: getattr(importlib.import_module("scipy.special"), name)(*args, **kwargs)

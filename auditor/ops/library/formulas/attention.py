@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from auditor.ops.arguments import Tensor
-from auditor.ops.library.formulas import ready_made, stored, wide
+from auditor.ops.library.formulas import ready_made, special, stored, wide
 from auditor.ops.library.formulas.reductions import logsumexp
 from auditor.ops.tracing.numpy.composites import saved, traced_as, unspecified
 from auditor.ops.tracing.operations.attention import attention_and_scores
@@ -64,5 +63,5 @@ def _added_to_scores(q: Any, k: Any, causal: Any, window: Any, masks: list[Any])
 def _attention(q: Any, k: Any, v: Any, added: Any, scale: float, softcap: Any, empty: Any) -> Any:
     scores = wide(q) @ wide(k).swapaxes(-1, -2) * scale
     scores = (softcap * np.tanh(scores / softcap) if softcap else scores) + (0 if added is None else added)
-    out = scipy.special.softmax(scores, -1) @ wide(v)
+    out = special("softmax")(scores, -1) @ wide(v)
     return stored(out if empty is None else np.where(empty, 0, out), q), scores

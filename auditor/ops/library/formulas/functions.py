@@ -4,9 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from auditor.ops.library.formulas import MATRIX, ready_made, stored, wide
+from auditor.ops.library.formulas import MATRIX, ready_made, special, stored, wide
 
 
 def _function(name: str, summary: str, formula: Callable[[Any], Any]) -> Callable[..., Any]:
@@ -28,5 +27,5 @@ rsqrt = _function("rsqrt", "1 / √x", lambda x: x**-0.5)
 sin = _function("sin", "The sine", np.sin)
 cos = _function("cos", "The cosine", np.cos)
 tanh = _function("tanh", "The hyperbolic tangent", np.tanh)
-sigmoid = _function("sigmoid", "1 / (1 + exp(−x))", special.expit)
-erf = _function("erf", "The error function", special.erf)
+sigmoid = _function("sigmoid", "1 / (1 + exp(−x))", special("expit"))
+erf = _function("erf", "The error function", special("erf"))

@@ -40,10 +40,11 @@ def quantize(x: Any, to: str, per: Any, eps: float, scale_rounding: str) -> Any:
     peaks = np.maximum(peaks, eps) if eps else peaks
     lost, zero = ~np.isfinite(blocks).all((1, 3), keepdims=True), peaks == 0
     peaks = np.where(lost | zero, 1, peaks)
-    scales = _power_of_two(peaks, fmt, scale_rounding) if to in _MX else peaks / fmt.largest
+    kept = _power_of_two(peaks, fmt, scale_rounding) if to in _MX else peaks / fmt.largest
+    scales = kept.astype(peaks.dtype)
     values = unspecified(lost, _rounded(blocks / (scales * _MXINT8_UNIT if to == "mxint8" else scales), fmt))
     values = values.reshape(len(blocks) * rows, -1)[: math.prod(x.shape[:-1]), : x.shape[-1]].reshape(x.shape)
-    scales = unspecified(lost | zero, scales.astype(FORMATS["float8_e8m0fnu"].dtype) if to in _MX else scales)
+    scales = unspecified(lost | zero, kept)
     by_block = (*x.shape[:-1], -1) if rows == 1 else (len(blocks), -1)
     return saved(values), saved(scales.reshape({"tensor": (), "row": x.shape[:-1]}.get(per, by_block)))
 
@@ -73,7 +74,8 @@ def _power_of_two(peaks: Any, fmt: Format, rounding: str) -> Any:
     top, top_exponent = math.frexp(fmt.largest * (_MXINT8_UNIT if fmt.integer else 1))
     fractions, exponents = np.frexp(peaks)
     exponents = exponents - top_exponent + (fractions > top if rounding == "ceil" else 0)
-    return np.ldexp(np.ones((), peaks.dtype), np.clip(exponents, -_E8M0_RANGE, _E8M0_RANGE))
+    codes = np.clip(exponents, -_E8M0_RANGE, _E8M0_RANGE) + _E8M0_RANGE
+    return codes.astype(np.uint8).view(FORMATS["float8_e8m0fnu"].dtype)
 
 
 def _rounded(x: Any, fmt: Format) -> Any:

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-import scipy.special
 
 from auditor.ops.arguments import Axis
-from auditor.ops.library.formulas import MATRIX, ready_made, stored, wide
+from auditor.ops.library.formulas import MATRIX, ready_made, special, stored, wide
 from auditor.ops.tracing.numpy.composites import traced_as
 from auditor.ops.tracing.operations import reductions
 
@@ -65,9 +64,9 @@ def _norm(x: Any, axis: Any, keepdims: bool) -> Any:
 
 @traced_as(reductions.logsumexp)
 def _logsumexp(x: Any, axis: Any, keepdims: bool) -> Any:
-    return stored(scipy.special.logsumexp(wide(x), axis, keepdims=keepdims), x)
+    return stored(special("logsumexp")(wide(x), axis, keepdims=keepdims), x)
 
 
 @traced_as(reductions.log_softmax)
 def _log_softmax(x: Any, axis: Any) -> Any:
-    return stored(scipy.special.log_softmax(wide(x), axis), x)
+    return stored(special("log_softmax")(wide(x), axis), x)

@@ -141,7 +141,8 @@ def scaled_norm(x: Value, axes: Axes = None, keep: bool = False) -> Value:
     wide, count = widened(x), count_of(x, axes)
     top = (greatest if count else total)(abs(wide), axes, True)
     scale = where(isfinite(top) & (top > 0), top, 1)
-    result = scale * total((ratios := wide / scale) * ratios, axes, True).apply("sqrt")
+    ratios = (abs(wide) / scale).apply("maximum", 0)  # no factor moves past a maximum, so the division comes first
+    result = scale * total(ratios * ratios, axes, True).apply("sqrt")
     result = allowing(result, result, 3 * count).to(x.fmt)
     result = x.builder.with_gradient(result, [x], lambda grad: [widened(grad) * (wide / widened(result))])
     return result if keep else result.reshape(total(x, axes).shape)
