@@ -140,9 +140,12 @@ class Rounding:
         return _overflowed(result, up, down).voided(unheld)
 
 
-def flushed(low: Array, high: Array, fmt: Format) -> tuple[Array, Array]:
-    """The ends, once any subnormal between them may also be zero."""
-    least = fmt.least_normal
+def flushed(low: Array, high: Array, fmt: Format, exponential: bool = False) -> tuple[Array, Array]:
+    """The ends, once any subnormal between them may also be zero.
+
+    An exponential may be zero up to twice the least normal number, since some build 2ⁿ as 2·2ⁿ⁻¹ to reach the top.
+    """
+    least = fmt.least_normal * (1 + exponential)
     return np.where((low > 0) & (low < least), 0, low), np.where((high < 0) & (high > -least), 0, high)
 
 

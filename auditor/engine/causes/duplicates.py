@@ -18,12 +18,13 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
+from msgspec.structs import replace
 
 from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.value_classes import LARGE
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.model.cause import FATAL, VALUES, Condition
+from auditor.model.cause import FATAL, VALUES, Condition, Feature
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.contract import Contract, allows_more
@@ -79,7 +80,7 @@ class Attribution:
             return None, [saved for saved in self.findings if saved.cause.relaxation]
         while suspect := self.suspect(trial, symptom):
             parts.append(suspect)
-            changed = (without(trial.case, each, self.runner.space) for each in suspect.cause.conditions)
+            changed = (without(trial.case, each, self.runner.space) for each in _conditions(suspect, trial.case))
             reruns = (self.runner.run(case, self.relaxed) for case in changed)
             # Leaving one finding's sizes may lead back into those of another, and a failure there shows nothing.
             remaining = (x for x in reruns if self.counts(x, symptom) and not self.among(parts).suspect(x, symptom))
@@ -144,7 +145,7 @@ def same_bug(one: Saved, other: Saved) -> bool:
     # Several classes of values may bring on one bug, so a finding that needs some need not name the same ones.
     by_values = any(map(_about_values, one.cause.conditions))
     theirs_met = (
-        meets(one.case, x) for x in other.cause.conditions if not (x.minor or (by_values and _about_values(x)))
+        meets(one.case, x) for x in _conditions(other, one.case) if not (x.minor or (by_values and _about_values(x)))
     )
     grosser = one.cause.slight and not other.cause.slight
     return _could_explain(one, other.case, other.cause.symptom, grosser, other.cause.outputs) and all(theirs_met)
@@ -172,7 +173,22 @@ def _about_values(condition: Condition) -> bool:
 def _could_explain(saved: Saved, case: Case, symptom: str, grosser: bool, outputs: tuple[str, ...]) -> bool:
     cause = saved.cause
     alike = cause.symptom == symptom and not grosser and set(outputs) <= set(cause.outputs or outputs)
-    return alike and all(meets(case, each) for each in cause.conditions)
+    return alike and all(meets(case, each) for each in _conditions(saved, case))
+
+
+def _conditions(saved: Saved, case: Case) -> list[Condition]:
+    """A finding's conditions, for a case that may reduce along another axis. A size goes with its axis's part."""
+    pair = [*saved.case.reduced, *case.reduced] if case.signature.axis_param else []
+    swapped = dict(zip(pair, pair[::-1], strict=True))
+
+    def moved(feature: Feature) -> Feature:
+        return (
+            replace(feature, subject=swapped.get(feature.subject, feature.subject))
+            if feature.kind == "size"
+            else feature
+        )
+
+    return [replace(each, any_of=tuple(map(moved, each.any_of))) for each in saved.cause.conditions]
 
 
 def _stays(case: Case, condition: Condition, runner: CaseRunner) -> bool:

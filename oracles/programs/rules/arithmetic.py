@@ -82,7 +82,7 @@ def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
     undefined = least * ceiling(least) < 1
     result = rounding.rounded(quotient, error)
     if rounding.exponentials:  # it may be one exponential, as exp(x − logsumexp) is, and so be flushed
-        result.low, result.high = flushed(result.low, result.high, rounding.arithmetic.fmt)
+        result.low, result.high = flushed(result.low, result.high, rounding.arithmetic.fmt, exponential=True)
     if quotient.finite:
         return result.voided(undefined)
     return result.voided(undefined | (a.infinite & b.infinite) | (a.may_be_zero & b.only_nan))  # as in a product

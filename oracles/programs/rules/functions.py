@@ -136,8 +136,10 @@ def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> E
             low, high = np.minimum(np.maximum(low, least), most), np.minimum(np.maximum(high, least), most)
         low, high = _image(function, low, high)
     # An exponential that flushes may also clamp its argument, so that −Inf is like any other.
-    ordinary = (x.size > 0) | (rounding.contract.flushes and step.primitive in ("exp", "exp2") and x.high == -np.inf)
-    result = Enclosure.between(function(x.value), *_off_by(ulps, rounding, low, high, ordinary), nan)
+    exponential = step.primitive in ("exp", "exp2")
+    ordinary = (x.size > 0) | (rounding.contract.flushes and exponential and x.high == -np.inf)
+    low, high = flushed(*_off_by(ulps, rounding, low, high, ordinary), rounding.arithmetic.fmt, exponential)
+    result = Enclosure.between(function(x.value), low, high, nan)
     return rounding.rounded(result, 0).voided(undefined)
 
 
@@ -152,7 +154,7 @@ def _image(function: Function, low: Array, high: Array) -> tuple[Array, Array]:
 
 
 def _off_by(ulps: float, rounding: Rounding, low: Array, high: Array, ordinary: Array) -> tuple[Array, Array]:
-    """The ends, once a result may be off by so many ULPs but keeps its sign, and may be zero if it is subnormal.
+    """The ends, once a result may be off by so many ULPs but keeps its sign.
 
     Of an `ordinary` argument, a 0 or an Inf may be the working precision's own underflow or overflow, so it is not
     exact. Such a zero still has the sign of what it stands for.
@@ -163,8 +165,7 @@ def _off_by(ulps: float, rounding: Rounding, low: Array, high: Array, ordinary: 
     low, high = np.where(ordinary, np.minimum(low, top), low), np.where(ordinary, np.maximum(high, -top), high)
     low = low * np.maximum(1 - np.copysign(relative, low), rounding.underflow) - floor
     high = high * np.maximum(1 + np.copysign(relative, high), rounding.underflow) + floor
-    low, high = np.where(positive & (low < 0), 0, low), np.where(negative & (high > 0), 0, high)
-    return flushed(low, high, rounding.arithmetic.fmt)
+    return np.where(positive & (low < 0), 0, low), np.where(negative & (high > 0), 0, high)
 
 
 for _name, _function in FUNCTIONS.items():
