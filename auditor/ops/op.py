@@ -142,7 +142,7 @@ class Op:
         if len({(fmt.integer, bool(fmt.part)) for fmt in formats.values()}) > 1:
             return "real, complex and integer formats do not mix"
         if not (formats["out"].has_zero and formats["out"].signed):
-            return f"{formats['out']} has no zero and no sign, so it cannot be an output: declare out_dtype"
+            return f"{formats['out']} has no negative numbers, so it cannot be an output: declare out_dtype"
         return None
 
     def flaw(self, case: Case) -> str | None:

@@ -27,7 +27,7 @@ def drops_a_term(a, b):
     return a[:, :-1] @ b[:-1]
 """
 LOG = """rocblas-bench -f gemm -m 9 -n 8 -k 7 --algo 1
-hipblaslt-bench --bias_vector
+hipblaslt-bench --amaxD
 rocblas-bench -f gemm -m 1000000 -n 1000000 -k 1000000
 rocblas-bench -f gemm -m 9 -n 8 -k 7 --alpha 2
 rocblas-bench -f gemv -r d -m 5 -n 6
@@ -55,7 +55,7 @@ def test_bad_lines_are_named_and_the_rest_go_on(cli, tmp_path):
     assert [row["verdict"] for row in rows] == ["pass", "not run", "not run", "not run", "pass"]
     assert rows[0]["source"] == "'=log:1"
     assert float(rows[0]["gflop_per_s"]) * float(rows[0]["us"]) * 1000 == pytest.approx(2 * 9 * 8 * 7, rel=1e-4)
-    for row, reason in zip(rows[1:4], ["--bias_vector", "GiB of memory", "takes no alpha"], strict=True):
+    for row, reason in zip(rows[1:4], ["--amaxD", "GiB of memory", "takes no alpha"], strict=True):
         assert reason in row["message"] and reason in done.stderr and not row["us"]
 
 
@@ -97,3 +97,17 @@ def test_dtype_overrides_the_log_s_formats_and_a_large_shape_gets_more_time(tmp_
     (log := tmp_path / "log").write_text("rocblas-bench -r d -m 1024 -n 1024 -k 1024")
     (job,) = plan_at_shapes([load("numpy.gemm")[0].target], Request(("f16",), timeout=10), read_log(log))
     assert (job.label, job.timeout, job.focus.shapes) == ("float16", 40, (dict.fromkeys("mnk", 1024),))
+
+
+def test_scales_and_epilogues_go_to_the_plainest_built_in_kernel_that_has_them():
+    float8 = "--a_type f8_r --b_type f8_r --c_type bf16_r"
+    flags = {
+        "--bias_vector --activation_type gelu": ("numba.gemm_epilogue", "bias, gelu_tanh"),
+        f"{float8} --scaleA 1 --scaleB v": ("numba.scaled_gemm", "tensor scale of a, row scale of b"),
+        f"{float8} --scaleA 3 --scaleB 3": ("numba.scaled_gemm_mx", "mx scale of a, mx scale of b"),
+    }
+    rows = rows_of([f"hipblaslt-bench -m 9 -n 8 -k 70 {each}" for each in flags])
+    assert [(row.job.target.name, str(row.problem.extras)) for row in rows] == list(flags.values())
+    assert {row.status for row in rows} == {"pass"}
+    (row,) = rows_of(["hipblaslt-bench -r f32_r --bias_vector"], ["numpy.gemm"])
+    assert row.refusal == "numpy.gemm takes no bias along m"

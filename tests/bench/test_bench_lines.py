@@ -74,8 +74,9 @@ def test_what_is_raised_or_ignored_is_noted():
 @pytest.mark.parametrize(
     ("flags", "named"),
     [
-        ("--activation_type gelu --bias_vector", "--activation_type gelu, --bias_vector"),
-        ("--scaleA 1", "--scaleA 1"),
+        ("--scaleD 1 --amaxD", "--scaleD 1, --amaxD"),
+        ("--activation_type clamp", "--activation_type clamp"),
+        ("--scaleA 1001", "--scaleA 1001"),
         ("--flags 4", "--flags 4"),
         ("--batch_cout 2", "did you mean --batch_count"),
         ("-f trsm", "-f trsm"),
@@ -84,7 +85,7 @@ def test_what_is_raised_or_ignored_is_noted():
         ("-m 1,024", "not an integer"),
         ("-n", "-n needs a value"),
         ("-k 1 2", "'2' is neither"),
-        ("-r u8_r", "-r u8_r"),
+        ("-r u32_r", "-r u32_r"),
         ("--alpha nan", "--alpha nan"),
         ("--compute_type f64_r", "--compute_type f64_r"),
         ("--transposeA X", "N, T or C"),

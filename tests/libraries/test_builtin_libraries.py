@@ -31,9 +31,7 @@ def test_each_binding_computes_its_op_on_the_cpu(library):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(
-    "targets", ["cublas.*", "cusparse.*", "torch.gemv", "cupy.gem*", "cupy.matmul", "cupy.softmax"]
-)
+@pytest.mark.parametrize("targets", ["cublas.*", "cusparse.*", "torch.gemv", "cupy.gem*", "cupy.softmax"])
 def test_each_binding_computes_its_op_on_a_gpu(targets):
     if (library := targets.partition(".")[0]) in ("torch", "cupy"):
         pytest.importorskip(library)

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor.engine.causes.accumulators import _float8_tensor_core
 from auditor.errors import UsageError
 from tests.products.quantised import ACTIVATIONS, E2M1, nibbles, spread
 
@@ -92,3 +93,17 @@ def test_a_rounding_before_the_bias_needs_a_contract():
 def test_a_mistaken_call_names_its_cause(operands, message):
     with pytest.raises(UsageError, match=message):
         auditor.check("gemm", A @ B, a=A, b=B, **operands)
+
+
+def test_a_float8_tensor_core_is_named_under_block_scales():
+    a, b = (RNG.standard_normal(shape).astype(ml_dtypes.float8_e4m3fn) for shape in ((128, 512), (512, 256)))
+    scale_a, scale_b = RNG.uniform(0.5, 2, (128, 4)).astype(np.float32), np.full((4, 2), 0.75, np.float32)
+    pairs = [x.reshape(-1, 128) for x in np.broadcast_arrays(a[:, None], b.T)]
+    sums = _float8_tensor_core(*pairs).reshape(128, 256, 4)
+    got, operands = (
+        (0.75 * sums * scale_a[:, None]).sum(-1).astype(np.float32),
+        {"scale_a": scale_a, "scale_b": scale_b},
+    )
+    with pytest.raises(AssertionError, match="the kernel accumulates with 14 bits"):
+        auditor.assert_accurate("gemm", got, a=a, b=b, **operands)
+    auditor.assert_accurate("gemm", got, a=a, b=b, contract="pytorch", **operands)

@@ -7,6 +7,7 @@ import pytest
 
 import auditor
 from auditor import Tensor, UsageError
+from auditor.ops.reference import reference_of
 
 
 def audit(kernel, **options):
@@ -237,3 +238,14 @@ def test_a_formula_that_gives_other_values_is_refused():
     op.also(lambda x: x * 3)
     with pytest.raises(UsageError, match="other formula"):
         auditor.check(op, x * 3, x)
+
+
+def test_a_reference_traces_alike_once_the_interpreter_has_specialised_it():
+    @auditor.op("numpy", x="n")
+    def doubled(x):
+        out = np.zeros(len(x), np.float32)
+        out[:] = 2 * x
+        return out
+
+    programs = [reference_of(doubled).program({"x": ((3,), "float32")}, {}) for _ in range(300)]
+    assert len({each.steps for each in programs}) == 1

@@ -14,16 +14,17 @@ from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import round_to
 from oracles.libraries import PROMOTED
 from oracles.programs.evaluate import input_formats
-from oracles.programs.program import Step
+from oracles.programs.program import Program, Step
 from oracles.programs.values import true_values
 
+_MOVES = ("widen", "reshape", "view", "overwrite")
 _MOST_SPLITS = 64
 _ALIGNMENTS = (1, 8, 16, 32, 64, 128)
 _FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
 
 
 def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
-    """The outputs of an excerpt that has one real product, under each way of adding up its terms."""
+    """The outputs of a small program that has one matrix product, under each way of adding up its terms."""
     program = case.program
     assert program
     products = [at for at, step in enumerate(program.steps) if step.primitive == "matmul"]
@@ -31,10 +32,20 @@ def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, 
         return
     step, steps = program.steps[products[0]], list(program.steps)
     steps[products[0]] = Step("input", (), step.shape, step.fmt, ("sums",))
-    rest, a, b = replace(program, steps=tuple(steps)), case.operands["a"][:, 0], case.operands["b"][..., 0]
-    formats = input_formats(program)
-    for relaxation, sums in _sums(a, b, FORMATS[case.out], accumulation(contract, *formats).fmt):
+    left, right = (_operand(program, case, number) for number in step.args)
+    lines = np.broadcast_arrays(left[..., :, None, :], right.mT[..., None, :, :])
+    rest, (a, b) = replace(program, steps=tuple(steps)), (x.reshape(math.prod(step.shape), -1) for x in lines)
+    for relaxation, sums in _sums(a, b, FORMATS[case.out], accumulation(contract, *input_formats(program)).fmt):
         yield relaxation, true_values(rest, {**case.operands, "sums": sums.reshape(step.shape)})
+
+
+def _operand(program: Program, case: Case, number: int) -> Array:
+    """A step's values, in the format of the input that they were only moved from, if they were."""
+    step = program.steps[number]
+    while step.primitive in _MOVES:
+        step = program.steps[step.args[-1]]
+    values = true_values(replace(program, outputs={"": (number,)}), case.operands)[""]
+    return values.astype(case.operands[step.options[0]].dtype if step.primitive == "input" else np.float64)
 
 
 def _sums(a: Array, b: Array, out: Format, wide: Format) -> Iterator[tuple[Relaxation, Floats]]:
@@ -53,7 +64,7 @@ def _sums(a: Array, b: Array, out: Format, wide: Format) -> Iterator[tuple[Relax
             yield narrow, np.add.accumulate(rounded.astype(fmt.dtype))[-1].astype(np.float64)
             if not run & (run - 1) and run > 1:
                 yield narrow, _running_total(parts, fmt)
-    if max(a.itemsize, b.itemsize) == 1:
+    if all(x.dtype.name.startswith("float8") for x in (a, b)):
         text, run = "accumulates with 14 bits, as float8 tensor cores do", PROMOTED["promote_every"]
         yield Relaxation(PRESETS["hopper-fp8"].changes(), text), _float8_tensor_core(a, b)
         if length > run:

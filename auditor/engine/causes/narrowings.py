@@ -81,11 +81,9 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         reproduces = Simulation([_operands], FORMATS["tf32"], ("nearest", "chop", "away"))
         yield Relaxation({"inputs": "tf32"}, text, 11.7, reproduces=reproduces)
     if program.products and any(fmt.bits == 8 for fmt in input_formats(program)):
-        text = "errs as if it accumulated with 14 bits, as float8 tensor cores do"
-        yield Relaxation(
-            PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1, resembles=_is_slight
-        )
-        yield Relaxation(PROMOTED | {"promote_every": None}, text, 14, resembles=_is_slight)
+        text = "accumulates with 14 bits, as float8 tensor cores do"
+        yield Relaxation(PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1)
+        yield Relaxation(PROMOTED | {"promote_every": None}, text, 14)
     places = [_inputs, _operands, _around_products] if program.products else [_inputs]
     for fmt in (fmt for fmt in _FORMATS if fmt.precision < accumulator.precision):
         text, reproduces = f"narrows its inputs to {fmt}", Simulation(places, fmt, ("nearest", "chop"))

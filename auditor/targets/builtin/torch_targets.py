@@ -35,6 +35,7 @@ def linear(a: Any, b: Any, bias: Any) -> Any:
 
 _TENSOR_CORES: dict[str, Any] = {
     "arrays": "torch",
+    "align": 16,
     "layouts": {"a": "contiguous", "b": "column-major"},
 }
 _SIXTEENS = {"n": 16, "k": 16}

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from auditor.ops.tracing.numpy.array import call
@@ -42,9 +42,17 @@ class _Watched(ModuleType):
         if THREAD.builder and not THREAD.in_rule and name in STAND_INS[module := super().__getattribute__("__name__")]:
             frame = sys._getframe(1)
             code = frame.f_code
-            if is_users(code.co_filename) and code.co_name != "<module>" and code.co_code[frame.f_lasti] in _LOOKUPS:
+            if is_users(code.co_filename) and code.co_name != "<module>" and _running(frame) in _LOOKUPS:
                 return _stand_in(module, name)
         return super().__getattribute__(name)
+
+
+def _running(frame: FrameType) -> int:
+    """The instruction that a frame is at. Once Python 3.12 has specialised one, the frame points into its cache."""
+    code, at = frame.f_code.co_code, frame.f_lasti
+    while code[at] == dis.opmap["CACHE"]:
+        at -= 2
+    return code[at]
 
 
 @contextmanager
