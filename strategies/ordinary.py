@@ -11,13 +11,11 @@ _SEED = 1 << 20
 
 
 def samples(space: Space) -> list[Recipe]:
-    """Standard normal values at two sizes: all alike, and with one long sum."""
+    """Standard normal values at sizes that are all alike, and with each of the first two sums long in turn."""
     if space.fills or space.shapes or space.positive:
         return []
-    shapes = [
-        _affordable(space, _SIDE, {}),
-        _affordable(space, _SHORT_SIDE, dict.fromkeys(space.long_dims()[:1], _LENGTH)),
-    ]
+    shapes = [_affordable(space, _SIDE, {})]
+    shapes += [_affordable(space, _SHORT_SIDE, {dim: _LENGTH}) for dim in space.long_dims()[:2]]
     distinct = [dims for at, dims in enumerate(shapes) if dims not in shapes[:at] and space.cost(dims) <= _MOST_COST]
     return [Recipe(dims, NORMAL, seed=_SEED, pattern="random") for dims in distinct]
 
