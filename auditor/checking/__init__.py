@@ -1,5 +1,6 @@
 """Judging one result that the caller already has."""
 
+import math
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,12 +21,15 @@ from auditor.targets.choices import contract_of
 from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of, with_unpacked
 from oracles.arrays import Array
 from oracles.contract import Contract
+from oracles.device.library import Library
 from oracles.formats import FORMATS
 
 __all__ = ["Verdict", "assert_accurate", "check", "judge_case"]
 
 _SCALARS = ("alpha", 1.0), ("beta", 0.0)
 _LEAST_CONSTRAINED = 0.5
+_MOST_AT_ONCE = 1 << 25
+"""The host would need some 5 GB for a program with a larger step, so NumPy screens that in tiles, as a GPU would."""
 
 
 def check(
@@ -129,8 +133,12 @@ def _of_reference(
 
 
 def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
-    if case.program:
-        require_size(case.program)
+    if program := case.program:
+        if max(math.prod(step.shape) for step in program.steps) > _MOST_AT_ONCE:
+            call = calls.of_program(case, program, case.operands, got)
+            if found := judging.judge(Library(), call, contract, statistical):
+                return found
+        require_size(program)
     return on_host(case, got, contract, statistical)
 
 

@@ -9,23 +9,13 @@ from typing import Any
 import numpy as np
 
 from auditor.kernels import codec
-from auditor.kernels.device import Number, device
-from auditor.kernels.intrinsics import float16_bits, float16_value, reinterpreter
+from auditor.kernels.device import cuda
+from auditor.kernels.intrinsics import bfloat16_bits, float16_bits, float16_value
 from oracles.formats import Format
 
-_as_bits = reinterpreter(np.float32, np.uint32)
-
-
-@device
-def _bfloat16_bits(value: Number) -> int:
-    """The upper half of a float32, rounded to nearest even. A carry out of the largest number gives Inf."""
-    bits = _as_bits(value)
-    rounded = np.uint32(bits + 0x7FFF + (bits >> 16 & 1))
-    return np.uint16(0x7FFF if value != value else rounded >> 16)  # type: ignore[return-value]
-
-
 _DECODERS = {("float16", np.float32): float16_value}
-_ENCODERS = {("float16", np.float32): float16_bits, ("bfloat16", np.float32): _bfloat16_bits}
+_ENCODERS = {("float16", np.float32): float16_bits, ("bfloat16", np.float32): bfloat16_bits}
+_FIRST_WITH_BFLOAT16 = (8, 0)
 
 
 def decoder(fmt: Format, number: Any) -> Any:
@@ -33,4 +23,5 @@ def decoder(fmt: Format, number: Any) -> Any:
 
 
 def encoder(fmt: Format, number: Any) -> Any:
-    return _ENCODERS.get((fmt.name, number)) or codec.encoder(fmt, number)
+    lacking = fmt.name == "bfloat16" and cuda.get_current_device().compute_capability < _FIRST_WITH_BFLOAT16
+    return (not lacking and _ENCODERS.get((fmt.name, number))) or codec.encoder(fmt, number)

@@ -90,7 +90,7 @@ def reinterpreter(source: type[np.generic], target: type[np.generic]) -> Any:
 
 
 def _conversion(instruction: str, registers: str, signature: Any) -> Any:
-    """One PTX instruction of one operand. It must be among those that numba-cuda writes, which the CPU runner knows."""
+    """One PTX instruction of one operand. The CPU runner must know it."""
 
     @intrinsic
     def convert(typing: Any, value: Any) -> Any:
@@ -105,6 +105,7 @@ def _conversion(instruction: str, registers: str, signature: Any) -> Any:
 
 float16_value = _conversion("cvt.f32.f16", "=f,h", types.float32(types.uint16))
 float16_bits = _conversion("cvt.rn.f16.f32", "=h,f", types.uint16(types.float32))
+bfloat16_bits = _conversion("cvt.rn.bf16.f32", "=h,f", types.uint16(types.float32))
 
 
 def _pointer(builder: Any, address: Any, index: Any, item: Any) -> Any:

@@ -30,8 +30,7 @@ class Unsure(Exception):
 def can_screen(program: Program) -> bool:
     """float64 needs a wider format to be judged in, which no GPU has."""
     known = all(step.primitive in VALUES or not step.args for step in program.steps)
-    stored = [*(step for step in program.steps if step.primitive == "input"), *map(program.output, program.outputs)]
-    whole_bytes = all(STORAGE[step.fmt].bits % 8 == 0 for step in stored)
+    whole_bytes = all(STORAGE[program.output(name).fmt].bits % 8 == 0 for name in program.outputs)
     filled = all(math.prod(step.shape) for step in program.steps)
     return known and whole_bytes and filled and evaluate.working_dtype(program) is np.float64
 

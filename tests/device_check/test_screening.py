@@ -8,6 +8,7 @@ import auditor
 from auditor import checking
 from auditor.checking.device import calls, judging
 from auditor.targets.arrays import library_of, operations
+from auditor.targets.packing import packed
 from oracles.device import survey
 from oracles.device.library import Library
 from zoo.dense import data, ladder, orders, problems
@@ -99,7 +100,7 @@ def test_one_wrong_element_is_found_and_placed(wrong, kind, placed, monkeypatch)
 def test_a_failure_says_how_many_elements_were_doubted_and_where(device):
     got, a, b = product()
     got[40:, 7] = 1000
-    with pytest.raises(AssertionError, match=r"of 1,665 elements, the GPU doubted 5 within c\[40:45, 7\]"):
+    with pytest.raises(AssertionError, match=r"of 1,665 elements, screening doubted 5 within c\[40:45, 7\]"):
         auditor.assert_accurate("gemm", got, a=a, b=b)
 
 
@@ -141,6 +142,36 @@ def test_each_form_of_a_built_in_call_is_screened(call, device):
     place = ",".join(str(size - 1) for size in got.shape)
     assert f"[{place}]" in auditor.check(op, got, **operands).worst.split()[0]
     assert device.screened == 2
+
+
+@pytest.mark.parametrize("name", ["int4", "float4_e2m1fn"])
+def test_operands_of_four_bits_are_screened(name, placed, monkeypatch):
+    (place, lib), (_, a, b), scales = placed, product(), np.linspace(1, 2, 111, dtype=np.float32).reshape(3, 37)
+    b = np.rint(np.clip(2 * b, -6, 6)).astype(getattr(ml_dtypes, name))
+    got = (a.astype(np.float32) @ (b.astype(np.float32) * scales.repeat(32, 0)[:70])).astype(np.float16)
+    operands = {"a": place(a), "b": place(packed(b, 0)), "scale_b": place(scales), "formats": {"b": name}}
+    device = Device(monkeypatch, lib)
+    assert auditor.check("gemm", place(got), **operands) and device.screened == 1 and not device.found.doubts
+    got[44, 30] += 1
+    assert auditor.check("gemm", place(got), **operands).worst.startswith("c[44,30]")
+
+
+def test_an_exact_product_of_four_bit_values_gets_no_allowance(device):
+    a, b = (x.astype(ml_dtypes.float4_e2m1fn) for x in product()[1:])
+    got = a.astype(np.float32) @ b.astype(np.float32)
+    assert auditor.check("gemm", got, a=a, b=b) and device.screened == 1
+    got[5, 6] = np.nextafter(got[5, 6], np.float32(np.inf))
+    assert auditor.check("gemm", got, a=a, b=b).proved
+
+
+def test_the_host_takes_a_program_with_a_huge_step_in_tiles(device, monkeypatch):
+    monkeypatch.setattr(checking, "library_holding", lambda array: None)
+    got, a, b = product(np.float32)
+    assert auditor.check(lambda a, b: a @ b, got, a, b) and not device.screened
+    monkeypatch.setattr(checking, "_MOST_AT_ONCE", 1000)
+    assert auditor.check(lambda a, b: a @ b, got, a, b) and device.screened == 1
+    got[44, 30] += 0.01
+    assert auditor.check(lambda a, b: a @ b, got, a, b).worst.startswith("out[44,30]")
 
 
 def test_a_reference_with_several_outputs_and_a_loss(device, monkeypatch):

@@ -37,7 +37,7 @@ def compile_all():
     except DynamicLibNotFoundError:
         sys.exit(NO_COMPILER)
     # `compile_ptx` does not pass its `cc` on to device functions, which ask the device.
-    dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=HOPPER)
+    cuda.get_current_device = dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=HOPPER)
     builders = {
         "gemm": [gemm_kernels.direct_kernel, gemm_kernels.tiled_kernel],
         "gemv": [gemv_kernels.sliced_kernel, gemv_kernels.dot_kernel],

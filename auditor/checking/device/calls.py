@@ -55,10 +55,10 @@ def of_reference(function: Callable[..., Any], result: Any, args: Sequence[Any],
     stand_ins = _StandIns()
     case, got = case_of_reference(function, result, args, kwargs, stand_ins)
     assert case.op.program
-    return _of_program(case, case.op.program, stand_ins.originals(case.operands), stand_ins.originals(got))
+    return of_program(case, case.op.program, stand_ins.originals(case.operands), stand_ins.originals(got))
 
 
-def _of_program(case: Case, program: Program, inputs: Mapping[str, Any], results: Mapping[str, Any]) -> Call:
+def of_program(case: Case, program: Program, inputs: Mapping[str, Any], results: Mapping[str, Any]) -> Call:
     def part(output: str, box: Box) -> tuple[Case, dict[str, Array]]:
         piece = sliced(program, output, box)
         require_size(piece.program)
@@ -81,7 +81,7 @@ def of_built_in(op: Op, result: Any, given: Mapping[str, Any]) -> Call | None:
     if not program or program.output(output).shape != tuple(result.shape):
         return None
     if case.program:
-        return _of_program(case, program, {**case.operands, **inputs}, {output: result})
+        return of_program(case, program, {**case.operands, **inputs}, {output: result})
     axes, separable = case.axes(output)[-result.ndim :], case.signature.separable(case.dims, case.params)
 
     def part(output: str, box: Box) -> tuple[Case, dict[str, Array]]:

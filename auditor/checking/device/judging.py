@@ -24,7 +24,8 @@ from oracles.programs.slicing import Box, sliced, tile_shape, tiles
 LEAST_WORK = 1 << 21
 """Below so many numbers in all of a program's steps, the host is quick enough."""
 TILE_ELEMENTS = (1 << 25, 1 << 21)
-"""About fifteen float64 arrays of the first size are alive at once. The second is for a GPU with no room for that."""
+"""About fifteen float64 arrays of the first size are alive at once. The second is for a GPU with no room for
+that, and for the host."""
 PATCH_ELEMENTS, _HOST_TILE_ELEMENTS = 1 << 13, 1 << 21
 _MOST_FOR_FIGURES = 1 << 19
 """The patch of a result that passes goes to the host only if its program computes no more numbers than this."""
@@ -64,7 +65,7 @@ def _is_stricter(call: Call, contract: Contract) -> bool:
 
 def _screened(lib: Library, call: Call, contract: Contract, statistical: bool) -> Screening | None:
     with suppress(Unsure):
-        for most in TILE_ELEMENTS:
+        for most in TILE_ELEMENTS[-1:] if type(lib) is Library else TILE_ELEMENTS:
             with suppress(*lib.out_of_memory):
                 return screen(lib, call, contract, statistical, most)
     return None
@@ -124,4 +125,4 @@ def _doubts(found: Screening) -> str:
         spans = (str(x) if x == y else f"{x}:{y + 1}" for x, y in zip(ends.min((0, 1)), ends.max((0, 1)), strict=True))
         count = sum(survey.count for _, survey in own)
         lines.append(f"{count:,} within {output}[{', '.join(spans)}]")
-    return f"of {found.tally.elements:,} elements, the GPU doubted {', and '.join(lines)}" if lines else ""
+    return f"of {found.tally.elements:,} elements, screening doubted {', and '.join(lines)}" if lines else ""

@@ -57,8 +57,8 @@ def _of_tile(lib: Library, call: Call, output: str, box: Box, settings: Settings
 
     def load(array: Any, own: Box) -> Tensor:
         part = array[index_of(own)]
-        if lib.holds(array):
-            return lib.load(part, STORAGE[str(array.dtype).removeprefix("torch.")])
+        if lib.holds(array) and (fmt := STORAGE[str(array.dtype).removeprefix("torch.")]).bits % 8 == 0:
+            return lib.load(part, fmt)
         return lib.upload(np.asarray(to_host(part), np.float64))
 
     formulas = estimates(lib, piece.program, output, lambda name: load(call.inputs[name], piece.inputs[name]), settings)

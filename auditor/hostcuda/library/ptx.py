@@ -19,6 +19,15 @@ TABLE[r"ptx ld\.global\.(ca|cg|cs|lu|cv|nc)\.[bfsu]\d+ \$0, \[\$1\];"] = lambda 
 TABLE[r"nvvm\.ldg\.global\..*"] = lambda b, pointer, _alignment: load(b, pointer)
 
 
+@TABLE.define(r"ptx cvt\.rn\.bf16\.f32" + _UNARY)
+def to_bfloat16(b: ir.IRBuilder, value: ir.Value) -> ir.Value:
+    """The upper half of a float32, rounded to nearest even. A carry out of the largest number gives Inf."""
+    bits = b.bitcast(value, I32)
+    odd = b.and_(b.lshr(bits, I32(16)), I32(1))
+    upper = b.lshr(b.add(b.add(bits, I32(0x7FFF)), odd), I32(16))
+    return b.trunc(b.select(b.fcmp_unordered("uno", value, value), I32(0x7FFF), upper), result_type(b))
+
+
 def load(b: ir.IRBuilder, pointer: ir.Value) -> ir.Value:
     return b.load(typed(b, pointer, result_type(b)))
 

@@ -22,8 +22,6 @@ def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Progra
         return None
     wide = case.op.scalar_format(case)
     read = [name for name in shapes if name in case.signature.inputs or case.params.get("beta")]
-    if any(case.format_of(name).bits % 8 for name in read):
-        return None
     chops = "product" in case.op.steps  # narrow inputs let a program's sums chop
     given = {x: builder.input(x, shapes[x], case.format_of(x) if chops else wide).to(wide) for x in read}
     return builder.program({case.signature.outputs[0]: [formula(case, **given).to(out)]})
