@@ -157,7 +157,7 @@ def test_float64_past_its_stated_size_is_refused():
     with pytest.raises(auditor.UsageError, match="in float64"):
         auditor.check(np.exp, x, x)
     with pytest.raises(auditor.UsageError, match="more than 16,384 numbers in float64"):
-        auditor.check(lambda x: scipy.special.erf(x), x[:3], x[:3])
+        auditor.check(lambda x: scipy.special.erfc(x), x[:3], x[:3])
 
 
 def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():

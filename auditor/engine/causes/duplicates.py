@@ -177,8 +177,13 @@ def _could_explain(saved: Saved, case: Case, symptom: str, grosser: bool, output
 
 
 def _conditions(saved: Saved, case: Case) -> list[Condition]:
-    """A finding's conditions, for a case that may reduce along another axis. A size goes with its axis's part."""
-    pair = [*saved.case.reduced, *case.reduced] if case.signature.axis_param else []
+    """A finding's conditions, for a case that may reduce along another axis.
+
+    A size may matter for its place in memory or for being the reduced one, so a case may meet them in either way.
+    """
+    if not case.signature.axis_param or all(meets(case, each) for each in saved.cause.conditions):
+        return list(saved.cause.conditions)
+    pair = [*saved.case.reduced, *case.reduced]
     swapped = dict(zip(pair, pair[::-1], strict=True))
 
     def moved(feature: Feature) -> Feature:
