@@ -130,6 +130,6 @@ def test_the_public_sample_lines():
         ("float32", 77, 300, 3),
         ("float16", 24, 640, 2048, 1),
         ("float32", 512, 256, 128, 1),
-        None,
+        ("float32", 128, 128, 128, 1),
         ("float64", 5, 5, 5, 1),
     ]

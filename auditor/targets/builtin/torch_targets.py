@@ -50,8 +50,6 @@ _FLOAT8: dict[str, Any] = _TENSOR_CORES | {
 def _scaled_mm(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any, bias: Any = None) -> Any:
     import torch
 
-    if scale_a.numel() > 1 and not a.is_cuda:
-        raise Unavailable("PyTorch takes scales by row or by block only on a GPU")
     return torch._scaled_mm(a, b, scale_a, scale_b, bias, out_dtype=getattr(torch, formats["out"]))
 
 
@@ -68,6 +66,8 @@ def scaled_mm_row(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any) -> A
 @target("gemm", scales="block", multiple_of={"m": 4, "n": 128, "k": 512}, **_FLOAT8)
 def scaled_mm_block(a: Any, b: Any, scale_a: Any, scale_b: Any, formats: Any) -> Any:
     """cuBLAS wants both scales stored by columns, and those of b in columns of a multiple of four."""
+    if not a.is_cuda:
+        raise Unavailable("PyTorch takes scales by block only on a GPU")
     return _scaled_mm(a, b, scale_a.mT.contiguous().mT, scale_b.mT.contiguous().mT, formats)
 
 
