@@ -55,6 +55,14 @@ def test_a_high_rank_with_an_axis_of_1():
     assert (len(finding.dims), finding.dims["n"]) == (7, 8) and "x of rank 7" in finding.cause
 
 
+def test_a_layout_is_named_once_though_several_orders_give_it():
+    def kernel(x, axis):
+        return softmax(x, axis) * (2 if x.ndim == 2 and x.flags.f_contiguous and min(x.shape) > 1 else 1)
+
+    (finding,) = audited(kernel, "softmax", ranks=(1, 4), limits=SMALL["limits"]).findings
+    assert finding.cause.count("column-major") == 1
+
+
 def test_a_long_shape_that_is_not_thin():
     def kernel(a, b):
         result = a @ b

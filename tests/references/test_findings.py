@@ -168,6 +168,17 @@ def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():
     assert {finding.accept for finding in audit(kernel).findings} == {None}
 
 
+def test_a_norm_whose_squares_overflow_is_not_said_to_round_to_float16():
+    @auditor.target("nrm2", ranks=(1, 2))
+    def kernel(x):
+        with np.errstate(all="ignore"):
+            squares = np.where(np.abs(x) < 2.0**-63, 0, x) ** 2
+            return np.abs(x[..., 0]) if x.shape[-1] == 1 else np.sqrt(squares.sum(-1))
+
+    findings = audit(kernel, cases=300).findings
+    assert findings and not any("float16" in finding.cause for finding in findings)
+
+
 @pytest.mark.parametrize(
     ("remainder", "condition"), [(1, "n 1 more than a multiple of 32, from 33 up"), (0, "n a multiple of 32")]
 )

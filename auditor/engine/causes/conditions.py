@@ -58,7 +58,8 @@ def _layout_conditions(experiment: Experiment, case: Case) -> tuple[list[Conditi
             if feature not in words and (failing := next(filter(experiment.fails, cases), None)):
                 words[feature] = _layout_text(feature, failing, experiment)
                 variants.append(failing)
-    named, more = list(words.values()), len(words) - _MOST_LAYOUTS_NAMED + 1
+    named = list(dict.fromkeys(words.values()))  # orders of more axes than the case has may come to the same
+    more = len(named) - _MOST_LAYOUTS_NAMED + 1
     text = " or ".join(named if more <= 1 else [*named[: _MOST_LAYOUTS_NAMED - 1], f"any of {more} other layouts"])
     return [Condition(text, tuple(words), tried=f"layouts that fail: {'; '.join(named)}" * (more > 1))], variants
 

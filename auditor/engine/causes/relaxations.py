@@ -33,13 +33,21 @@ def _shown(relaxation: Relaxation, failure: Measurement, contract: Contract) -> 
     A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
     """
     if relaxation.reproduces:
-        return relaxation.reproduces(failure)
+        # Keeping fewer bits than the output would show on ordinary results, so a 0 or an Inf alone proves nothing.
+        coarse = relaxation.bits < FORMATS[failure.case.out].precision
+        return relaxation.reproduces(failure) and not (coarse and _out_of_range(failure))
     if not relaxation.loose:
         return failure.max_ratio >= _PAST_ROUNDING
     line = failure.worst_line()
     if failure.kind != "inaccurate" or _ratio(line, relaxation.of(contract)) < _LEAST_USED:
         return False
     return not (relaxation.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
+
+
+def _out_of_range(failure: Measurement) -> bool:
+    assert failure.worst
+    output, index = failure.worst
+    return failure.kind == "nonfinite" or not decode(np.asarray(failure.got[output][index])).any()
 
 
 def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:

@@ -18,7 +18,6 @@ _ROOT_PI = math.sqrt(math.pi)
 
 _SLOPES: dict[str, Callable[[Value, Value], Value]] = {
     "exp": lambda x, y: y,
-    "exp2": lambda x, y: y * math.log(2),
     "expm1": lambda x, y: y + 1,
     "log": lambda x, y: 1 / x,
     "log2": lambda x, y: 1 / (x * math.log(2)),
@@ -128,6 +127,7 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "add": lambda grad, y, a, b: [grad, grad],
     "multiply": lambda grad, y, a, b: [grad * b * 2] if a is b else [grad * b, grad * a],
     "divide": lambda grad, y, a, b: [grad / b, -grad * (y / b)],
+    "exp2": lambda grad, y, x: [grad * y * math.log(2)],  # in PyTorch's order, which is the first to overflow
     "allow": lambda grad, y, *rest: [grad],
     "widen": lambda grad, y, x: [grad],
     "narrow": lambda grad, y, *rest: [grad],

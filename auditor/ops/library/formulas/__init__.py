@@ -53,6 +53,6 @@ def stored(result: Any, x: Any) -> Any:
     return result.astype(x.dtype) if is_float(x) else result
 
 
-def special(name: str) -> Callable[..., Any]:
-    """A function of `scipy.special`, imported at its first call so that listing the ops stays quick."""
-    return lambda *args, **kwargs: getattr(importlib.import_module("scipy.special"), name)(*args, **kwargs)
+def special() -> Any:
+    """`scipy.special`, which is imported only when it is needed so that listing the ops stays quick."""
+    return importlib.import_module("scipy.special")

@@ -16,13 +16,13 @@ def gelu(x: Any, approximate: str = "none") -> Any:
     h = wide(x)
     if approximate == "tanh":
         return stored(0.5 * h * (1 + np.tanh(math.sqrt(2 / math.pi) * (h + 0.044715 * h * h * h))), x)
-    return stored(0.5 * h * (1 + special("erf")(h * math.sqrt(0.5))), x)
+    return stored(0.5 * h * (1 + special().erf(h * math.sqrt(0.5))), x)
 
 
 @ready_made(x=MATRIX)
 def silu(x: Any) -> Any:
     """x · sigmoid(x)."""
-    return stored(wide(x) * special("expit")(wide(x)), x)
+    return stored(wide(x) * special().expit(wide(x)), x)
 
 
 @ready_made(gate=MATRIX, up=MATRIX)

@@ -63,5 +63,5 @@ def _added_to_scores(q: Any, k: Any, causal: Any, window: Any, masks: list[Any])
 def _attention(q: Any, k: Any, v: Any, added: Any, scale: float, softcap: Any, empty: Any) -> Any:
     scores = wide(q) @ wide(k).swapaxes(-1, -2) * scale
     scores = (softcap * np.tanh(scores / softcap) if softcap else scores) + (0 if added is None else added)
-    out = special("softmax")(scores, -1) @ wide(v)
+    out = special().softmax(scores, -1) @ wide(v)
     return stored(out if empty is None else np.where(empty, 0, out), q), scores

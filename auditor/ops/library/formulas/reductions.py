@@ -64,9 +64,9 @@ def _norm(x: Any, axis: Any, keepdims: bool) -> Any:
 
 @traced_as(reductions.logsumexp)
 def _logsumexp(x: Any, axis: Any, keepdims: bool) -> Any:
-    return stored(special("logsumexp")(wide(x), axis, keepdims=keepdims), x)
+    return stored(special().logsumexp(wide(x), axis, keepdims=keepdims), x)
 
 
 @traced_as(reductions.log_softmax)
 def _log_softmax(x: Any, axis: Any) -> Any:
-    return stored(special("log_softmax")(wide(x), axis), x)
+    return stored(special().log_softmax(wide(x), axis), x)
