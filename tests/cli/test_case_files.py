@@ -38,7 +38,7 @@ def test_every_bit_survives_saving(tmp_path, fmt, k):
         np.random.default_rng(0).integers(0, min(256, 1 << fmt.bits), k * fmt.dtype.itemsize, np.uint8).view(fmt.dtype)
     )
     operands, scalars = {"a": bits[None], "b": bits[:, None]}, {"alpha": 0.1 + 2j}
-    out = "int32" if fmt.integer else "float32" if fmt.name == "float8_e8m0fnu" else fmt.name
+    out = {"float8_e8m0fnu": "float32", "int4": "int32", "uint4": "int32", "uint8": "int32"}.get(fmt.name, fmt.name)
     case = Case(OPS["gemm"].variant(["alpha"]), {"m": 1, "n": 1, "k": k}, operands, out, params=scalars)
     save(replace(saved, case=case, earlier_calls=(case.with_params(alpha=5e-324),)), tmp_path / "case.json")
     assert load(tmp_path / "case.json").case.digest == case.digest

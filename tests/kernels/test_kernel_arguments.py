@@ -91,7 +91,7 @@ def test_the_scalars_decide_which_buffers_are_needed(function, output, on_device
 @pytest.mark.parametrize(
     ("function", "formats", "message"),
     [
-        (gemm, {"out": "int32"}, "cannot mix"),
+        (gemm, {"out": "int32"}, "cannot mix real float32 with integer int32"),
         (gemm, {"out": "float8_e8m0fnu"}, "cannot write float8_e8m0fnu"),
         (gemv, {"x": "float8_e5m2"}, "does not take float8_e5m2"),
     ],

@@ -13,7 +13,7 @@ from auditor.targets.machine import gpus
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KNOWN = auditor.Contract(zero_alpha="multiply", subnormals="flush")
 """What docs/findings.md lists for float32 and float64, so that anything else is a fault in a binding."""
-ORDINARY = {"dtypes": "float32", "cases": 3, "fills": "norm_dist"}
+ORDINARY = {"cases": 3, "fills": "norm_dist"}
 """The libraries' kernels of the ready-made ops have real findings at the ends of the range."""
 
 
@@ -26,10 +26,12 @@ def statuses(target, **options):
 def test_each_binding_computes_its_op_on_the_cpu(library):
     pytest.importorskip(library)
     for name, declaration in builtin.matching(f"{library}.*").items():
-        options = {"dtypes": "float64", "contract": KNOWN, "cases": 8 if library == "jax" else 25}
-        options |= ORDINARY if declaration.reference else {"dtypes": None} if "_mm" in name else {}
+        effort = ORDINARY if declaration.reference else {"cases": 8 if library == "jax" else 25}
+        dtypes = None if name.startswith(("torch.scaled_mm", "torch.int_mm")) else "float64"
+        if library == "jax" and declaration.reference:
+            dtypes = "float32"  # its attention takes the softmax in float32, as docs/findings.md says
         expected = "skipped" if name == "torch.scaled_mm_block" else "pass"
-        assert statuses(name, device="cpu", isolate=False, **options) == {expected}, name
+        assert statuses(name, dtypes=dtypes, contract=KNOWN, device="cpu", isolate=False, **effort) == {expected}, name
 
 
 @pytest.mark.gpu
