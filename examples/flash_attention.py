@@ -132,6 +132,4 @@ class FlashAttention(torch.autograd.Function):
     configs={"block": [32, 64]},
 )
 def flash_attention(q, k, v, causal, block):
-    if not q.is_cuda:
-        raise auditor.Unsupported("Triton needs a GPU")
     return FlashAttention.apply(q, k, v, causal, block)

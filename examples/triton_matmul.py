@@ -30,8 +30,6 @@ def kernel(a, b, c, m, n, k, lda, ldb, ldc, PRECISION: tl.constexpr, BLOCK: tl.c
 
 
 def launch(a: torch.Tensor, b: torch.Tensor, c: torch.Tensor, precision: str | None = None) -> None:
-    if not a.is_cuda:
-        raise auditor.Unsupported("Triton needs a GPU")
     (m, k), n = a.shape, b.shape[1]
     blocks = triton.cdiv(m, BLOCK) * triton.cdiv(n, BLOCK)
     kernel[(blocks,)](a, b, c, m, n, k, a.stride(0), b.stride(0), c.stride(0), precision, BLOCK)

@@ -24,7 +24,5 @@ def kernel(x, out, n, x_stride, out_stride, BLOCK: tl.constexpr):
     limits={"n": (1, WIDEST)},
 )
 def softmax(x, out):
-    if not x.is_cuda:
-        raise auditor.Unsupported("Triton needs a GPU")
     m, n = x.shape
     kernel[(m,)](x, out, n, x.stride(0), out.stride(0), max(triton.next_power_of_2(n), 128))

@@ -69,6 +69,8 @@ class Space:
     """Shapes that are always tried, however costly."""
     matrix: Sparse | None = None
     """If given, the sparse operand."""
+    configs: tuple[str, ...] = ()
+    """The parameters that are the kernel's own, such as the sizes of its tiles."""
 
     @cached_property
     def scalars(self) -> dict[str, Param]:

@@ -306,6 +306,13 @@ def _long_and_wide(space: Space) -> Iterator[Recipe]:
         yield Recipe(_sized(space, 9, spread=1) | {name: length})
 
 
+def _configurations(space: Space) -> Iterator[Recipe]:
+    """Each value of each of the kernel's own parameters, with each dimension ending part of the way into a tile."""
+    shapes = [_sized(space, 131, spread=2), *(_sized(space, 9, spread=1) | {name: 4099} for name in space.usual_dims)]
+    for name, dims in product(space.configs, shapes):
+        yield from (Recipe(dims, choices={name: value}) for value in space.params[name].choices)
+
+
 _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _edges,
     _layouts,
@@ -324,4 +331,5 @@ _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _large_choices,
     _one_tensor_at_a_time,
     _long_and_wide,
+    _configurations,
 )

@@ -3,7 +3,7 @@
 import re
 
 from auditor.model.result import Audit
-from auditor.reporting.words import counted
+from auditor.reporting.words import counted, switches_text
 
 _SIZE = "size of "
 _ORDER = (_SIZE, "work", "layout", "fill", "scale", "special", "alpha", "beta")
@@ -49,7 +49,7 @@ def terms(audit: Audit) -> list[tuple[str, str]]:
         "versions": _pairs(place.versions),
         "BLAS": "; ".join(place.blas),
         "threads": str(place.threads or ""),
-        "switches": ", ".join(f"{name} = {value}" for name, value in place.switches.items()),
+        "switches": switches_text(place),
     }
     return [(name, text) for name, text in rows.items() if text]
 

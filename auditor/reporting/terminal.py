@@ -40,6 +40,7 @@ from auditor.reporting.words import (
     finding_text,
     printable,
     sampling,
+    switches_text,
     table,
     title,
 )
@@ -52,6 +53,7 @@ _STYLES = {
     r"(?m)^(  (replay|accept)  |\* .*)": "dim",
 }
 _LOG_SECONDS = 30.0
+_MOST_NAMED = 5
 
 
 def say(text: str) -> None:
@@ -125,21 +127,31 @@ def show_result(result: Result) -> None:
         say("\n" + table([[tables.HEADING.lower(), "format", *tables.FIGURES], *rows], right=range(2, 6)))
     if left_out := tables.left_out(result):
         say(f"\n{left_out}")
-    reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for audit in result.audits:
-        switches = ", ".join(f"{name} = {value}" for name, value in audit.environment.switches.items())
-        for reason in filter(
-            None, [audit.reason, shortfall(audit) * (audit.status != "skipped"), switches and f"with {switches}"]
-        ):
-            reasons[title(audit), reason].append(audit.dtype)
-    if reasons:
-        say("".join(f"\n{target} ({', '.join(dtypes)}): {reason}" for (target, reason), dtypes in reasons.items()))
+    if remarks := _remarks(result.audits):
+        say("".join(f"\n{line}" for line in remarks))
     if result.comparison:
         _show_comparison(result.comparison)
     say(f"\n{verdict(result).headline}\n{tally(result)}")
     if not result.complete:
         say(UNFINISHED)
     say(f"seed {result.seed}, {result.seconds:.0f} s" + f" on {result.device}" * bool(result.versions))
+
+
+def _remarks(audits: Sequence[Audit]) -> list[str]:
+    """Why audits fell short, and their switches. What holds for many targets is said once."""
+    reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for audit in audits:
+        switches, short = switches_text(audit.environment), shortfall(audit) * (audit.status != "skipped")
+        for reason in filter(None, [audit.reason, short, switches and f"with {switches}"]):
+            reasons[title(audit), reason].append(audit.dtype)
+    counts = Counter(reason for _, reason in reasons)
+    lines = (
+        f"{counts[reason]} targets: {reason}"
+        if counts[reason] > _MOST_NAMED
+        else f"{target} ({', '.join(dtypes)}): {reason}"
+        for (target, reason), dtypes in reasons.items()
+    )
+    return list(dict.fromkeys(lines))
 
 
 def show_where(folder: Path) -> None:

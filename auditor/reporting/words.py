@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from auditor.model.finding import Finding
-from auditor.model.result import Audit
+from auditor.model.result import Audit, Environment
+from auditor.targets.triton import interpreter
 
 _WIDTH = 100
 _MOST_CALLS = 3
@@ -117,3 +118,10 @@ def finding_text(audit: Audit, finding: Finding, folder: Path, also_in: Sequence
     actions = {"replay": replay_command(finding, folder), "accept": finding.accept}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]
     return printable("\n\n".join([head, *("\n".join(f"  {line}" for line in block) for block in blocks if block)]))
+
+
+def switches_text(environment: Environment) -> str:
+    """The global switches that were in force, and what a run under Triton's interpreter leaves untried."""
+    text = ", ".join(f"{name} = {value}" for name, value in environment.switches.items())
+    limits = ". The interpreter shows wrong indices, masks and formulas, but no race, tf32 or approximate function"
+    return text + limits * (interpreter.SWITCH in environment.switches)

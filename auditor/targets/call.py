@@ -48,12 +48,19 @@ class Reply:
     """Seconds spent compiling or starting a process, which `seconds` leaves out."""
     missing: str = ""
     """The module whose absence is the exception."""
+    interpreted: bool = False
+    """The exception came where Triton's interpreter stands in for the GPU that the code was written for."""
     output: str = ""
     """The end of what the kernel printed during the call, and then any traceback."""
     held: tuple[int, int] = (0, 0)
     """The open files and the bytes of memory that an isolated process has afterwards."""
     restarted: bool = False
     """The process had grown so much that it was ended after the call."""
+
+    @property
+    def may_be_setup(self) -> bool:
+        """Whether this is no finding if every call ends so."""
+        return bool(self.missing or self.interpreted or self.status in ("malformed", "unavailable"))
 
 
 def invalid_argument(case: Case) -> str:

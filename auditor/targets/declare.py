@@ -17,11 +17,12 @@ from auditor.ops.op import Op
 from auditor.ops.options import for_kernel
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference, reference_of
 from auditor.ops.traced import Calling, TracedOp
-from auditor.targets import keywords, switches
+from auditor.targets import keywords
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
 from auditor.targets.keywords import by_format, one_of
 from auditor.targets.target import Target
+from auditor.targets.triton.autotuning import Autotuners
 from oracles.contract import Contract
 from oracles.formats import FORMATS
 from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR
@@ -51,7 +52,12 @@ class Declaration:
 
     @cached_property
     def target(self) -> Target:
-        return replace(self.describe(), name=self.name, source=self.source)
+        declared, tuned = self.describe(), self.autotuners().configs
+        parameters, configs = tuple(dict.fromkeys([*declared.parameters, *tuned])), {**declared.configs, **tuned}
+        return replace(declared, name=self.name, source=self.source, parameters=parameters, configs=configs)
+
+    def autotuners(self) -> Autotuners:
+        return Autotuners(self.function, backward=self.name.endswith(BACKWARD))
 
     def named(self, name: str, source: str) -> "Declaration":
         backward = self.backward and self.backward.named(name + BACKWARD, source + BACKWARD)
@@ -257,5 +263,4 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         bfloat16=one_of("bfloat16", given["bfloat16"], ("bits", "native")),
         packed=keywords.packing(given["packed"], op, parameters, arrays),
         options={name: repr(each) for name, each in (given["options"] or {}).items()},
-        interpreted=switches.interpreting(),
     )

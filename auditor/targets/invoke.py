@@ -14,6 +14,7 @@ from auditor.targets.arrays import library_named
 from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.declare import Declaration
 from auditor.targets.dynamo import always_compiled
+from auditor.targets.triton import interpreter
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
@@ -21,6 +22,7 @@ from strategies.buffers import View
 _OURS = str(Path(__file__).parents[1])
 _MOST_FRAMES = 12
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
+_NO_GPU = ("not compiled with CUDA", "Found no NVIDIA driver", "No CUDA GPUs are available", "0 active drivers")
 
 
 class _Malformed(Exception):
@@ -32,6 +34,7 @@ class Invoker:
         self.function, self.target = declaration.function, declaration.target
         self.arrays = library_named(self.target.arrays, gpu)
         self.arrays.native_bfloat16 = self.target.bfloat16 == "native"
+        self._autotuners = declaration.autotuners()
         parameters = inspect.signature(self.function).parameters.values()
         self._positional = {p.name: p.default for p in parameters if p.kind is p.POSITIONAL_ONLY}
 
@@ -48,11 +51,9 @@ class Invoker:
         return self.arrays.view(argument) if isinstance(argument, View) else argument
 
     def launch(self, arguments: dict[str, Any]) -> Any:
-        if not self._positional:
-            return self.function(**arguments)
-        named = dict(arguments)
-        leading = [named.pop(name, default) for name, default in self._positional.items()]
-        return self.function(*leading, **named)
+        with self._autotuners.pinned(arguments) as named:
+            leading = [named.pop(name, default) for name, default in self._positional.items()]
+            return self.function(*leading, **named)
 
     def call(self, call: Call) -> Reply:
         """Raises UsageError if the audit cannot go on. What the kernel does wrong is in the reply."""
@@ -82,8 +83,11 @@ class Invoker:
             message, seconds = describe(error), time.perf_counter() - started
             if any(sign in message for sign in _OUT_OF_MEMORY):
                 return Reply("declined", "out of memory")
+            if any(sign in message for sign in _NO_GPU):
+                return Reply("unavailable", f"it needs a GPU: {message}")
             missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
             reply = Reply("exception", message, seconds=seconds, missing=missing, output=_traceback(error))
+            reply = replace(reply, interpreted=interpreter.has_run())
             return reply if self._healthy() else replace(reply, status="crash")
 
     def _healthy(self) -> bool:

@@ -87,8 +87,3 @@ def apply(switches: Mapping[str, Any]) -> dict[str, bool]:
             if changed[name]:
                 switch.write(library, switches[name])
     return changed
-
-
-def interpreting() -> bool:
-    """Whether Triton is loaded, and runs its kernels in its interpreter."""
-    return bool((knobs := sys.modules.get("triton.knobs")) and knobs.runtime.interpret)

@@ -59,8 +59,6 @@ class Target:
     """Whether the factors of a product come two to a byte, if their format has four bits."""
     options: Mapping[str, str] = field(default_factory=dict)
     """As text, for reports."""
-    interpreted: bool = False
-    """Whether Triton's interpreter was on where it was loaded."""
 
     @property
     def blas(self) -> bool:
@@ -90,10 +88,7 @@ class Target:
             raise UsageError(f"{self.name} does not take {dim} = {size}; the nearest is {self.dims[dim].fit(size)}")
 
     def contract_for(self, formats: Mapping[str, str]) -> Contract:
-        """Triton's interpreter chops to bfloat16 and garbles its subnormals, which is no fault of the kernel's."""
-        contract = self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
-        emulated = self.interpreted and "bfloat16" in formats.values()
-        return replace(contract, rounding="any", subnormals="flush") if emulated else contract
+        return self.contracts.get(formats[self.op.signature.inputs[0]], Contract())
 
     def space(
         self, formats: Mapping[str, str], contract: Contract, huge_offsets: bool = False, fences: bool = False
@@ -111,7 +106,17 @@ class Target:
         out, dims = FORMATS[formats["out"]], dict(self.dims)
         if any(self.packs(name, slot.fmt) for name, slot in slots.items()):
             dims["k"] = replace(dims["k"], multiple=math.lcm(dims["k"].multiple, 2))
-        return Space(signature, dims, slots, params, out, accumulator, self.op.cost, own_shapes=self.shapes)
+        return Space(
+            signature,
+            dims,
+            slots,
+            params,
+            out,
+            accumulator,
+            self.op.cost,
+            own_shapes=self.shapes,
+            configs=tuple(self.configs),
+        )
 
     def packs(self, name: str, fmt: Format) -> bool:
         return self.packed and fmt.bits == 4 and name in self.op.signature.inputs
@@ -167,12 +172,11 @@ class Target:
         if family == "contiguous" and tensor.strided and (self.align or BOUNDARY) < BOUNDARY:
             allowed.add("offset")
         base = max(self.align or 1, size) if "offset" in allowed else BOUNDARY
-        copied = self.arrays == "jax" or self.interpreted  # Triton's interpreter copies a tensor's whole storage
         return freedom(
             frozenset(allowed | ({"far"} if huge_offsets else set())),
             order=order,
             rank=len(tensor.axes),
             batch_axes=len(set(tensor.axes) & set(signature.batch_dims)),
             align=max((self.align or 1) // size, 1),
-            fence=base if fences and not copied else 0,
+            fence=base if fences and self.arrays != "jax" else 0,
         )

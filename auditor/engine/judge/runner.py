@@ -99,7 +99,7 @@ class CaseRunner:
         if reply.status == "returned":
             self._has_returned = True
             self._note_pace(case, reply.seconds)
-        elif (reply.missing or reply.status in ("malformed", "unavailable")) and not invalid_argument(case):
+        elif reply.may_be_setup and not invalid_argument(case):
             self._require_a_result(reply)
         trial = trial_of(case, call, arena, reply, self.target.overwrites)
         return replace(trial, output=reply.output, held=reply.held)
@@ -131,6 +131,8 @@ class CaseRunner:
             self._has_returned = status == "returned"
         if not self._has_returned and reply.status == "malformed":
             raise UsageError(f"{self.target.name} {reply.message}")
+        if not self._has_returned and reply.interpreted:
+            raise Unavailable(f"under Triton's interpreter every call raises, so try it on a GPU: {reply.message}")
         if not self._has_returned:
             raise Unavailable(f"{reply.missing} is not installed" if reply.missing else reply.message)
 

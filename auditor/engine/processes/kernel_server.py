@@ -4,8 +4,6 @@ Judging happens elsewhere, out of reach of a kernel that corrupts the heap or se
 """
 
 import faulthandler
-import importlib.abc
-import importlib.util
 import os
 import re
 import resource
@@ -21,6 +19,7 @@ from typing import Any
 from msgspec.structs import replace as replace_struct
 
 from auditor import hostcuda
+from auditor.engine.processes.import_hooks import on_import
 from auditor.engine.tables.screening import Screened, Screener, Setup
 from auditor.model.result import Environment
 from auditor.ops.case import Case
@@ -35,6 +34,7 @@ from auditor.targets.machine import code_digest, environment
 from auditor.targets.references import index_error, made_tensors, reference_outputs
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
+from auditor.targets.triton import interpreter
 from oracles.arrays import Array
 from oracles.programs.program import Program
 
@@ -67,7 +67,8 @@ class KernelServer:
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
         if not gpu:
-            _install_runner_on_import()
+            on_import("numba.cuda", _install_runner)
+        on_import("triton", interpreter.adapt)
 
     def add(self, declaration: Declaration) -> Target:
         self._declared[declaration.source] = declaration
@@ -108,7 +109,7 @@ class KernelServer:
 
     def environment(self, source: str) -> Environment:
         found, in_force = environment(self.invoker(source).arrays.device), switches.current() | self._carried
-        in_force |= {"TRITON_INTERPRET": True} if switches.interpreting() else {}
+        in_force |= {interpreter.SWITCH: True} if interpreter.has_run() else {}
         return replace_struct(found, switches=in_force, carried=list(self._carried), code=self._code)
 
     def call(self, source: str, call: Call) -> Reply:
@@ -176,6 +177,8 @@ class KernelServer:
 def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
+    if not gpu:
+        os.environ.setdefault(interpreter.SWITCH, "1")
     warnings.simplefilter("default")
     threading.Thread(target=_limit_output, daemon=True).start()
     return KernelServer(notify, gpu, _held)
@@ -198,27 +201,6 @@ def _limit_output() -> None:
             os.ftruncate(output, 0)
 
 
-class _RunnerHook(importlib.abc.MetaPathFinder):
-    """Installs the CPU runner as `numba.cuda` is imported, so that targets without Numba never pay for loading it."""
-
-    def find_spec(self, name: str, path: Any, target: Any = None) -> Any:
-        if name != "numba.cuda":
-            return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
-        execute = spec.loader.exec_module
-
-        def execute_and_install(module: Any) -> None:
-            execute(module)
-            sys.modules["numba"].cuda = module  # type: ignore[attr-defined]
-            hostcuda.install()
-
-        spec.loader.exec_module = execute_and_install
-        return spec
-
-
-def _install_runner_on_import() -> None:
-    if "numba.cuda" in sys.modules:
-        hostcuda.install()
-    elif not any(isinstance(finder, _RunnerHook) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _RunnerHook())
+def _install_runner(cuda: Any) -> None:
+    sys.modules["numba"].cuda = cuda  # type: ignore[attr-defined]
+    hostcuda.install()
