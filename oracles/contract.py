@@ -27,6 +27,7 @@ _RANGES = {
     "promote_every": (1, 1 << 30),
     "input_bits": (8, 53),
     "normwise_bits": (2, 200),
+    "transform_bits": (2, 200),
     "extra_roundings": (0, 1 << 20),
     "exp_ulps": (4, 1 << 40),
 }
@@ -55,6 +56,8 @@ class Contract:
     """A product's inputs may be multiplied by alpha and the scales, or by their roots, before they are narrowed."""
     normwise_bits: int | None = None
     """A term may err by 2**-bits of its row's largest entry times its column's, as with Ozaki's fixed slices."""
+    transform_bits: int | None = None
+    """A convolution's term may err by 2**-bits of its largest input times its largest weight, as with an FFT."""
     scalars: str | None = None
     """A format to which alpha, beta and the scales may first be rounded or chopped."""
     subnormals: Literal["keep", "flush"] = "keep"

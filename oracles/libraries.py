@@ -10,6 +10,8 @@ from oracles.formats import Format
 Product = Literal["matrix", "vector", "convolution"]
 PROMOTED: dict[str, Any] = {"accumulate_bits": 14, "promote_every": 128}
 """How cuBLAS adds up float8 products on Hopper."""
+TRANSFORM_BITS = 20
+"""What cuDNN keeps where it convolves by Winograd's method or by an FFT."""
 
 
 def of_product(contract: Contract, kind: Product, operands: Sequence[Format], out: Format) -> Contract:
@@ -20,6 +22,8 @@ def of_product(contract: Contract, kind: Product, operands: Sequence[Format], ou
     single = any(fmt.real.name == "float32" for fmt in operands) and out.real.name != "float64"
     if single and (library in ("jax", "triton") or (library, kind) == ("pytorch", "convolution")):
         fields["inputs"] = "tf32"
+    if (library, kind) == ("pytorch", "convolution") and out.real.name != "float64":
+        fields["transform_bits"] = TRANSFORM_BITS
     if all(fmt.bits == 8 and not fmt.integer for fmt in operands):
         fields |= PROMOTED | ({"promote_every": None} if library == "triton" else {})
     if out.bits == 16 and library != "triton" and not single:

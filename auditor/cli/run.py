@@ -15,7 +15,11 @@ from auditor.engine.run import interrupts
 def run(
     targets: Annotated[
         list[str] | None,
-        typer.Argument(metavar="TARGET", help="A built-in name or glob, file.py[::name], module:name or blas:PATH."),
+        typer.Argument(
+            metavar="TARGET",
+            help="A built-in name or glob, file.py[::name], module:name, blas:PATH or "
+            "kernelbench:PROBLEM.py[:SOLUTION.py].",
+        ),
     ] = None,
     dtype: Annotated[
         list[str] | None,

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from auditor.model.cause import Severity
 from auditor.model.comparison import Comparison
 from auditor.model.files import FORMAT
-from auditor.model.finding import Finding, State
+from auditor.model.finding import Finding, Kind, State
 from auditor.model.profile import Profile, Sample, Ulps
 from auditor.model.table import Table
 
@@ -31,6 +31,19 @@ class Environment(Struct, frozen=True, kw_only=True):
     """Those of the switches that came from the caller. A replay sets them again."""
     code: str = ""
     """A digest of the project's own modules that the target had loaded."""
+
+
+class OwnShape(Struct, frozen=True, kw_only=True):
+    """The verdict at a KernelBench problem's own shape, or at the nearest one that the machine could afford."""
+
+    sizes: dict[str, int]
+    tried: dict[str, int] | None = None
+    """The sizes that ran. None if nothing did."""
+    kind: Kind | None = None
+    """The kind of failure. None if it passed."""
+    seen: str = ""
+    relaxed: bool = False
+    """Whether it was allowed a looser arithmetic that the search had found."""
 
 
 class Audit(Struct, frozen=True, kw_only=True):
@@ -58,6 +71,7 @@ class Audit(Struct, frozen=True, kw_only=True):
     """Accuracy on ordinary random data. The other figures also cover cases that were built to be exact, or hard."""
     tables: list[Table] = []
     """For a function of one value: its accuracy on every value of the format."""
+    own_shape: OwnShape | None = None
     ulps: Ulps | None = None
     formats: dict[str, str] = {}
     contract: dict[str, Any] = {}

@@ -28,6 +28,7 @@ _REDUCING = ("sum", "max", "argmax", "sort", "argsort", "matmul", "cumulative_su
 _MOVING = ("reshape", "view", "widen", "narrow")
 _ELEMENTS_A_UNIT, _PRODUCTS_A_UNIT, _UNITS_A_STEP = 2, 64, 2000
 """A unit of cost is what one product is to a gemm, so that the costliest cases take about as long."""
+_MOST_FIXED = 1 << 18
 
 
 def draft_op(reference: Reference) -> TracedOp:
@@ -208,6 +209,8 @@ def _work(dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program]]
                 for x, other in others.items()
             }
             terms[tuple(powers.items())] += size / math.prod(dims[x] ** each for x, each in powers.items())
+    fixed = tuple((dim, 0) for dim in others)  # no smaller case saves the work on a model's weights
+    terms[fixed] = min(terms[fixed], _MOST_FIXED)
     if looped:
         terms[tuple((x, 1) for x in looped)] += len(base) * _UNITS_A_STEP / math.prod(dims[x] for x in looped)
     return tuple((factor, {dim: each for dim, each in powers if each}) for powers, factor in terms.items())

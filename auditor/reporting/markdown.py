@@ -14,7 +14,7 @@ from auditor.reporting.verdict import (
     by_urgency,
     findings,
     mark,
-    shortfall,
+    remark,
     tally,
     verdict,
 )
@@ -68,7 +68,7 @@ def _reasons(result: Result, folder: Path, room: int) -> str:
     rows = (
         _row([MARKS[mark(audit)], _code(title(audit)), _code(audit.dtype), _code(reason)])
         for audit in by_urgency(result.audits)
-        if (reason := audit.reason or shortfall(audit))
+        if (reason := remark(audit))
     )
     return _section("What was left out", _head(["", "target", "format", "reason"]), rows, room)
 

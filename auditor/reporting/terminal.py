@@ -24,6 +24,7 @@ from auditor.reporting.verdict import (
     MARKS,
     UNFINISHED,
     also_in,
+    at_own_shape,
     findings,
     identity,
     mark,
@@ -142,7 +143,7 @@ def _remarks(audits: Sequence[Audit]) -> list[str]:
     reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
     for audit in audits:
         switches, short = switches_text(audit.environment), shortfall(audit) * (audit.status != "skipped")
-        for reason in filter(None, [audit.reason, short, switches and f"with {switches}"]):
+        for reason in filter(None, [audit.reason, at_own_shape(audit), short, switches and f"with {switches}"]):
             reasons[title(audit), reason].append(audit.dtype)
     counts = Counter(reason for _, reason in reasons)
     lines = (

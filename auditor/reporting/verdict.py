@@ -7,7 +7,7 @@ from typing import Literal
 from auditor.model.comparison import ChangeKind
 from auditor.model.finding import Finding, State
 from auditor.model.result import Audit, Result, urgency
-from auditor.reporting.words import counted, share, title
+from auditor.reporting.words import counted, share, sizes, title
 
 Mark = Literal["fail", "error", "known", "partial", "skipped", "pass"]
 
@@ -125,8 +125,12 @@ def _severities(found: list[Finding]) -> str:
 
 
 def reasons(audits: list[Audit]) -> list[str]:
-    """Why these audits did not run, or not in full."""
-    return list(dict.fromkeys(filter(None, (audit.reason or shortfall(audit) for audit in audits))))
+    """Why these audits did not run, or not in full, and any verdict at a problem's own shape."""
+    return list(dict.fromkeys(filter(None, map(remark, audits))))
+
+
+def remark(audit: Audit) -> str:
+    return audit.reason or "; ".join(filter(None, [at_own_shape(audit), shortfall(audit)]))
 
 
 def causes(audits: list[Audit]) -> dict[str, tuple[Audit, Finding]]:
@@ -160,3 +164,20 @@ def identity(audit: Audit, finding: Finding) -> object:
     if finding.kind == "exception" and finding.exhibit:
         return title(audit), finding.state, finding.cause, finding.exhibit.observation
     return title(audit), audit.dtype, id(finding)
+
+
+def at_own_shape(audit: Audit) -> str:
+    """What became of a KernelBench solution at its problem's own shape, beside what the search found at others."""
+    if not (outcome := audit.own_shape):
+        return ""
+    own = "the problem's own shape" + f" ({sizes(outcome.sizes)})" * bool(outcome.sizes)
+    if outcome.tried is None:
+        return f"{own} was not judged: {outcome.seen or 'it is too large for this machine'}"
+    cut = {name: size for name, size in outcome.tried.items() if size != outcome.sizes[name]}
+    where = f"{own}, cut to {sizes(cut)} to fit this machine" if cut else own
+    if outcome.kind:
+        return f"wrong at {where}"
+    where += ", apart from the looser arithmetic that was found" * outcome.relaxed
+    found = [finding for finding in audit.findings if finding.state != "fixed" and not finding.accept]
+    elsewhere = any(x.dims.items() - outcome.tried.items() or x.tried for x in found)
+    return f"right at {where}" + f", but wrong {'at other shapes' if elsewhere else 'on other values'}" * bool(found)

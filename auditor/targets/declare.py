@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from auditor.errors import UsageError
+from auditor.model.result import OwnShape
 from auditor.ops.autograd import DIFFERENTIATING, gradients_by
 from auditor.ops.functions import by_name, name_of, parameters_of, taking
 from auditor.ops.inference import draft_op, inferred_op
@@ -49,12 +50,15 @@ class Declaration:
     backward: "Declaration | None" = None
     labels: tuple[str, ...] = ()
     """The formats of a plain run, which are known without tracing."""
+    own_shape: Callable[[bool, Contract, bool], OwnShape] | None = None
+    """For a KernelBench problem: judges it at its own shape, on a GPU or not, with the typical verdict or not."""
 
     @cached_property
     def target(self) -> Target:
         declared, tuned = self.describe(), self.autotuners().configs
         parameters, configs = tuple(dict.fromkeys([*declared.parameters, *tuned])), {**declared.configs, **tuned}
-        return replace(declared, name=self.name, source=self.source, parameters=parameters, configs=configs)
+        declared = replace(declared, parameters=parameters, configs=configs, has_own_shape=bool(self.own_shape))
+        return replace(declared, name=self.name, source=self.source)
 
     def autotuners(self) -> Autotuners:
         return Autotuners(self.function, backward=self.name.endswith(BACKWARD))

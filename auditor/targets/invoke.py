@@ -20,9 +20,15 @@ from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
 
 _OURS = str(Path(__file__).parents[1])
-_MOST_FRAMES = 12
+_MOST_FRAMES, _MOST_TEXT = 12, 400
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
-_NO_GPU = ("not compiled with CUDA", "Found no NVIDIA driver", "No CUDA GPUs are available", "0 active drivers")
+_NO_GPU = (
+    "not compiled with CUDA",
+    "Found no NVIDIA driver",
+    "No CUDA GPUs are available",
+    "0 active drivers",
+    "CUDA_HOME",
+)
 
 
 class _Malformed(Exception):
@@ -81,9 +87,9 @@ class Invoker:
             return Reply("refused", str(error), self._read(call))
         except (Exception, SystemExit) as error:
             message, seconds = describe(error), time.perf_counter() - started
-            if any(sign in message for sign in _OUT_OF_MEMORY):
+            if lacks_memory(message):
                 return Reply("declined", "out of memory")
-            if any(sign in message for sign in _NO_GPU):
+            if lacks_gpu(message):
                 return Reply("unavailable", f"it needs a GPU: {message}")
             missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
             reply = Reply("exception", message, seconds=seconds, missing=missing, output=_traceback(error))
@@ -133,6 +139,14 @@ class Invoker:
         return result
 
 
+def lacks_memory(message: str) -> bool:
+    return any(sign in message for sign in _OUT_OF_MEMORY)
+
+
+def lacks_gpu(message: str) -> bool:
+    return any(sign in message for sign in _NO_GPU)
+
+
 def _kind(value: Any) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
@@ -146,7 +160,10 @@ def _traceback(error: BaseException) -> str:
 
 
 def describe(error: BaseException) -> str:
-    """An exception's type, the start of its message, and the last line outside the libraries that led to it."""
+    """An exception's type, its message, and the last line outside the libraries that led to it.
+
+    A long message loses its middle, since a compiler gives its reason after the code that it quotes.
+    """
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -154,4 +171,5 @@ def describe(error: BaseException) -> str:
     ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     text = " ".join(str(error).split())
-    return f"{type(error).__name__}: {text[:400]}{'…' * (len(text) > 400)}".removesuffix(": ") + where
+    text = f"{text[: _MOST_TEXT // 2]} … {text[-_MOST_TEXT // 2 :]}" if len(text) > _MOST_TEXT else text
+    return f"{type(error).__name__}: {text}".removesuffix(": ") + where

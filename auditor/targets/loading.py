@@ -1,4 +1,4 @@
-"""Finding targets: a built-in name or glob, `file.py`, `file.py::name`, `module`, `module:name` or `blas:PATH`."""
+"""Finding targets: a built-in name or glob, `file.py[::name]`, `module`, `module:name`, or a scheme."""
 
 import importlib
 import importlib.util
@@ -12,7 +12,7 @@ from typing import Any
 
 from auditor.errors import Unavailable, UsageError
 from auditor.ops.case import Case
-from auditor.targets import builtin, pickling
+from auditor.targets import builtin, kernelbench, pickling
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.builtin import shared_blas
 from auditor.targets.declare import BACKWARD, Declaration, declaration_of
@@ -48,6 +48,8 @@ def load(source: str, saved: Case | None = None) -> list[Declaration]:
 def _load(source: str, saved: Case | None) -> list[Declaration]:
     if source.startswith(shared_blas.SCHEME):
         return shared_blas.load(source)
+    if source.startswith(kernelbench.SCHEME):
+        return [_of_kernelbench(kernelbench.files_of(source))]
     if re.search(r"\.(so[.\d]*|dylib)$", source) and "/" in source:
         raise UsageError(f"{source} is a shared library: if it is a BLAS, give it as {shared_blas.SCHEME}{source}")
     if found := builtin.matching(source):
@@ -91,6 +93,15 @@ def project_path(path: Path) -> str:
     marked = (folder for folder in path.parents if any((folder / mark).exists() for mark in _PROJECT_MARKS))
     root = next(marked, Path.cwd() if path.is_relative_to(Path.cwd()) else path.parent)
     return path.relative_to(root).as_posix()
+
+
+def _of_kernelbench(files: list[Path]) -> Declaration:
+    try:
+        from auditor.targets.kernelbench.declaring import declare
+    except ModuleNotFoundError as error:
+        raise _import_failure("a KernelBench problem", error, Path.cwd()) from None
+    paths = [file.resolve() for file in files]
+    return declare(*files).named(kernelbench.source_of(map(project_path, paths)), kernelbench.source_of(paths))
 
 
 def _unpickled(place: str, name: str, saved: Case | None) -> Declaration:

@@ -55,13 +55,18 @@ def reference_outputs(reference: Reference, case: Case, gpu: bool) -> dict[str, 
     return results if alike else None
 
 
-def index_error(reference: Reference, case: Case) -> str | None:
-    """What the reference says, if it refuses this case's indices. A trace cannot see that, since it has no values."""
+def refusal(reference: Reference, case: Case, raised: str) -> str | None:
+    """Why the reference refuses a case that it traced, if it does. `raised` names any exception of the kernel's.
+
+    A trace sees no index that is out of range, and none of the checks that a library's own functions make.
+    """
     try:
         _run(reference, case, gpu=False)
     except Exception as error:  # any other may only mean that the library lacks this format on the CPU
         if isinstance(error, IndexError) or "out of bounds" in str(error):
             return "the reference raises on an index that is out of range: declare indices with below="
+        if type(error).__name__ == raised and "not implemented" not in str(error):
+            return f"the reference raises {raised} too"
     return None
 
 

@@ -59,6 +59,8 @@ class Target:
     """Whether the factors of a product come two to a byte, if their format has four bits."""
     options: Mapping[str, str] = field(default_factory=dict)
     """As text, for reports."""
+    has_own_shape: bool = False
+    """It is a whole model, which is also judged at one large shape. Its sweep is cut short if it is slow."""
 
     @property
     def blas(self) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from oracles.arrays import Array, varies
 from oracles.programs.evaluate import Freedom
-from oracles.programs.rules.products import normwise_error
+from oracles.programs.rules.products import normwise_error, transform_error
 from oracles.typical import patterns
 from oracles.typical.patterns import Pattern
 
@@ -66,6 +66,9 @@ def of_product(freedom: Freedom, total: Array, a: Array, b: Array, careful: bool
     squares = left @ right
     pattern = patterns.of_product(a, b, np.abs(total) / np.sqrt(squares), _unit(freedom)) if careful else Pattern()
     result = of_terms(freedom, total, squares, a.shape[-1], pattern)
+    if freedom.rounding.contract.transform_bits:  # the terms' errors are independent, so they add up as √t
+        spill = math.sqrt(a.shape[-1]) * transform_error(freedom.rounding, np.abs(a), np.abs(b))
+        result = replace(result, deviation=np.hypot(result.deviation, spill / _DEVIATIONS))
     if freedom.rounding.contract.normwise_bits:
         return replace(result, bias=result.bias + a.shape[-1] * normwise_error(freedom.rounding, np.abs(a), np.abs(b)))
     return result

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.targets import pickling
+from auditor.targets import kernelbench, pickling
 from auditor.targets.loading import project_path
 
 _INSTALLED = ("auditor", "oracles", "strategies")
@@ -21,7 +21,7 @@ class SourceFiles:
     def of(sources: Iterable[str]) -> "SourceFiles":
         """Imports are found by reading, since the target may not load on this machine."""
         files: dict[Path, bytes] = {}
-        for source in sources:
+        for source in (each for whole in sources for each in _parts(whole)):
             if (path := _file_of(source)) is None:
                 roots, pending = [Path.cwd()], list(_module_files(Path.cwd(), source.partition(":")[0]))
             elif path.suffix == pickling.SUFFIX:
@@ -54,13 +54,21 @@ class SourceFiles:
 
 def absolute(source: str) -> str:
     """The same source, with any path in it made absolute."""
+    if source.startswith(kernelbench.SCHEME):
+        return kernelbench.source_of(map(absolute, _parts(source)))
     place = source.rpartition("::")[0] or source
     return f"{path}{source.removeprefix(place)}" if (path := _file_of(source)) else source
 
 
 def relocated(source: str, root: str) -> str:
     """Where an absolute source is in the copy."""
+    if source.startswith(kernelbench.SCHEME):
+        return kernelbench.source_of(root + part for part in _parts(source))
     return root + source if source.startswith("/") else source
+
+
+def _parts(source: str) -> list[str]:
+    return list(map(str, kernelbench.files_of(source))) if source.startswith(kernelbench.SCHEME) else [source]
 
 
 def _file_of(source: str) -> Path | None:

@@ -13,13 +13,13 @@ from auditor.targets.target import Target
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
 
-_MOST_KEPT = 256
+_MOST_KEPT, _MOST_BYTES = 256, 1 << 28
 
 
 class Programs:
     def __init__(self, kernel: KernelClient, target: Target) -> None:
         self._kernel, self._target = kernel, target
-        self._traced = lru_cache(_MOST_KEPT)(self._trace)
+        self._traced, self._bytes = lru_cache(_MOST_KEPT)(self._trace), 0
 
     def completed(self, case: Case) -> Case:
         """The case with its program and the tensors that are derived. Raises Unsupported if it has none.
@@ -56,4 +56,8 @@ class Programs:
         except Unsupported as error:
             return str(error)
         require_outputs(target.op.name, list(target.op.signature.outputs), program)
+        self._bytes += sum(constant.nbytes for constant in program.constants)
+        if self._bytes > _MOST_BYTES:  # each program of a model has a copy of its weights
+            self._traced.cache_clear()
+            self._bytes = 0
         return too_large(program) or program

@@ -69,10 +69,11 @@ class CaseRunner:
         """What the case's reference gives as its own library runs it, if it can be run."""
         return self.kernel.ask("run_reference", self.target.source, case) if case.op.program else self.op.in_numpy(case)
 
-    def index_error(self, case: Case) -> str | None:
-        """Why the case is no legal call after all, if its reference refuses the integers in it."""
-        integers = case.op.program and any(case.format_of(name).integer for name in case.operands)
-        return self.kernel.ask("index_error", self.target.source, case) if integers else None
+    def refusal(self, case: Case, symptom: str) -> str | None:
+        """Why a case that fails is no legal call after all, if its reference raises on it when it really runs."""
+        raised = symptom.partition("exception:")[2]
+        doubtful = case.op.program and (raised or any(case.format_of(name).integer for name in case.operands))
+        return self.kernel.ask("refusal", self.target.source, case, raised) if doubtful else None
 
     def expected_seconds(self, dims: dict[str, int]) -> float:
         """A guess from the largest similar case so far. It only serves to spare a slow kernel the largest cases."""

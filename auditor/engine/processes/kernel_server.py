@@ -21,7 +21,7 @@ from msgspec.structs import replace as replace_struct
 from auditor import hostcuda
 from auditor.engine.processes.import_hooks import on_import
 from auditor.engine.tables.screening import Screened, Screener, Setup
-from auditor.model.result import Environment
+from auditor.model.result import Environment, OwnShape
 from auditor.ops.case import Case
 from auditor.ops.reference import Reference, Shapes
 from auditor.targets import switches
@@ -31,11 +31,12 @@ from auditor.targets.declare import Declaration
 from auditor.targets.invoke import Invoker
 from auditor.targets.loading import load
 from auditor.targets.machine import code_digest, environment
-from auditor.targets.references import index_error, made_tensors, reference_outputs
+from auditor.targets.references import made_tensors, reference_outputs, refusal
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
 from auditor.targets.triton import interpreter
 from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.programs.program import Program
 
 _COMPILERS = re.compile(
@@ -91,9 +92,14 @@ class KernelServer:
         reference = self.invoker(source) and self._declared[source].reference
         return reference_outputs(reference, case, self._gpu) if reference else None
 
-    def index_error(self, source: str, case: Case) -> str | None:
+    def refusal(self, source: str, case: Case, raised: str) -> str | None:
         reference = self.invoker(source) and self._declared[source].reference
-        return index_error(reference, case) if reference else None
+        return refusal(reference, case, raised) if reference else None
+
+    def own_shape(self, source: str, contract: Contract, statistical: bool) -> OwnShape:
+        judge = self.invoker(source) and self._declared[source].own_shape
+        assert judge
+        return judge(self._gpu, contract, statistical)
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)

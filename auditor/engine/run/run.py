@@ -17,6 +17,7 @@ from auditor.engine.processes.rpc import Died
 from auditor.engine.processes.worker_client import Worker
 from auditor.engine.run.schedule import Account, Schedule
 from auditor.engine.run.totals import Totals
+from auditor.engine.search.own_shape import findings_of
 from auditor.engine.search.shard import Shard, ShardResult
 from auditor.errors import UsageError
 from auditor.model.result import Result
@@ -138,6 +139,8 @@ class Run:
         for saved in outcome.found:
             self._note(account.totals, saved, shard)
         account.totals.add(shard, outcome)
+        for finding in findings_of(outcome.sweep.own_shape if outcome.sweep else None):
+            self._handler(Found(self._result(), account.totals.audit, finding))
         # The first compilation and shrinking are free. Loading again, after a move or a crash, is not.
         free = outcome.found or (running.slot, account) not in self._visited
         self._visited.add((running.slot, account))

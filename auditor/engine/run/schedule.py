@@ -14,6 +14,8 @@ _ROUND_CASES = 400
 _ROUND_SECONDS = 3.0
 _LEAST_STINT_SECONDS = 30.0
 _STINTS_AN_AUDIT = 10
+_MOST_FOR_A_MODEL = 120.0
+"""A deep network takes seconds a case, so with no budget given its sweep ends after this long."""
 _STALE_WEIGHT = 0.25
 _LAG = 32
 """Without a time, shard i waits for, and knows the findings of, the shards up to i // _LAG."""
@@ -133,6 +135,11 @@ class Schedule:
         slowest = min(totals.job.timeout / 2, max(share / 8, 0.5))
         if index == SWEEP:
             seconds, slowest = (math.inf, totals.job.timeout / 2) if self.budget.whole_sweeps else (share, slowest)
+            seconds = (
+                min(seconds, _MOST_FOR_A_MODEL)
+                if self.budget.whole_sweeps and totals.job.target.has_own_shape
+                else seconds
+            )
             return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))
         if not self._timed:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from msgspec.structs import replace as replace_struct
 
 from auditor.engine.causes.duplicates import same_bug
+from auditor.engine.search.own_shape import findings_of
 from auditor.engine.search.shard import SWEEP, Job, Shard, ShardResult, Sweep
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Status
@@ -114,6 +115,7 @@ class Totals:
             self._blank,
             environment=outcome.environment or self._blank.environment,
             sweep=outcome.profile,
+            own_shape=sweep.own_shape,
             samples=sweep.samples,
             tables=sweep.tables,
             swept=sweep.ran / max(sweep.planned, 1),
@@ -155,6 +157,7 @@ class Totals:
             digests = saved.case.digest, *saved.replaces
             failed = {x for digest in digests for x in self._sweep.explained.get(digest, ())}
             findings.append(replace_struct(saved.finding, failed=sorted(failed & self._sweep.failed)))
+        findings += findings_of(self._sweep.own_shape)
         stop = next((stop for _, stop in sorted(self._ends.items()) if stop), None)
         timed = replace_struct(self._blank, seconds=round(self.spent, 2))
         self.audit = timed.concluded(self._profile, findings, stop)

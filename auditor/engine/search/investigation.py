@@ -35,7 +35,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     def rate_of(trial: Trial, repeats: int) -> float:
         return sum(symptom in runner.run(trial.case, contract).faults for _ in range(repeats)) / repeats
 
-    if refusal := runner.index_error(failure.case):
+    if refusal := runner.refusal(failure.case, symptom):
         return refusal
     slow = runner.expected_seconds(dict(failure.case.dims)) > runner.timeout / 10
     if symptom == "hang" and (slow or not rate_of(failure, 1)):

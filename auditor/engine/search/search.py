@@ -17,6 +17,7 @@ from auditor.engine.judge.trial import Trial
 from auditor.engine.replay import rerun
 from auditor.engine.search.coverage import Coverage
 from auditor.engine.search.findings import Findings
+from auditor.engine.search.own_shape import at_own_shape
 from auditor.engine.search.samples import sample_of
 from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
 from auditor.engine.tables.function import Function, functions_of
@@ -67,6 +68,8 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
             if search.error:
                 raise search.error from None
         search.findings.settle_suspects()
+        if shard.index == SWEEP and runner.target.has_own_shape:
+            search.swept.own_shape = at_own_shape(search.findings.known, shard.job.focus.statistical)
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
     except Unavailable as error:
         stop = "skipped", str(error)
@@ -205,7 +208,8 @@ class _Search:
         self._tell(self.coverage.cases)
         case = self.findings.known.defused(case)
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
-        if self.shard.job.focus.statistical and is_ordinary(recipe) and max(case.dims.values(), default=0) > SHORT_SUM:
+        longest = max(size for x in case.operands.values() for size in (0, *x.shape))
+        if self.shard.job.focus.statistical and is_ordinary(recipe) and longest > SHORT_SUM:
             trial = trial.typically()
         return self._account(recipe, trial)
 

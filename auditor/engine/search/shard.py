@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from auditor.model.profile import Profile, Sample
-from auditor.model.result import Environment, Status
+from auditor.model.result import Environment, OwnShape, Status
 from auditor.model.saved import Saved
 from auditor.model.table import Table
 from auditor.targets.target import Target
@@ -91,6 +91,7 @@ class Sweep:
     """The failures that each finding played a part in, by the digest of the finding's own case."""
     samples: list[Sample] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
+    own_shape: OwnShape | None = None
 
 
 @dataclass(frozen=True)

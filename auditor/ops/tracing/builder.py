@@ -15,6 +15,7 @@ from oracles.programs.evaluate import evaluate
 from oracles.programs.program import Origin, Program, Step
 
 MOST_STEPS = 50_000
+TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS = 16
 
 Shape: TypeAlias = tuple[int, ...]
@@ -294,7 +295,7 @@ class Builder:
 
     def _append(self, step: Step) -> Value:
         if len(self.steps) >= MOST_STEPS:
-            raise MemoryError(f"it takes more than {MOST_STEPS:,} steps")
+            raise MemoryError(TOO_MANY_STEPS)
         self.steps.append(step)
         self.varies.append(step.primitive == "input" or any(self.varies[arg] for arg in step.args))
         self.values.append(Value(self, len(self.values), step.shape, STORAGE[step.fmt]))

@@ -35,6 +35,8 @@ def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
         return _finite_product(rounding, a, b)
     wild = [np.broadcast_to(x.infinite | x.nan, x.size.shape) for x in (a, b)]
     result = _finite_product(rounding, *map(_without, (a, b), wild))
+    if rounding.contract.transform_bits:  # a transform spreads a NaN, an Inf or an overflow over its whole tile
+        return result.voided(np.ones(step.shape, bool))
     touched = wild[0].sum(axis=-1, keepdims=True) + wild[1].sum(axis=-2, keepdims=True)
 
     def meetings(*pairs: tuple[Any, Any]) -> Array:
@@ -93,6 +95,9 @@ def _finite_product(rounding: Rounding, a: Enclosure, b: Enclosure) -> Enclosure
     grain = common_grain(rounding, product_grain, a, b)
     if rounding.contract.normwise_bits:
         error, grain = error + count * normwise_error(rounding, a.extent, b.extent), None
+    if rounding.contract.transform_bits:
+        spill = left.shape[-1] * transform_error(rounding, a.extent, b.extent)
+        error, grain, total.size = error + spill, None, size + spill
     return with_overflow(rounding, rounding.rounded(total, error, signs=(unsigned, unsigned), grain=grain))
 
 
@@ -100,6 +105,11 @@ def normwise_error(rounding: Rounding, a: Array, b: Array) -> Array:
     """What each term may lose under `normwise_bits`, from the sizes of the operands."""
     rows, columns = a.max(axis=-1, keepdims=True, initial=0), b.max(axis=-2, keepdims=True, initial=0)
     return rows * columns * 2.0 ** -(rounding.contract.normwise_bits or math.inf)
+
+
+def transform_error(rounding: Rounding, a: Array, b: Array) -> Array:
+    """What each term may lose under `transform_bits`. The left operand holds the weights, and the right the windows."""
+    return a.max(initial=0) * b.max(initial=0) * 2.0 ** -(rounding.contract.transform_bits or math.inf)
 
 
 def _about_the_middle(x: Enclosure) -> tuple[Array, Any]:

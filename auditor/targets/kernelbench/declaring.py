@@ -1,0 +1,146 @@
+"""A problem as an op, and its solution as a target."""
+
+import keyword
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from auditor.errors import Unavailable, Unsupported, UsageError
+from auditor.ops.arguments import GENERATORS, Entry, Tensor
+from auditor.ops.functions import taking
+from auditor.ops.reference import Reference, as_function
+from auditor.targets.declare import Declaration, declaration_of, target
+from auditor.targets.invoke import describe, lacks_gpu
+from auditor.targets.kernelbench import cutting
+from auditor.targets.kernelbench.own_shape import check_own_shape
+from auditor.targets.kernelbench.problem import Problem, format_name, state_of, with_state
+from auditor.targets.kernelbench.source import Source
+from oracles.contract import Contract
+from oracles.libraries import TRANSFORM_BITS
+
+_LARGEST_VALUE = 2.0**15
+"""A problem's own inputs are ordinary numbers, so no solution is asked about NaN, Inf or the end of the range."""
+
+
+def declare(problem_file: Path, solution_file: Path | None = None) -> Declaration:
+    """The solution's `ModelNew` against the problem's `Model`. Without a solution, `Model` against itself."""
+    if torch.cuda.is_available():  # with tf32 on, a solution in half precision would look like any other
+        torch.backends.cudnn.allow_tf32 = False
+    own = read(problem_file)
+    with _explained(problem_file):
+        problem = cutting.cut(own)
+        free = cutting.input_sizes(problem)
+        ranges = {name: cutting.range_of(problem, name, own.sizes[name]) for name in free}
+    kind = _solution(solution_file, own) if solution_file else None
+    dims = {name: name + "_" * (name in (*problem.inputs, *GENERATORS) or keyword.iskeyword(name)) for name in free}
+    model, solutions = problem.built(), dict[Any, Any]()
+
+    def inputs(given: Mapping[str, Any]) -> list[Any]:
+        return [given.get(name, value) for name, value in problem.inputs.items()]
+
+    def reference(**given: Any) -> Any:
+        device = next(iter(given.values())).device
+        state = {name: x.to(device) for name, x in state_of(model).items()} if device.type != "cpu" else weights
+        return with_state(model, state, inputs({name: x.clone() for name, x in given.items()}))
+
+    @torch.no_grad()
+    def kernel(**given: Any) -> Any:
+        if (device := next(iter(given.values())).device) not in solutions:
+            solutions[device] = problem.built(kind).to(device)
+        return solutions[device](*inputs(given))
+
+    weights, entries = state_of(model), dict(_entries(problem, free, dims))
+    floats = [format_name(x) for x in problem.tensors.values() if x.is_floating_point()]
+    declared = target(
+        as_function(Reference("Model", "torch", reference, entries, positional=len(entries)), reference),
+        dtypes=floats[:1] or ["float32"],
+        layouts="contiguous",
+        limits={dims[name]: (x.least, x.most) for name, x in ranges.items()},
+        multiple_of={dims[name]: x.multiple for name, x in ranges.items()},
+        shapes=[{dims[name]: problem.sizes[name] for name in free}],
+        overwrites=[name for name in problem.program.outputs if name in entries],
+        contract=contract_for(problem),
+    )(taking("ModelNew", entries, kernel))
+    declaration = declaration_of(declared)
+    assert declaration
+    return replace(declaration, home=None, own_shape=partial(check_own_shape, own, kind))
+
+
+def read(path: Path) -> Problem:
+    """The problem at its own sizes. Nothing of those sizes is allocated."""
+    with _explained(path):
+        source = Source(path)
+        if missing := [x for x in ("Model", "get_inputs", "get_init_inputs") if x not in source.run({})]:
+            raise UsageError(f"{path} is no KernelBench problem: it does not define {' or '.join(missing)}")
+        if not (problem := Problem(source, {})).tensors:
+            raise UsageError(f"get_inputs() in {path} gives no tensor")
+        return problem
+
+
+def contract_for(problem: Problem) -> Contract:
+    """A solution may leave its convolutions to cuDNN, which chooses its own algorithm."""
+    convolves = any(
+        "conv" in problem.program.origins[x.origin].call for x in problem.program.steps if x.primitive == "matmul"
+    )
+    return Contract(transform_bits=TRANSFORM_BITS if convolves and torch.cuda.is_available() else None)
+
+
+def _entries(problem: Problem, free: Mapping[str, Any], dims: Mapping[str, str]) -> Iterator[tuple[str, Entry]]:
+    axes = {name: list(map(str, shape)) for name, shape in problem.shapes.items()}
+    for size, places in free.items():
+        for name, at, factor in places:
+            axes[name][at] = f"{factor}*{dims[size]}".removeprefix("1*")
+    usual = next((x.dtype for x in problem.tensors.values() if x.is_floating_point()), None)
+    for name, value in problem.tensors.items():
+        tensor = Tensor(" ".join(axes[name]), None if value.dtype == usual else format_name(value))
+        if name in problem.unstructured:
+            yield name, replace(tensor, between=(-_LARGEST_VALUE, _LARGEST_VALUE))
+        else:
+            yield name, replace(tensor, make=taking("make", [*dims.values(), "rng"], _maker(problem, name, dims)))
+
+
+def _maker(problem: Problem, name: str, dims: Mapping[str, str]) -> Callable[..., Any]:
+    """An input with a structure is drawn as the problem draws it. All of a case's inputs come from one seed."""
+
+    def make(rng: Any, **sizes: int) -> Any:
+        seed = int(rng.bit_generator.seed_seq.generate_state(1)[0])
+        return problem.resized({size: sizes[dim] for size, dim in dims.items()}).drawn_inputs(seed)[name]
+
+    return make
+
+
+def _solution(path: Path, problem: Problem) -> Any:
+    """As in KernelBench, the solution's file sees the names that the problem's defines."""
+    module = sys.modules["kernelbench_solution"] = ModuleType("kernelbench_solution")
+    vars(module).update(problem.source.run({}), __name__=module.__name__, __file__=str(path))
+    sys.path.insert(0, str(path.resolve().parent))
+    with _explained(path):
+        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
+    if not hasattr(module, "ModelNew"):
+        raise UsageError(f"{path} is no KernelBench solution: it does not define ModelNew")
+    return module.ModelNew
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    if not path.is_file():
+        raise UsageError(f"there is no file {path}")
+    try:
+        yield
+    except (UsageError, Unavailable):
+        raise
+    except Unsupported as error:
+        raise UsageError(f"{path}: on its own inputs, {error}") from None
+    except ModuleNotFoundError as error:
+        raise Unavailable(f"{path} needs {error.name}, which is not installed") from None
+    except (Exception, SystemExit) as error:
+        if lacks_gpu(text := describe(error)):
+            raise Unavailable(f"{path} needs a GPU: {text}") from None
+        raise UsageError(f"{path} does not load: {text}") from None
