@@ -10,6 +10,7 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import Entry, Tensor, is_choice
 from auditor.ops.functions import name_of, parameters_of, with_fixed
 from auditor.ops.reference import OUT, Reference, Shapes
+from auditor.ops.tracing.builder import Known
 from auditor.ops.vetting import vetted_program
 from oracles.arrays import Array
 from oracles.formats import STORAGE
@@ -57,10 +58,14 @@ def shapes_of(arrays: Mapping[str, Array]) -> Shapes:
 
 
 def program_of(
-    reference: Reference, arrays: Mapping[str, Array], params: Mapping[str, Any] = {}, **casts: str
+    reference: Reference,
+    arrays: Mapping[str, Array],
+    params: Mapping[str, Any] = {},
+    casts: Mapping[str, str] = {},
+    known: Known | None = None,
 ) -> Program:
     try:
-        return vetted_program(reference, shapes_of(arrays), params, casts)
+        return vetted_program(reference, shapes_of(arrays), params, casts, known)
     except Unsupported as error:
         raise UsageError(
             str(error).replace("the reference", f"on these arguments, the reference {reference.name}", 1)

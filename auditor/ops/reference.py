@@ -10,7 +10,7 @@ from auditor.errors import UsageError
 from auditor.ops.arguments import Entry, Tensor, declared_parts
 from auditor.ops.autograd import gradients_by
 from auditor.ops.functions import by_name, name_of, require_arguments
-from auditor.ops.tracing.builder import Builder, Refusal, Value, format_for
+from auditor.ops.tracing.builder import Builder, Known, Refusal, Value, format_for
 from auditor.ops.tracing.gradients import gradients
 from auditor.ops.tracing.operations.elementwise import is_saved, unrounded
 from auditor.ops.tracing.operations.moves import zeros_like
@@ -68,12 +68,14 @@ class Reference:
         function = gradients_by(self.library, self.function, chosen)
         return replace(self, name=f"grad({self.name})", function=function, formulas=[], forward=self, wanted=chosen)
 
-    def program(self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}) -> Program:
+    def program(
+        self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}, known: Known | None = None
+    ) -> Program:
         """Trace it. `casts` are formats for its outputs, by name, or under "" for all that are not integers.
 
         Raises Unsupported if the reference fails on these arguments, and UsageError if it cannot be judged.
         """
-        builder = Builder()
+        builder = Builder(known)
         with explained((self.forward or self).name):
             arguments: dict[str, Any] = {
                 x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors

@@ -9,7 +9,7 @@ import numpy as np
 
 from auditor.ops.functions import name_of
 from auditor.ops.reference import Reference, Shapes
-from auditor.ops.tracing.builder import Refusal
+from auditor.ops.tracing.builder import Known, Refusal
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import explained
 from oracles.arrays import Array
@@ -27,13 +27,17 @@ _MOST_APART = 0.01
 
 
 def vetted_program(
-    reference: Reference, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}
+    reference: Reference,
+    shapes: Shapes,
+    params: Mapping[str, Any],
+    casts: Mapping[str, str] = {},
+    known: Known | None = None,
 ) -> Program:
     """Like `Reference.program`, but it raises UsageError for a reference that fails these checks."""
-    deadline, first = time.monotonic() + _SECONDS, reference.program(shapes, params, casts)
+    deadline, first = time.monotonic() + _SECONDS, reference.program(shapes, params, casts, known)
     digests = _digests(first)
     for _ in range(_MOST_TRACES):
-        again = set(_digests(reference.program(shapes, params, casts)))
+        again = set(_digests(reference.program(shapes, params, casts, known)))
         if odd := next((x for x, digest in zip(first.steps, digests, strict=True) if digest not in again), None):
             with explained((reference.forward or reference).name):
                 raise Refusal.random("two calls gave different values").at(first.origins[odd.origin])

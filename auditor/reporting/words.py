@@ -10,7 +10,7 @@ from auditor.model.result import Audit, Environment
 from auditor.targets.triton import interpreter
 
 _WIDTH = 100
-_MOST_CALLS = 3
+_MOST_CALLS, _MOST_OPS = 3, 6
 
 SEVERITIES = {
     "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a leak, a crash or a hang",
@@ -69,6 +69,7 @@ def sampling(audits: Iterable[Audit]) -> str:
     places = "; ".join(
         f"{' and '.join(names)} at {dims}" if dims else " and ".join(names) for dims, names in ops.items()
     )
+    places = "at the sizes that the report gives" if sum(map(len, ops.values())) > _MOST_OPS else places
     return places and f"on standard normal data, beside the reference's own Frobenius error: {places}"
 
 

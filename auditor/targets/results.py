@@ -11,7 +11,7 @@ from auditor.ops.examples import program_of, usual_format
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
-from auditor.targets.arrays import to_host
+from auditor.targets.arrays import on_gpu, to_host
 from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
 from auditor.targets.packing import PACKED_AXIS, unpacked
@@ -35,7 +35,11 @@ def case_of_reference(
     reference, arrays, arguments = fixed_reference(function, args, kwargs, read)
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
         arrays |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), map(read, seeds), strict=True))
-    program = program_of(reference, arrays, arguments)
+
+    def known(name: str) -> Array:
+        return to_host(given) if on_gpu(given := arguments.get(name)) else arrays[name]
+
+    program = program_of(reference, arrays, arguments, known=known)
     results = list(result) if isinstance(result, tuple | list) else [result]
     if len(results) != len(program.outputs):
         raise UsageError(
@@ -57,7 +61,7 @@ def case_of_reference(
                 f"the result is {theirs} for {name}, where {reference.name} gives {ours}: cast one of them"
             )
         casts |= {name: theirs.name} if theirs != ours else {}
-    program = program_of(reference, arrays, arguments, **casts) if casts else program
+    program = program_of(reference, arrays, arguments, casts, known) if casts else program
     inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
     for name, step in inputs.items():
         if name not in arrays or arrays[name].shape != step.shape:

@@ -51,6 +51,7 @@ def mlp_reference(x, gate, up, down):
     return (F.silu(x @ gate.T) * (x @ up.T)) @ down.T
 
 
-@target(mlp_reference, dtypes=["bfloat16"], multiple_of={"hidden": 8, "inner": 8})
+# It refuses any other layout.
+@target(mlp_reference, dtypes=["bfloat16"], layouts="contiguous", multiple_of={"hidden": 8, "inner": 8})
 def mlp(x, gate, up, down):
     return LigerMLPFunction.apply(x, gate, up, down)

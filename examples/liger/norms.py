@@ -66,7 +66,7 @@ def group_norm(x, weight, bias, groups):
     return liger.liger_group_norm(x, weight, bias, x.shape[1], groups, 1e-6)
 
 
-@auditor.op(x="rows hidden", weight="3", bias="1")
+@auditor.op(x="rows hidden", weight="3", bias="")
 def poly_norm_reference(x, weight, bias):
     return (sum(weight[at].float() * unit_rms(x.float() ** (3 - at)) for at in range(3)) + bias).to(x.dtype)
 

@@ -23,6 +23,7 @@ from oracles.programs.simulation import rounding_after
 _FORMATS = [FORMATS[name] for name in ("float32", "float16", "bfloat16")]
 _SUMS = ("sum", "cumulative_sum", "matmul", "scatter_add")
 _MOST_CALLS = 40
+_ANYTHING = -math.inf, math.inf
 
 NEAR_UNDERFLOW = Relaxation(
     {"subnormals": "flush"},
@@ -49,7 +50,9 @@ class Simulation:
         case = failure.case
         for program in self.programs(_program(case)):
             if not measure(replace(case, op=replace(case.op, program=program)), failure.got, failure.contract).kind:
-                return not says_nothing(failure, failure.contract, program)
+                ends = _ends(failure, failure.contract, program)
+                # A simulation that overflows allows too much to show anything about a finite result.
+                return not any(map(math.isinf, ends)) or (failure.kind == "nonfinite" and ends != _ANYTHING)
         return False
 
 
@@ -95,12 +98,16 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield from (each for each in _of_calls(program, fmt, contract) if fmt == out or each.reproduces)
 
 
-def says_nothing(failure: Measurement, contract: Contract, program: Program | None = None) -> bool:
+def says_nothing(failure: Measurement, contract: Contract) -> bool:
     """Whether anything at all is legal for the worst element, as it may be after an overflow in a narrow format."""
+    return _ends(failure, contract, _program(failure.case)) == _ANYTHING
+
+
+def _ends(failure: Measurement, contract: Contract, program: Program) -> tuple[float, float]:
     assert failure.worst
     output, index = failure.worst
-    x = evaluate(program or _program(failure.case), failure.case.operands, contract)[output][0]
-    return bool(x.low[index] == -math.inf and x.high[index] == math.inf)
+    x = evaluate(program, failure.case.operands, contract)[output][0]
+    return x.low[index], x.high[index]
 
 
 def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Relaxation]:

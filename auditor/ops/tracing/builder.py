@@ -17,10 +17,13 @@ from oracles.programs.program import Origin, Program, Step
 MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS = 16
+_MOST_FOR_A_BRANCH = 1 << 26
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Value | float"
 Gradient: TypeAlias = Callable[["Value"], Sequence["Value | None"]]
+Known: TypeAlias = Callable[[str], Array]
+"""Gives an input's values, for a program that will be run on no others."""
 
 
 class Refusal(BaseException):
@@ -195,7 +198,8 @@ def format_for(name: str) -> Format:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, known: Known | None = None) -> None:
+        self._known = known
         self.steps: list[Step] = []
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -268,10 +272,19 @@ class Builder:
         return values[-1]
 
     def concrete(self, value: Value) -> Array:
-        """The numbers in a value that depends on no input."""
-        if self.varies[value.number]:
+        """The numbers in a value that depends on no input.
+
+        Where the inputs are known, also those in flags and integers that no rounding could change. Floats stay out,
+        since whatever the reference went on to do with them would round unseen.
+        """
+        program, varies = self.program({"": [value]}), self.varies[value.number]
+        if varies and not (self._known and value.fmt.integer and program.elements <= _MOST_FOR_A_BRANCH):
             raise Refusal.reads_data()
-        (result,) = evaluate(self.program({"": [value]}), {}, Contract())[""]
+        given = (step for step in program.steps if step.primitive == "input")
+        inputs = {x.options[0]: self._known(x.options[0]).reshape(x.shape) for x in given if self._known}
+        (result,) = evaluate(program, inputs, Contract())[""]
+        if varies and not np.array_equal(result.low, result.high):
+            raise Refusal("branches on its data, and rounding could send it either way: choose with `where`")
         return np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
 
     def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:

@@ -6,7 +6,7 @@ results as autograd's is.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, pairwise, permutations
 from typing import Any
 
 from auditor.ops.tracing.builder import BOOL, INDEX, Builder, Refusal, Value
@@ -48,6 +48,14 @@ _SLOPES: dict[str, Callable[[Value, Value], Value]] = {
 _FLAT = ("floor", "truncate", "round_half_even", "round_half_away", "bitcast")
 
 
+def _split(flags: Value, grad: Value) -> list[Value]:
+    """The gradient where the flags are set, and where they are not. A kernel may multiply by 0 for the rest."""
+    return [
+        flags.apply("select", *pair, fmt=grad.fmt, options=("by multiplying",))
+        for pair in permutations([grad, grad.like(0)])
+    ]
+
+
 def _view(grad: Value, y: Value, x: Value, offset: int, *strides: int) -> list[Value]:
     """Repeats are added up. What is left is written back to its places, or added there if windows overlap."""
     if repeated := [axis for axis, stride in enumerate(strides) if not stride and y.shape[axis] > 1]:
@@ -87,7 +95,7 @@ def _cumulative_product(grad: Value, y: Value, x: Value) -> list[Value]:
 
 def _max(grad: Value, y: Value, x: Value) -> list[Value]:
     chosen = x.builder.arange(x.shape[-1]).equals(reductions.argmax(x, -1, keep=True, first=False))
-    return [where(chosen, grad.reshape([*y.shape, 1]), 0)]
+    return _split(chosen, grad.reshape([*y.shape, 1]))[:1]
 
 
 def _sort(grad: Value, y: Value, x: Value) -> list[Value]:
@@ -131,9 +139,11 @@ _RULES: dict[str, Callable[..., Sequence[Value | None]]] = {
     "allow": lambda grad, y, *rest: [grad],
     "widen": lambda grad, y, x: [grad],
     "narrow": lambda grad, y, *rest: [grad],
-    "absolute": lambda grad, y, x: [where(above(x, 0), grad, -grad)],
-    "maximum": lambda grad, y, a, b: [where(above(a, b), grad, 0), where(above(a, b), 0, grad)],
-    "select": lambda grad, y, flags, a, b: [None, where(flags, grad, 0), where(flags, 0, grad)],
+    "absolute": lambda grad, y, x: [
+        above(x, 0).apply("select", grad, -grad, fmt=grad.fmt, options=("by multiplying",))
+    ],
+    "maximum": lambda grad, y, a, b: _split(above(a, b), grad),
+    "select": lambda grad, y, flags, a, b: [None, *_split(flags, grad)],
     "sum": lambda grad, y, x: [moves.broadcast(grad.reshape([*y.shape, 1]), x.shape)],
     "cumulative_sum": lambda grad, y, x: [_from_the_end(grad)],
     "cumulative_product": _cumulative_product,

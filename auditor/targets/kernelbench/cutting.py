@@ -1,5 +1,6 @@
 """Cutting a problem down to sizes that can be judged, and finding those that may vary under one model."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -9,19 +10,22 @@ from auditor.targets.kernelbench.problem import Problem
 from auditor.targets.kernelbench.source import Sizes
 from strategies import space
 
-MOST_WEIGHTS, MOST_ACTIVATIONS = 1 << 20, 1 << 23
+_MOST_WEIGHTS, _MOST_ACTIVATIONS = 1 << 20, 1 << 23
 _LEAST_OF_MODEL, _LEAST_OF_INPUTS = 16, 2
 """A smaller size of a model is a window, a stride or a count of groups, and is never cut."""
+_LEAST_SUM = 4
 
 
-def cut(problem: Problem, most_weights: int = MOST_WEIGHTS, most_activations: int = MOST_ACTIVATIONS) -> Problem:
-    """The problem with its largest sizes halved until it is within these limits, as far as its model allows.
+def cut(problem: Problem) -> Problem:
+    """The problem with its largest sizes halved until it is small enough, as far as its model allows.
 
     A model that stays larger may compute as many numbers as it has weights.
     """
-    while problem.weights > most_weights and (smaller := _halved_model(problem, lambda x: x.weights)):
+    while _activations(problem) == math.inf and (smaller := _halved_inputs(problem)):
         problem = smaller
-    while _activations(problem) > max(most_activations, problem.weights):
+    while problem.weights > _MOST_WEIGHTS and (smaller := _halved_model(problem, lambda x: x.weights)):
+        problem = smaller
+    while _activations(problem) > max(_MOST_ACTIVATIONS, problem.weights):
         if not (smaller := _halved_inputs(problem) or _halved_model(problem, _activations)):
             break
         problem = smaller
@@ -69,7 +73,7 @@ def range_of(problem: Problem, name: str, most: int) -> space.Sizes:
 
 
 def _fits(problem: Problem, fits: Callable[[Problem], bool]) -> bool:
-    return _activations(problem) < float("inf") and fits(problem)
+    return _activations(problem) < math.inf and fits(problem)
 
 
 def _activations(problem: Problem) -> float:
@@ -78,7 +82,7 @@ def _activations(problem: Problem) -> float:
         return problem.activations
     except Unsupported as error:
         if TOO_MANY_STEPS in str(error):
-            return float("inf")
+            return math.inf
         raise
 
 
@@ -119,6 +123,16 @@ def _halved_model(problem: Problem, cost: Callable[[Problem], float]) -> Problem
     for sizes in (each for each in _halves(problem.sizes) if min(each.values()) >= _LEAST_OF_MODEL):
         with suppress(Exception):
             other = Problem(problem.source, {**problem.sizes, **sizes})
-            if cost(other) < 0.9 * cost(problem) and _activations(other):
+            if cost(other) < 0.9 * cost(problem) and not _degenerates(problem, other):
                 return other
     return None
+
+
+def _degenerates(before: Problem, after: Problem) -> bool:
+    """Whether a sum has become very short. A group norm whose groups have one channel gives zeros for any input."""
+
+    def short_sums(problem: Problem) -> int:
+        steps = problem.program.steps
+        return sum(x.primitive == "sum" and steps[x.args[0]].shape[-1] < _LEAST_SUM for x in steps)
+
+    return max(_activations(after), _activations(before)) < math.inf and short_sums(after) > short_sums(before)

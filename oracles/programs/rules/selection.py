@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -54,6 +55,15 @@ def _exact_choice(values: ExactValues, step: Step, place: int) -> Exact:
 
 @primitive(_exact_choice, "passes")
 def select(rounding: Rounding, step: Step, flags: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
+    """With the option "by multiplying", a NaN or Inf that is not chosen may be multiplied by 0, and so give NaN."""
+    result = _selected(rounding, flags, a, b)
+    if not step.options or (a.finite and b.finite):
+        return result
+    nan = result.nan | ((flags.low == 0) & (a.nan | a.infinite)) | ((flags.high != 0) & (b.nan | b.infinite))
+    return replace(result, nan=np.broadcast_to(nan, step.shape), finite=False)
+
+
+def _selected(rounding: Rounding, flags: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
     chosen = rearranged(partial(np.where, flags.value != 0), (a, b))
     if flags.exact:
         if not chosen.finite and every(np.isfinite(chosen.low) & np.isfinite(chosen.high) & ~chosen.nan):

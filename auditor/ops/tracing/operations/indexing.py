@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from auditor.ops.tracing.builder import INDEX, Value
-from auditor.ops.tracing.operations import moves
+from auditor.ops.tracing.operations import moves, reductions
 from auditor.ops.tracing.operations.elementwise import where
 
-Combine = Literal["scatter", "scatter_add", "scatter_max", "scatter_min"]
+Combine = Literal["scatter", "scatter_add", "scatter_max", "scatter_min", "scatter_multiply"]
 Indices = Sequence[Value | None]
 """For each of the first axes, an array of indices, or None to keep the axis whole. They combine as NumPy's do."""
 
@@ -25,8 +25,17 @@ def scatter(base: Value, indices: Sequence[Value], updates: Value, combine: Comb
     if combine == "scatter_min":
         return scatter(base.apply("negate"), indices, updates.apply("negate"), "scatter_max", drop).apply("negate")
     shape = np.broadcast_shapes(*(index.shape for index in indices)) + base.shape[len(indices) :]
+    if combine == "scatter_multiply":
+        return _multiplied(base, indices, moves.broadcast(updates, shape))
     args = [base, moves.broadcast(updates, shape), *indices]
     return base.builder.emit(combine, args, base.shape, base.fmt, ("drop",) * drop)
+
+
+def _multiplied(base: Value, indices: Sequence[Value], updates: Value) -> Value:
+    """Each place has every update for a factor, and those that go elsewhere count as 1."""
+    places = base.builder.arange(base.size)
+    hits = gather(places.reshape(base.shape), indices).reshape([updates.size]).equals(places.reshape([base.size, 1]))
+    return base * reductions.product(where(hits, updates.reshape([updates.size]), 1), -1).reshape(base.shape)
 
 
 def wrapped(index: Value, size: int) -> Value:

@@ -173,6 +173,7 @@ def softmax(x: Value, axes: Axes = -1) -> Value:
     def gradient(grad: Value, stored: Value) -> Value:
         product = grad * stored
         slope = stored * (grad - total(widened(product.to(x.fmt)), axes, True))
+        slope = grad * 0 if count_of(x, axes) == 1 else slope  # a kernel may know that, whatever `grad` holds
         return slope if x.fmt == slope.fmt else allowing(slope, product, 1, x.fmt)
 
     return x.builder.with_gradient(result, [x], lambda grad: [gradient(grad, result)])

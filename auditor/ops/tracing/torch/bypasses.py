@@ -57,9 +57,9 @@ class Bypasses(TorchFunctionMode):
         return func(*args, **kwargs)
 
     def _numbers(self, tensor: Any) -> Array:
-        with torch._C._DisableTorchDispatch():
+        with torch._C._DisableTorchDispatch():  # the caller's own tensors may be read too
             value = self._storage.read(tensor)
-        return np.asarray(value.builder.concrete(value))
+            return np.asarray(value.builder.concrete(value))
 
     def _spelled_out(self, entry: Any, nested: bool = False) -> Any:
         """A list with its tensors as NumPy's numbers, since PyTorch would read those from memory."""

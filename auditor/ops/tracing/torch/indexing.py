@@ -1,35 +1,24 @@
-"""PyTorch's operators that gather, scatter and look up."""
+"""PyTorch's operators that gather and look up."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import INDEX, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import indexing, moves, reductions
 from auditor.ops.tracing.torch.table import (
     RULES,
-    held_in,
     promoted,
     rule,
 )
 from oracles.formats import FORMATS
 
-_COMBINE: dict[str | None, indexing.Combine] = {
-    None: "scatter",
-    "add": "scatter_add",
-    "sum": "scatter_add",
-    "mean": "scatter_add",
-    "amax": "scatter_max",
-    "amin": "scatter_min",
-}
-
-
 RULES["gather"] = lambda x, dim, index, sparse_grad=False: indexing.take_along(x, index, dim)
-RULES["index_select"] = lambda x, dim, index: indexing.take(x, index.reshape([index.size]), dim)
+RULES["index_select"] = lambda x, dim, index: indexing.take(x, index.reshape([index.size]), dim) if x.ndim else x
+RULES["take"] = lambda x, index: indexing.subscript(x.reshape([x.size]), [index])
 
 
 def _is_mask(index: Value) -> bool:
@@ -37,7 +26,7 @@ def _is_mask(index: Value) -> bool:
 
 
 def _as_indices(x: Value, indices: Sequence[Value | None]) -> list[Value | None]:
-    """A mask that depends on no input stands for the places where it is set."""
+    """A mask whose values are known stands for the places where it is set."""
     found: list[Value | None] = []
     for index in indices:
         if index is not None and _is_mask(index):
@@ -63,33 +52,10 @@ def index_put(x: Value, indices: Sequence[Any], values: Value, accumulate: bool 
     return indexing.assign(x, _as_indices(x, indices), values.to(x.fmt), "scatter_add" if accumulate else "scatter")
 
 
-@rule("scatter", "scatter_reduce")
-def scatter(
-    x: Value, dim: int, index: Value, source: Any, reduce: str | None = None, include_self: bool = True
-) -> Value:
-    if reduce not in _COMBINE:
-        raise Refusal.no_rule(f'a scatter with reduce="{reduce}"')
-    updates, places = held_in(x.builder, source, x.fmt), indexing.along(index, index.shape, dim)
-    for axis in range(updates.ndim):
-        updates = moves.sliced(updates, axis, 0, index.shape[axis])
-    if not include_self:
-        neutral = {"amax": -math.inf, "amin": math.inf}.get(str(reduce), 0)
-        x = indexing.scatter(x, places, x.like(neutral), "scatter")
-    result = indexing.scatter(x, places, updates, _COMBINE[reduce])
-    if reduce != "mean":
-        return result
-    counts = moves.full(x.builder, x.shape, include_self, INDEX)
-    counts = ew.maximum(indexing.scatter(counts, places, counts.like(1), "scatter_add"), 1).to(x.fmt)
-    return ew.floor_divide(result, counts) if x.fmt.integer else result / counts
-
-
-RULES["scatter_add"] = partial(scatter, reduce="add")
-
-
-@rule("index_add")
-def index_add(x: Value, dim: int, index: Value, source: Value, alpha: float = 1) -> Value:
-    indices = [*[None] * moves.axis_of(x, dim), index.reshape([index.size])]
-    return indexing.assign(x, indices, source if alpha == 1 else source * alpha, "scatter_add", wrap=False)
+@rule("masked_select")
+def masked_select(x: Value, mask: Value) -> Value:
+    shape = np.broadcast_shapes(x.shape, mask.shape, (1,))
+    return index(moves.broadcast(x, shape), [moves.broadcast(mask, shape)])
 
 
 @rule("one_hot")
@@ -102,12 +68,26 @@ def one_hot(labels: Value, classes: int = -1) -> Value:
 def embedding(
     table: Value, indices: Value, padding: int = -1, by_frequency: bool = False, sparse: bool = False
 ) -> Value:
-    if by_frequency:
-        raise Refusal.no_rule("an embedding with scale_grad_by_freq")
     rows = indexing.take(table, indices, 0)
+    if by_frequency:
+        counts = indexing.take(_uses(table, indices), indices, 0).to(rows.fmt)
+        rows = table.builder.with_gradient(plain := rows, [plain], lambda grad: [grad / counts])
     return (
         rows if padding < 0 else ew.where(indices.reshape([*indices.shape, 1]).equals(padding), ew.detach(rows), rows)
     )
+
+
+def _uses(table: Value, indices: Value) -> Value:
+    """How often each row is looked up, as a column."""
+    none = moves.full(table.builder, (table.shape[0], 1), 0, INDEX)
+    return indexing.assign(none, [indices.reshape([indices.size])], none.like(1), "scatter_add")
+
+
+@rule("embedding_renorm")
+def embedding_renorm(table: Value, indices: Value, most: float, order: float) -> Value:
+    """The rows that are looked up are scaled down to a norm of `most`."""
+    norms = reductions.norm(table, order, 1, True)
+    return ew.where((_uses(table, indices) > 0) & (norms > most), table * (most / (norms + 1e-7)), table)
 
 
 @rule("embedding_bag")
@@ -161,4 +141,7 @@ def repeated_places(counts: Value, output_size: int | None = None) -> Value:
     return searchsorted(ends, counts.builder.arange(size), right=True).to(counts.fmt)
 
 
-RULES["nonzero"] = lambda x: x.builder.constant(np.argwhere(x.builder.concrete(x)), INDEX)
+@rule("nonzero", "nonzero_static")
+def nonzero(x: Value, size: int | None = None, fill_value: int = -1) -> Value:
+    places = x.builder.constant(np.argwhere(x.builder.concrete(x.to(BOOL))), INDEX)
+    return places if size is None else moves.pad(places, [(0, size - places.shape[0]), (0, 0)], fill_value)

@@ -1,5 +1,6 @@
 """PyTorch's elementwise operators and casts."""
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -21,6 +22,10 @@ _OF_FLOATS: dict[str, Callable[..., Value]] = {
     "reciprocal": lambda x: 1 / x,
     "tan": ew.tan,
     "special_erfcx": ew.fused(lambda x: (x * x).apply("exp") * x.apply("erfc")),
+    "special_i0e": ew.fused(lambda x: (-abs(x)).apply("exp") * x.apply("i0")),
+    "special_modified_bessel_i0": _primitive("i0"),
+    "special_ndtri": ew.fused(lambda x: (2 * x - 1).apply("erfinv") * math.sqrt(2)),
+    "angle": lambda x: ew.where(ew.isnan(x), x, ew.where(x < 0, x.like(math.pi), 0)),
     "atan2": ew.atan2,
     "hypot": ew.hypot,
     "copysign": ew.copysign,

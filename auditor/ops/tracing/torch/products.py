@@ -32,6 +32,22 @@ def addmm(addend: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) 
     return product + (addend if beta == 1 else addend * beta) if beta else product
 
 
+@rule("addbmm")
+def addbmm(addend: Value, a: Value, b: Value, beta: float = 1, alpha: float = 1) -> Value:
+    """PyTorch adds one product at a time, and so rounds the result after each."""
+    result = moves.broadcast(addend * beta if beta else addend.like(0), (a.shape[1], b.shape[2]))
+    for at in range(a.shape[0]):
+        left, right = (moves.sliced(x, 0, at, at + 1).reshape(x.shape[1:]) for x in (a, b))
+        result = addmm(result, left, right, 1, alpha)
+    return result
+
+
+@rule("bilinear")
+def bilinear(a: Value, b: Value, weight: Value, bias: Value | None = None) -> Value:
+    result = products.einsum("...i,oij,...j->...o", a, weight, b)
+    return result if bias is None else result + bias
+
+
 @rule("linear")
 def linear(x: Value, weight: Value, bias: Value | None = None) -> Value:
     """Unless x is a matrix, PyTorch may round the product before it adds the bias."""

@@ -1,11 +1,14 @@
 """PyTorch's operators that reduce, scan and sort."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from auditor.ops.tracing.builder import BOOL, INDEX, Refusal, Value
 from auditor.ops.tracing.operations import elementwise as ew
-from auditor.ops.tracing.operations import moves, products, reductions
+from auditor.ops.tracing.operations import indexing, moves, products, reductions
 from auditor.ops.tracing.torch.table import RULES, as_dtype, promoted, rule
 
 
@@ -79,8 +82,8 @@ def norm(x: Value, ord: float = 2, dim: Any = None, keepdim: bool = False, dtype
 @rule("cummax")
 def cummax(x: Value, dim: int) -> tuple[Value, Value]:
     values = reductions.scan("cumulative_max", x, dim)
-    places = ew.where(x.equals(values), moves.places(x.builder, x.shape, dim), 0)
-    return values, reductions.scan("cumulative_max", places, dim)
+    places = ew.where(x.equals(values), moves.places(x.builder, x.shape or [1], dim), 0)
+    return values, reductions.scan("cumulative_max", places, dim).reshape(x.shape)
 
 
 @rule("cummin")
@@ -98,14 +101,51 @@ def sort(x: Value, dim: int = -1, descending: bool = False, stable: bool | None 
 def topk(x: Value, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Value, Value]:
     if not sorted:
         raise Refusal("uses topk with sorted=False, whose order is not defined: sort both its result and the kernel's")
-    return reductions.top(x, k, dim, largest)
+    return reductions.top(x, k, dim, largest) if x.ndim else sort(x)
 
 
 @rule("kthvalue")
 def kthvalue(x: Value, k: int, dim: int = -1, keepdim: bool = False) -> tuple[Value, ...]:
     shape = reductions.total(x, dim, keepdim).shape
-    return tuple(moves.sliced(each, dim, k - 1, k).reshape(shape) for each in sort(x, dim))
+    return tuple(moves.sliced(each, dim, k - 1, k).reshape(shape) for each in sort(x.reshape(x.shape or [1]), dim))
 
 
-RULES["median.dim"] = lambda x, dim, keepdim=False: kthvalue(x, (x.shape[dim] + 1) // 2, dim, keepdim)
+RULES["median.dim"] = lambda x, dim, keepdim=False: kthvalue(x, (reductions.count_of(x, dim) + 1) // 2, dim, keepdim)
 RULES["median.default"] = lambda x: kthvalue(x.reshape([x.size]), (x.size + 1) // 2)[0]
+
+
+@rule("nanmedian.dim")
+def nanmedian(x: Value, dim: int, keepdim: bool = False) -> tuple[Value, Value]:
+    shape, x = reductions.total(x, dim, keepdim).shape, x.reshape(x.shape or [1])
+    count = reductions.total((~ew.isnan(x)).to(INDEX), dim, True)
+    middle = ew.floor_divide(ew.maximum(count - 1, 0), 2)
+    value, place = (indexing.take_along(each, middle, dim) for each in sort(ew.where(ew.isnan(x), math.inf, x), dim))
+    return ew.where(count > 0, value, math.nan).reshape(shape), place.reshape(shape)
+
+
+RULES["nanmedian.default"] = lambda x: nanmedian(x.reshape([x.size]), 0)[0]
+
+
+@rule("histc")
+@ew.fused
+def histc(x: Value, bins: int = 100, min: float = 0, max: float = 0) -> Value:
+    """With no range it takes that of the data, or 1 to either side of data that are all alike."""
+    x, low, high = x.reshape([x.size]), x.like(min), x.like(max)
+    if min == max and x.size:
+        low, high = reductions.least(x), reductions.greatest(x)
+    low, high = ew.where(low.equals(high), low - 1, low), ew.where(low.equals(high), high + 1, high)
+    places = ew.clamp(((x - low) * bins / (high - low)).apply("floor"), 0, bins - 1)
+    members = places.equals(x.builder.arange(bins).to(x.fmt).reshape([bins, 1])) & (x >= low) & (x <= high)
+    return reductions.total(members.to(x.fmt), -1)
+
+
+@rule("_cdist_forward")
+def distances(a: Value, b: Value, order: float, mode: Any = None) -> Value:
+    rows, columns = a.reshape([*a.shape[:-1], 1, a.shape[-1]]), b.reshape([*b.shape[:-2], 1, *b.shape[-2:]])
+    return reductions.norm(rows - columns, order if a.shape[-1] else 1, -1)
+
+
+@rule("_pdist_forward")
+def pairwise_distances(x: Value, order: float = 2) -> Value:
+    pairs = (x.builder.constant(each, INDEX) for each in np.triu_indices(x.shape[0], 1))
+    return indexing.subscript(distances(x, x, order), list(pairs))

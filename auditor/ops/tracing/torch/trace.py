@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, Builder, Refusal, Value
 from auditor.ops.tracing.operations.elementwise import bitcast, detach
+from auditor.ops.tracing.operations.reductions import all_of
 from auditor.ops.tracing.source import calling_frames
 from auditor.ops.tracing.torch import (  # noqa: F401  (they fill the table)
     arrays,
@@ -21,13 +22,15 @@ from auditor.ops.tracing.torch import (  # noqa: F401  (they fill the table)
     losses,
     norms,
     pointwise,
+    polynomials,
     pools,
     products,
     reductions,
+    scatters,
 )
 from auditor.ops.tracing.torch.bypasses import Bypasses
 from auditor.ops.tracing.torch.storage import Storage, with_history_of
-from auditor.ops.tracing.torch.table import FACTORIES, RULES, Updating, format_of
+from auditor.ops.tracing.torch.table import FACTORIES, RULES, Updating, format_of, promoted
 from auditor.ops.tracing.trace import Traced
 
 _PLACEMENT = {"device", "layout", "pin_memory", "memory_format", "non_blocking", "requires_grad"}
@@ -64,6 +67,7 @@ def _mapped(tree: Any, kind: type, function: Callable[[Any], Any]) -> Any:
 def _names(func: Any) -> tuple[str, str | None, bool]:
     """An operator's name, its rule's name if it has one, and whether it works in place."""
     name, _, overload = func.__name__.partition(".")
+    name = "copy_" if name == "copy_to" else name
     in_place = name in ("__ilshift__", "__irshift__") or (name.endswith("_") and not name.endswith("__"))
     plain = (name.replace("__i", "__") if name.endswith("__") else name[:-1]) if in_place else name
     known = func.namespace in ("aten", "prims")
@@ -90,7 +94,11 @@ class _Tracer(TorchDispatchMode):
             if torch.is_autocast_enabled("cuda"):
                 raise Refusal("uses autocast: write its casts out")
         if name in ("_local_scalar_dense", "item", "is_nonzero"):
-            return self._builder.concrete(storage.read(args[0])).item()
+            value = storage.read(args[0])
+            return self._builder.concrete(value.to(BOOL) if name == "is_nonzero" else value).item()
+        if name == "equal":
+            a, b = promoted(*map(storage.read, args))
+            return a.shape == b.shape and bool(self._builder.concrete(all_of(a.equals(b))))
         if name == "detach":
             if in_place:
                 storage.write(args[0], detach(storage.read(args[0])))

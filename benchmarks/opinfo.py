@@ -1,0 +1,132 @@
+"""PyTorch's own operators, judged by `auditor.check` on the samples of its OpInfo database.
+
+pip install expecttest
+python benchmarks/opinfo.py [--device cuda] [--dtype float32] [--workers 8] [NAME ...]
+
+Each operator is its own reference. An entry is *proved* if every one of its samples gets the proved verdict, and some
+output of theirs is constrained. The others are listed by what they lack.
+"""
+
+import argparse
+import re
+import warnings
+from collections import defaultdict
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+from itertools import islice
+from multiprocessing import get_context
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+import auditor
+
+SAMPLES = 24
+torch.backends.cudnn.allow_tf32 = False  # importing the database freezes these switches
+
+
+@dataclass
+class Outcome:
+    name: str
+    judged: int = 0
+    constrained: bool = False
+    lacks: list[str] = field(default_factory=list)
+    rejections: list[str] = field(default_factory=list)
+
+
+@cache
+def entries(device: str, dtype: str) -> dict[str, Any]:
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return {op.full_name: op for op in op_db if getattr(torch, dtype) in op.supported_dtypes(device)}
+
+
+def samples_of(op: Any, device: str, dtype: str) -> list[Any]:
+    """An even spread of them, the same in every run."""
+    torch.manual_seed(0)
+    every = list(islice(op.sample_inputs(device, getattr(torch, dtype)), 2000))
+    return every[:: -(-len(every) // SAMPLES) or 1]
+
+
+def check_sample(op: Any, sample: Any) -> auditor.Verdict:
+    leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
+    places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
+
+    def reference(*tensors: torch.Tensor) -> tuple[Any, ...]:
+        given = dict(zip(places, tensors, strict=False))
+        args, kwargs = pytree.tree_unflatten([given.get(at, leaf) for at, leaf in enumerate(leaves)], layout)
+        return tuple(each for each in pytree.tree_leaves(op.op(*args, **kwargs)) if each is not None)
+
+    # Some operators change an argument, and `check` takes the library from the arguments, which a factory lacks.
+    tensors = [leaves[at] for at in places] or [torch.zeros(())]
+    return auditor.check(lambda *xs: reference(*map(copied, xs)), reference(*map(copied, tensors)), *tensors)
+
+
+def copied(x: torch.Tensor) -> torch.Tensor:
+    return x.clone()
+
+
+def outcome_of(device: str, dtype: str, name: str) -> Outcome:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    op, outcome = entries(device, dtype)[name], Outcome(name)
+    if op.has_nondeterministic_output or "empty" in name:
+        return Outcome(name, lacks=["a defined result"])
+    for number, sample in enumerate(samples_of(op, device, dtype)):
+        try:
+            verdict = check_sample(op, sample)
+        except auditor.UsageError as error:
+            outcome.lacks.append(str(error))
+            continue
+        except Exception as error:
+            outcome.lacks.append(f"an error: {type(error).__name__}: {error}")
+            continue
+        outcome.judged += 1
+        outcome.constrained |= bool(verdict.constrained)
+        if not verdict:
+            outcome.rejections.append(f"sample {number}, {verdict.kind}: {verdict.worst}")
+    if not outcome.lacks and not outcome.constrained:
+        outcome.lacks.append("a limit that constrains an output")
+    return outcome
+
+
+def lack_in(message: str) -> str:
+    """The step that has no rule, or else the reason in a few words."""
+    if step := re.search(r"uses (.*?), (which has no rule|a format that)", message):
+        return "complex numbers" if step[1].startswith("complex") else step[1].removeprefix("aten.")
+    reasons = {"is random": "one true value, being random", "branches on its data": "values that are known in advance"}
+    return next((text for sign, text in reasons.items() if sign in message), message.partition(" (opinfo.py")[0][:160])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--workers", type=int, default=2)
+    given = parser.parse_args()
+    names = given.names or list(entries(given.device, given.dtype))
+    with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
+        outcomes = list(pool.map(partial(outcome_of, given.device, given.dtype), names))
+    lacking = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.lacks:
+            share = f" ({outcome.judged} of {outcome.judged + len(outcome.lacks)} judged)" * bool(outcome.judged)
+            lacking[lack_in(outcome.lacks[0])].append(outcome.name + share)
+        if outcome.rejections:
+            print(f"REJECTED {outcome.name}, in {len(outcome.rejections)} of {outcome.judged}: {outcome.rejections[0]}")
+    for lack, own in sorted(lacking.items(), key=lambda pair: -len(pair[1])):
+        print(f"{len(own):3} {lack}: {', '.join(own)}")
+    proved, rejected = (
+        sum(bool(x) for x in each) for each in zip(*((not x.lacks, x.rejections) for x in outcomes), strict=True)
+    )
+    print(
+        f"PyTorch {torch.__version__}, {given.device}, {given.dtype}: {proved} of {len(outcomes)} entries proved, "
+        f"{sum(x.judged for x in outcomes):,} samples judged, {rejected} entries with a rejected sample"
+    )
+
+
+if __name__ == "__main__":
+    main()
