@@ -20,7 +20,7 @@ from auditor.engine.cluster.source_files import absolute
 from auditor.engine.events import Event, Finished, Handler
 from auditor.engine.processes.kernel_client import InProcess, KernelClient, KernelProcess
 from auditor.engine.processes.worker_client import InlineWorker, Worker, local_workers
-from auditor.engine.replay import Replay, replay_case
+from auditor.engine.replay import Replay, debug_case, replay_case, script_for
 from auditor.engine.run import interrupts
 from auditor.engine.run.plan import DEFAULT_TIMEOUT, Request, plan
 from auditor.engine.run.run import Run, describe
@@ -31,14 +31,17 @@ from auditor.errors import Unavailable, UsageError
 from auditor.model.case_files import case_paths, load
 from auditor.model.matrix_market import read_matrix
 from auditor.model.result import USUAL_FAIL_ON, Result
+from auditor.model.saved import Saved
 from auditor.ops.functions import name_of
 from auditor.reporting.folder import Folder
 from auditor.targets import pickling, switches
 from auditor.targets.choices import contract_of, failing_outcomes, known_fills, listed
+from auditor.targets.compiled import original_of
 from auditor.targets.declare import Declaration, declaration_of
 from auditor.targets.declare import target as declare
 from auditor.targets.loading import locate, stop_if_loading
 from auditor.targets.machine import uses_gpu
+from auditor.targets.triton import interpreter
 from auditor.targets.undeclared import by_example
 from oracles.contract import Contract
 
@@ -84,6 +87,7 @@ def audit(
 
     A kernel needs no declaration if it comes with its `reference`, and with an `example` of the arguments that both
     take. The op that is inferred from those is printed. Any keyword of `auditor.target` may then be given too.
+    What `torch.compile` or `jax.jit` gave needs no reference, since the function that was compiled is one.
     """
     stop_if_loading()
     _require_positive("timeout", timeout, whole=False)
@@ -98,8 +102,11 @@ def audit(
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
     kernels = listed(target) if not callable(target) else [target]
-    if reference is not None:
-        kernels = [_with_reference(kernel, reference, example, declared, dtypes) for kernel in kernels]
+    if reference is not None or (kernels and all(map(original_of, kernels))):
+        kernels = [
+            _with_reference(kernel, original_of(kernel) if reference is None else reference, example, declared, dtypes)
+            for kernel in kernels
+        ]
         dtypes = None
     elif example is not None or declared:
         if unknown := [name for name in declared if name not in inspect.signature(declare).parameters]:
@@ -208,6 +215,31 @@ def replay_all(
                     then = saved.environment
                     kernel.carry({key: then.switches.get(key) for key in then.carried} | switches.current())
                     yield replay_case(path, saved, kernel, source, chosen, repeat, timeout)
+
+
+def script(path: Path, target: str | None, contract: str | None, device: str) -> str:
+    """The program that `auditor replay --script` prints."""
+    with _one_case(path, device, isolate=True) as (saved, kernel):
+        return script_for(path, saved, kernel, target, None if contract is None else contract_of(contract))
+
+
+def debug(path: Path, target: str | None, contract: str | None, device: str) -> Replay:
+    """Run a saved case in the debugger. Without a GPU, that can step through a Triton kernel too."""
+    if not uses_gpu(device):
+        os.environ.setdefault(interpreter.SWITCH, "1")
+    with _one_case(path, device, isolate=False) as (saved, kernel):
+        return debug_case(path, saved, kernel, target, None if contract is None else contract_of(contract))
+
+
+@contextmanager
+def _one_case(path: Path, device: str, isolate: bool) -> Iterator[tuple[Saved, KernelClient]]:
+    saved, gpu = load(path), uses_gpu(device)
+    kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu)
+    try:
+        with closing(kernel):
+            yield saved, kernel
+    except Unavailable as error:
+        raise UsageError(str(error)) from None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from auditor.cli.options import ContractName, Device, Timeout, seconds
+from auditor.errors import UsageError
 
 
 def replay(
@@ -17,13 +18,36 @@ def replay(
         int, typer.Option(metavar="N", help="Run each case this often, and give the rate of failure.")
     ] = 1,
     timeout: Timeout = "10s",
+    script: Annotated[
+        bool, typer.Option("--script", help="Print a program that shows one case without the auditor.")
+    ] = False,
+    pdb: Annotated[bool, typer.Option("--pdb", help="Run one case in the debugger, from the kernel's start.")] = False,
 ) -> None:
     """Run saved cases again: still failing, fixed, or cannot run."""
-    from auditor.api import replay_all
+    from auditor import api
+    from auditor.engine.debugging import Quit
     from auditor.reporting.terminal import show_replays
 
-    limit = seconds(timeout, "--timeout")
-    statuses = show_replays(
-        replay_all(places, target=target, contract=contract, device=device, repeat=repeat, timeout=limit)
-    )
+    if script and pdb:
+        raise UsageError("give either --script or --pdb")
+    if script:
+        typer.echo(api.script(_only_case(places, "--script"), target, contract, device), nl=False)
+        return
+    try:
+        limit = seconds(timeout, "--timeout")
+        statuses = show_replays(
+            [api.debug(_only_case(places, "--pdb"), target, contract, device)]
+            if pdb
+            else api.replay_all(places, target=target, contract=contract, device=device, repeat=repeat, timeout=limit)
+        )
+    except Quit:
+        raise typer.Exit(2) from None
     raise typer.Exit(2 if statuses["cannot run"] else 1 if statuses["still failing"] else 0)
+
+
+def _only_case(places: list[Path], flag: str) -> Path:
+    from auditor.model.case_files import case_paths
+
+    if len(paths := list(case_paths(places))) != 1:
+        raise UsageError(f"{flag} takes one case, and there are {len(paths)} in {', '.join(map(str, places))}")
+    return paths[0]

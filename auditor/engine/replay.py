@@ -7,16 +7,20 @@ from pathlib import Path
 from typing import Literal
 
 from auditor.engine.adapt import adapted
+from auditor.engine.debugging import stepping
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.processes.kernel_client import KernelClient
+from auditor.engine.script import script_of, witness_of
 from auditor.errors import Unavailable, UsageError
 from auditor.model.cause import LEAK, SUSPECT, VALUES
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Environment
 from auditor.model.saved import Saved
+from auditor.ops.case import Case
+from auditor.targets import kernelbench
 from auditor.targets.declare import BACKWARD
 from auditor.targets.target import Target
 from oracles.contract import Contract
@@ -67,20 +71,23 @@ class Rerun:
 
 def source_of(saved: Saved, path: Path) -> str:
     """Where the case's target is on this machine: in the project around the working folder, or around the case."""
+    if saved.target.startswith(kernelbench.SCHEME):
+        return kernelbench.source_of(_found(file, path) for file in kernelbench.files_of(saved.target))
     file, separator, name = saved.target.rpartition("::")
     if saved.target.removesuffix(BACKWARD).isidentifier():
         raise UsageError(
             f"{saved.target} was no top-level function of a file, so the case cannot find it: "
             "call auditor.replay(case, target=kernel), or name a file with --target"
         )
-    if not separator:
-        return saved.target
-    folder = path.resolve().parent
+    return f"{_found(Path(file), path, saved.source)}::{name}" if separator else saved.target
+
+
+def _found(file: Path, case: Path, from_case: str | None = None) -> Path:
+    folder = case.resolve().parent
     places = [root / file for start in (Path.cwd(), folder) for root in (start, *start.parents)]
-    found = next((place for place in [*places, folder / (saved.source or file)] if place.is_file()), None)
-    if not found:
+    if not (found := next((x for x in [*places, folder / (from_case or file)] if x.is_file()), None)):
         raise UsageError(f"{file} is not in this project: run from its root, or name the kernel with --target")
-    return f"{found.resolve()}::{name}"
+    return found.resolve()
 
 
 def replay_case(
@@ -93,41 +100,81 @@ def replay_case(
     timeout: float,
 ) -> Replay:
     """Without a `contract`, the target's present declaration applies, or the saved one if the run overrode it."""
-    outcome, op = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, ""), saved.case.op.name
+    outcome = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, "")
     try:
-        targets = kernel.describe(source_of(saved, path) if source is None else source, saved.case)
-        if len(same_op := [target for target in targets if target.op.name == op]) != 1:
-            names = ", ".join(f"{target.name} ({target.op.name})" for target in targets)
-            raise UsageError(f"the case is a {op}, so it needs exactly one such target, not {names}")
-        target, formats = same_op[0], saved.case.formats
-        _check_formats(target, formats, saved.dtype)
-        contract = contract or (saved.contract if saved.overridden else target.contract_for(formats))
-        space = target.space(formats, contract, huge_offsets=True, fences=kernel.isolated)
-        again = rerun(saved, CaseRunner(kernel, target, space, timeout), contract, repeat)
+        runner, contract = _runner_for(path, saved, kernel, source, contract, timeout)
+        target, again = runner.target, rerun(saved, runner, contract, repeat)
         trial, here = again.trial, kernel.environment(target.source)
-        witness = trial.measurement.confirm() if trial.measurement else None
+        outcome = _concluded(outcome, saved, trial)
     except (UsageError, Unavailable, OracleError) as error:
         return replace(outcome, message=str(error), unavailable=isinstance(error, Unavailable))
     note = _note(saved.environment, here, passed=not trial.faults)
     outcome = replace(
         outcome, target=target.name, failures=again.failures, calls=again.calls, device=here.device, note=note
     )
-    outcome = replace(outcome, output=trial.output)
+    if again.inconclusive:
+        message = "it did not fail this time, but it seldom did, and the kernel has not changed"
+        return replace(outcome, status="cannot run", message=message)
+    return outcome
+
+
+def script_for(path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None) -> str:
+    """A program that shows a saved case without the auditor. The kernel is loaded, but never called."""
+    runner, contract = _runner_for(path, saved, kernel, source, contract, math.inf)
+    *earlier, case = _calls(saved, runner)
+    case = runner.traced(case) or case
+    got = {name: values.reshape(case.shape(name)) for name, values in saved.observed.items()}
+    witness = witness_of(Trial(case, got=got).under(contract), saved.cause.symptom) if got else None
+    return script_of(saved, runner.target, runner.target.source, [*earlier, case], witness)
+
+
+def debug_case(path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None) -> Replay:
+    """Run a saved case once in this process, and stop in the debugger as its kernel begins."""
+    runner, contract = _runner_for(path, saved, kernel, source, contract, math.inf)
+    *earlier, case = _calls(saved, runner)
+    for each in earlier:
+        runner.observe(each)
+    then = saved.environment
+    kernel.ask("prepare", runner.target.source, {name: then.switches.get(name) for name in then.carried})
+    invoker = kernel.ask("invoker", runner.target.source)
+    invoker.launch = stepping(invoker.launch)
+    trial = runner.run(case, contract)
+    outcome = Replay(path, "cannot run", runner.target.name, saved.dtype, saved.finding, trial.declined or "")
+    trial = trial.typically() if saved.cause.symptom == SUSPECT else trial
+    return outcome if trial.declined else _concluded(outcome, saved, trial)
+
+
+def _runner_for(
+    path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None, timeout: float
+) -> tuple[CaseRunner, Contract]:
+    targets, op = kernel.describe(source_of(saved, path) if source is None else source, saved.case), saved.case.op.name
+    if len(same_op := [target for target in targets if target.op.name == op]) != 1:
+        names = ", ".join(f"{target.name} ({target.op.name})" for target in targets)
+        raise UsageError(f"the case is a {op}, so it needs exactly one such target, not {names}")
+    target, formats = same_op[0], saved.case.formats
+    _check_formats(target, formats, saved.dtype)
+    contract = contract or (saved.contract if saved.overridden else target.contract_for(formats))
+    space = target.space(formats, contract, huge_offsets=True, fences=kernel.isolated)
+    return CaseRunner(kernel, target, space, timeout), contract
+
+
+def _calls(saved: Saved, runner: CaseRunner) -> list[Case]:
+    return [adapted(each, saved.cause, runner.target, runner.space) for each in (*saved.earlier_calls, saved.case)]
+
+
+def _concluded(outcome: Replay, saved: Saved, trial: Trial) -> Replay:
     symptom = saved.cause.symptom if saved.cause.symptom in trial.faults else next(iter(trial.faults), VALUES)
+    witness = trial.measurement.confirm() if trial.measurement else None
     seen = observation(witness, trial.case) if symptom == VALUES and witness else ""
     if fault := trial.faults.get(symptom):
         kind = saved.finding.kind if symptom == saved.cause.symptom == "crash" else fault.kind
-        return replace(outcome, status="still failing", kind=kind, message=fault.message or seen)
-    if again.inconclusive:
-        return replace(outcome, message="it did not fail this time, but it seldom did, and the kernel has not changed")
-    return replace(outcome, status="fixed", message=seen)
+        return replace(outcome, status="still failing", kind=kind, message=fault.message or seen, output=trial.output)
+    return replace(outcome, status="fixed", message=seen, output=trial.output)
 
 
 def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> Rerun:
     """Run a saved case, after its earlier calls. It passes only if it does so in a fresh process, often enough."""
-    case, *earlier = (
-        adapted(each, saved.cause, runner.target, runner.space) for each in (saved.case, *saved.earlier_calls)
-    )
+    *earlier, case = _calls(saved, runner)
     rate, used = saved.cause.rate, bool(runner.kernel.history)
     needed = math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))) if rate else 1
     tries = max(repeats, min(needed, _MOST_TRIES), _LEAST_TRIES * (repeats == 1 and not earlier))

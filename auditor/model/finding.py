@@ -59,6 +59,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The end of what the kernel printed on the minimal case, and any traceback."""
     accept: str | None = None
     """The line that declares a contract under which the failures pass."""
+    script: str | None = None
+    """A program that shows it without the auditor, if there can be a short one."""
     rate: float | None = None
     exhibit: Exhibit | None = None
     failed: list[str] = []

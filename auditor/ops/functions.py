@@ -24,6 +24,7 @@ def required_names(function: Callable[..., Any]) -> list[str]:
 
 
 def name_of(function: Callable[..., Any]) -> str:
+    function = getattr(function, "_orig_mod", function)  # a module under torch.compile
     name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", None)
     return (name or type(function).__name__).strip("<>")
 

@@ -21,6 +21,7 @@ from auditor.ops.traced import Calling, TracedOp
 from auditor.targets import keywords
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
+from auditor.targets.compiled import original_of
 from auditor.targets.keywords import by_format, one_of
 from auditor.targets.target import Target
 from auditor.targets.triton.autotuning import Autotuners
@@ -72,7 +73,12 @@ class Declaration:
 
 
 def declaration_of(value: object) -> Declaration | None:
-    return getattr(value, _ATTRIBUTE, None) if inspect.isfunction(value) else None
+    declaration = getattr(value, _ATTRIBUTE, None) if inspect.isfunction(value) else None
+    if declaration and original_of(value):
+        raise UsageError(
+            f"{declaration.name} is compiled after it is declared: put @auditor.target above @torch.compile"
+        )
+    return declaration
 
 
 def target(
@@ -266,5 +272,6 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         configs=configs,
         bfloat16=one_of("bfloat16", given["bfloat16"], ("bits", "native")),
         packed=keywords.packing(given["packed"], op, parameters, arrays),
+        positional=tuple(name for name, x in parameters_of(function).items() if x.kind is x.POSITIONAL_ONLY),
         options={name: repr(each) for name, each in (given["options"] or {}).items()},
     )

@@ -12,8 +12,8 @@ import numpy as np
 from auditor.errors import InvalidArgument, Unavailable, Unsupported, UsageError
 from auditor.targets.arrays import library_named
 from auditor.targets.call import MOST_OUTPUT, Call, Reply
+from auditor.targets.compiled import always_compiled
 from auditor.targets.declare import Declaration
-from auditor.targets.dynamo import always_compiled
 from auditor.targets.triton import interpreter
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE

@@ -11,6 +11,7 @@ from types import CodeType
 from typing import Any
 
 from auditor.errors import UsageError
+from auditor.targets.compiled import reduced
 
 SUFFIX = ".pickle"
 
@@ -25,7 +26,11 @@ def write(value: Any, name: str, owners: Iterable[Any], folder: Path) -> str:
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, obj: Any) -> Any:
             """cloudpickle drops the name of a function's file, which messages and findings point at."""
-            return (marshal.loads, (marshal.dumps(obj),)) if type(obj) is CodeType else super().reducer_override(obj)
+            return (
+                (marshal.loads, (marshal.dumps(obj),))
+                if type(obj) is CodeType
+                else reduced(obj) or super().reducer_override(obj)
+            )
 
     names = {getattr(each, "__module__", None) or "" for each in owners} & sys.modules.keys() - {"__main__"}
     hidden = [sys.modules[each] for each in names if not _importable(each)]

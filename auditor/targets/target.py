@@ -59,6 +59,10 @@ class Target:
     """Whether the factors of a product come two to a byte, if their format has four bits."""
     options: Mapping[str, str] = field(default_factory=dict)
     """As text, for reports."""
+    positional: tuple[str, ...] = ()
+    """The parameters that the kernel takes only by position."""
+    construction: str = ""
+    """For a model: the lines of a script that build it from the `names` that its files define."""
     has_own_shape: bool = False
     """It is a whole model, which is also judged at one large shape. Its sweep is cut short if it is slow."""
 

@@ -108,21 +108,22 @@ def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Conditi
         for x in excuses
         if not x.loose or x.fields.keys() <= allowed - {"narrowed"} or (shows and (ordinary or x.excess > 1))
     ]
-    # Rounding at every step needs no large size, and errs both ways. A wrong divisor on a wide path does neither.
-    sized = any(not x.minor and x.any_of[0].kind in ("size", "cost") for x in conditions)
-    if any(x.resembles for x in plausible) and (sized or _one_sided([*evidence.likely, *evidence.certain])):
+    # Rounding at every step errs both ways, and needs no large size but a sum's length. A wrong divisor errs one way.
+    sizes = {x.any_of[0].subject for x in conditions if not x.minor and x.any_of[0].kind in ("size", "cost")}
+    both_ways = _errs_both_ways([*evidence.likely, *evidence.certain]) if any(x.resembles for x in plausible) else None
+    if both_ways is False or (sizes and not (both_ways and sizes <= set(minimal.case.reduced))):
         plausible = [x for x in plausible if not x.resembles]
     return best_explanation(plausible, evidence, experiment.contract)
 
 
-def _one_sided(failures: list[Measurement]) -> bool:
-    """Whether nearly every failure's worst result is too large, or nearly every one too small."""
+def _errs_both_ways(failures: list[Measurement]) -> bool | None:
+    """Whether some failures' worst results are too large, and some too small. None if there are too few to tell."""
     larger = []
     for failure in failures[:: len(failures) // _MOST_SIDES + 1]:
         assert failure.worst
         output, index = failure.worst
         larger.append(abs(decode(failure.got[output])[0][index]) > abs(failure.truth(output)[index]))
-    return len(larger) >= _LEAST_SIDES and not 0.1 <= np.mean(larger) <= 0.9
+    return bool(0.1 <= np.mean(larger) <= 0.9) if len(larger) >= _LEAST_SIDES else None
 
 
 def _flushed(experiment: Experiment, minimal: Trial) -> bool:

@@ -12,9 +12,11 @@ from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.exhibit import exhibit, observation
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Measurement, measure
+from auditor.engine.script import script_of, witness_of
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.shrinker import Shrinker
+from auditor.errors import Unavailable
 from auditor.model.cause import FATAL, VALUES, Cause
 from auditor.model.finding import Finding
 from auditor.model.saved import Saved
@@ -26,6 +28,7 @@ _SHRINK_SECONDS = 20.0
 _DIAGNOSIS_SECONDS = 10.0
 _REPEATS = 12
 _SHORT_TIMEOUT = 0.5
+_MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
 
 
 def investigate(known: Attribution, label: str, failure: Trial, symptom: str) -> Saved | str:
@@ -113,9 +116,22 @@ def saved_finding(
         exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
     )
     environment = runner.kernel.environment(runner.target.source)
-    return Saved(
+    saved = Saved(
         runner.target.name, label, finding, cause, trial.case, known.contract, environment, trial.got or {}, earlier
     )
+    return saved.with_finding(script=_short_script(saved, known, trial))
+
+
+def _short_script(saved: Saved, known: Attribution, trial: Trial) -> str | None:
+    """It finds the kernel by a path within the project, so that a report holds no path of this machine."""
+    target, cases = known.runner.target, [*saved.earlier_calls, saved.case]
+    if sum(x.size for case in cases for x in case.operands.values()) > _MOST_SCRIPTED_VALUES:
+        return None
+    try:
+        script = script_of(saved, target, target.name, cases, witness_of(trial, saved.cause.symptom))
+    except Unavailable:
+        return None
+    return script if len(script) <= _MOST_SCRIPT else None
 
 
 def _note(known: Attribution, trial: Trial, cause: Cause) -> str | None:

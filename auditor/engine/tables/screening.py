@@ -17,7 +17,7 @@ from auditor.ops.case import Case
 from auditor.ops.reference import OUT
 from auditor.targets.arrays.operations import library_holding
 from auditor.targets.call import call_of
-from auditor.targets.dynamo import always_compiled
+from auditor.targets.compiled import always_compiled
 from auditor.targets.invoke import Invoker, describe
 from oracles.arrays import Floats, Ints
 from oracles.contract import Contract

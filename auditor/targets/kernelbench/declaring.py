@@ -20,8 +20,9 @@ from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.invoke import describe, lacks_gpu
 from auditor.targets.kernelbench import cutting
 from auditor.targets.kernelbench.own_shape import check_own_shape
-from auditor.targets.kernelbench.problem import Problem, format_name, state_of, with_state
+from auditor.targets.kernelbench.problem import SEED, Problem, format_name, state_of, with_state
 from auditor.targets.kernelbench.source import Source
+from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.libraries import TRANSFORM_BITS
 
@@ -70,7 +71,12 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
     )(taking("ModelNew", entries, kernel))
     declaration = declaration_of(declared)
     assert declaration
-    return replace(declaration, home=None, own_shape=partial(check_own_shape, own, kind))
+    construction = _construction(problem, "ModelNew" if kind else "Model")
+
+    def described(plain: Callable[[], Target] = declaration.describe) -> Target:
+        return replace(plain(), construction=construction)
+
+    return replace(declaration, describe=described, home=None, own_shape=partial(check_own_shape, own, kind))
 
 
 def read(path: Path) -> Problem:
@@ -90,6 +96,19 @@ def contract_for(problem: Problem) -> Contract:
         "conv" in problem.program.origins[x.origin].call for x in problem.program.steps if x.primitive == "matmul"
     )
     return Contract(transform_bits=TRANSFORM_BITS if convolves and torch.cuda.is_available() else None)
+
+
+def _construction(problem: Problem, kind: str) -> str:
+    arguments = [name if name in problem.tensors else repr(value) for name, value in problem.inputs.items()]
+    given = ", ".join(map(repr, problem.init_inputs))
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return "\n".join(
+        [
+            f"torch.manual_seed({SEED})",
+            f'model = names["{kind}"]({given}).to("{device}").requires_grad_(False)',
+            f"kernel = lambda {', '.join(problem.tensors)}: model({', '.join(arguments)})",
+        ]
+    )
 
 
 def _entries(problem: Problem, free: Mapping[str, Any], dims: Mapping[str, str]) -> Iterator[tuple[str, Entry]]:

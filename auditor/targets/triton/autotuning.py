@@ -82,3 +82,17 @@ def _run(tuner: Any, wanted: Any, tuning: bool, *args: Any, **kwargs: Any) -> An
             if first and config is usable[-1]:
                 raise
     raise Unsupported("its autotuner would not choose this configuration for these arguments")
+
+
+def script(params: Mapping[str, Any]) -> Iterator[str]:
+    """Lines of a program that hold the autotuners to the configurations of a case."""
+    for name, text in params.items():
+        if name.startswith(PREFIX) and name != _WHEN:
+            kernel, count = name.removeprefix(PREFIX).rstrip("'"), 1 + (params[_WHEN] == _NOW)
+            yield f"""
+for tuner in gc.get_objects():  # only this configuration may run
+    if type(tuner).__name__ == "Autotuner" and tuner.base_fn.__name__ == {kernel!r}:
+        texts = ({{f"{{x}}={{y}}" for x, y in each.all_kwargs().items()}} for each in tuner.configs)
+        chosen = [each for each, own in zip(tuner.configs, texts) if own.issuperset({text.split()!r})]
+        tuner.configs = (chosen or tuner.configs)[:1] * {count}
+        tuner.do_bench = lambda launch, **options: launch() or [0]"""

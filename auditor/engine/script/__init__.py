@@ -1,0 +1,181 @@
+"""A finding as a short program that needs only the kernel and its array library, and exits with 1 while it stands."""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from auditor.engine.judge.trial import Trial
+from auditor.engine.judge.typical import both_verdicts
+from auditor.engine.judge.values import Witness
+from auditor.engine.script import kernels
+from auditor.engine.script.arrays import Arrays, literal
+from auditor.errors import Unavailable
+from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES
+from auditor.model.saved import Saved
+from auditor.ops.case import Case
+from auditor.ops.reference import GRAD_OUTPUT
+from auditor.ops.traced import Calling
+from auditor.targets.call import Call, call_of
+from auditor.targets.target import ALONGSIDE, Target
+from auditor.targets.triton import autotuning
+from oracles.formats.rounding import decode
+from strategies.buffers import Arena, View
+from strategies.layouts import Layout
+
+_RESERVED = {
+    "kernel",
+    "memory",
+    "device",
+    "view",
+    "place",
+    "outputs",
+    "result",
+    "got",
+    "before",
+    "sys",
+    "np",
+    "torch",
+    "jax",
+    "jnp",
+    "inf",
+    "nan",
+}
+_CHANCE_OF_LUCK, _MOST_REPEATS = 1e-4, 2000
+_OUTSIDE, _CHANGED = "memory:outside", "memory:input"
+
+
+def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witness: Witness | None) -> str:
+    """`cases` are the calls to make, of which the last fails. `source` is where the script finds the kernel.
+
+    Raises Unavailable for a finding that no such program can show.
+    """
+    symptom, case = saved.cause.symptom, cases[-1]
+    if symptom == LEAK or symptom.startswith("arguments") or case.params.get(ALONGSIDE):
+        raise Unavailable("a script cannot show a leak, an invalid argument or a second thread")
+    calls = [call_of(each, target) for each in cases]
+    separate = len(cases) == 1 and not target.blas and _needs_no_arena(case, symptom, witness)
+    arrays = Arrays(
+        target.arrays, saved.environment.device, [x for x, _ in calls], target.bfloat16 == "native", separate
+    )
+    body = [line for call, _ in calls[:-1] for line in (*_called(call, case, target, arrays, ""), "")]
+    body += [
+        *_called(calls[-1][0], case, target, arrays, symptom),
+        *_judged(*calls[-1], case, target, arrays, symptom, witness),
+    ]
+    if rate := saved.cause.rate:
+        repeats = min(math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))), _MOST_REPEATS)
+        body = [f"for _ in range({repeats}):  # it fails only now and then", *(f"    {x}".rstrip() for x in body)]
+    title = f"{target.name} in {saved.dtype}, {saved.finding.kind}: {saved.finding.cause}"
+    head = textwrap.wrap(f"{title if title.isprintable() else repr(title)}.", 110)
+    parts = [
+        [*(f"# {line}" for line in head), "# This program exits with status 1 for as long as that is so."],
+        [*_guards(symptom), *kernels.before_imports(saved.environment, arrays), *arrays.imports],
+        list(kernels.switches(saved.environment)),
+        [*kernels.definition(target, source), *autotuning.script(case.params)],
+        arrays.setup,
+        body,
+    ]
+    return kernels.with_imports("\n\n".join("\n".join(part) for part in parts if part) + "\n")
+
+
+def witness_of(trial: Trial, symptom: str) -> Witness | None:
+    """The element that a script watches, with the results that are legal there."""
+    if symptom not in (VALUES, SUSPECT) or not (measured := trial.measurement):
+        return None
+    typical = both_verdicts(trial.case, measured.got, measured.contract)[1] if symptom == SUSPECT else None
+    return (typical or measured).confirm()
+
+
+def _needs_no_arena(case: Case, symptom: str, witness: Witness | None) -> bool:
+    """Whether neither the operands' layouts nor the NaN around them can play a part."""
+    if any(layout != Layout() for layout in case.layouts.values()) or symptom.startswith(("memory", *FATAL)):
+        return False
+    ordinary = all(np.isfinite(decode(case.operands[name])).all() for name in case.signature.inputs)
+    return not (witness and ordinary and any(math.isnan(part.got) for part in witness.parts))
+
+
+def _guards(symptom: str) -> Iterator[str]:
+    if symptom == "crash":
+        yield 'if os.fork():  # the rest runs in a child process\n    sys.exit("it crashed" if os.wait()[1] else 0)\n'
+    if symptom == "hang":
+        yield "faulthandler.dump_traceback_later(60, exit=True)\n"
+
+
+def _variable(name: str) -> str:
+    return name.replace("[", "_").replace("]", "") + "_" * (name in _RESERVED)
+
+
+def _views(arguments: Mapping[str, Any]) -> dict[str, View]:
+    """By variable."""
+    found: dict[str, View] = {}
+    for name, value in arguments.items():
+        parts = {f"{name}[{at}]": each for at, each in enumerate(value)} if isinstance(value, tuple) else {name: value}
+        found |= {_variable(key): each for key, each in parts.items() if isinstance(each, View)}
+    return found
+
+
+def _called(call: Call, case: Case, target: Target, arrays: Arrays, symptom: str) -> Iterator[str]:
+    views = _views(call.arguments)
+    names = {id(view): name for name, view in views.items()}
+    yield from (f"{name} = {arrays.made(view, call)}" for name, view in views.items())
+    if symptom in (_OUTSIDE, _CHANGED):
+        yield f"before = {arrays.copy('memory')}"
+
+    def text(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(text, value))},)"
+        return arrays.passed(names[id(value)], value) if isinstance(value, View) else literal(value)
+
+    given = {name: text(value) for name, value in call.arguments.items() if not name.startswith(autotuning.PREFIX)}
+    calling: Calling = getattr(target.op, "calling", Calling())
+    seeds = given.pop(GRAD_OUTPUT) if calling.by_autograd else ""
+    leading = dict.fromkeys([*target.positional, *calling.arguments[: calling.positional]])
+    listed = [*(given.pop(name) for name in leading if name in given), *(f"{x}={y}" for x, y in given.items())]
+    launch = f"kernel({', '.join(listed)})"
+    wanted = [_variable(name.removeprefix("grad_")) for name in case.signature.outputs]
+    yield from arrays.around(call, arrays.gradients(launch, wanted, seeds) if seeds else [f"result = {launch}"])
+
+
+def _judged(
+    call: Call, arena: Arena, case: Case, target: Target, arrays: Arrays, symptom: str, witness: Witness | None
+) -> Iterator[str]:
+    returned = {name: f"result[{at}]" for at, name in enumerate(call.returns)}
+    if len(returned) == 1 and not getattr(target.op, "calling", Calling()).by_autograd:
+        returned = dict.fromkeys(returned, "result")
+        if any(name.startswith("grad_") for name in returned):
+            yield "result = result[0] if isinstance(result, tuple) else result"
+    if symptom == "malformed":
+        for name, (shape, dtype) in call.returns.items():
+            yield f"assert tuple({returned[name]}.shape) == {shape} and {dtype!r} in str({returned[name]}.dtype)"
+    elif symptom in (_OUTSIDE, _CHANGED):
+        for name in (x for x in arena.views if x in (*case.signature.outputs, *target.overwrites)):
+            yield from (f"{arrays.view(memory, arena.views[name])}[...] = 0" for memory in ("memory", "before"))
+        yield "if (memory != before).any():"
+        yield '    sys.exit("it wrote to memory that is not its output")'
+    elif witness:
+        name, index = witness.output, f"[{', '.join(map(str, witness.index)) or '()'}]"
+        if name in returned or arrays.separate:
+            array = arrays.fetched(returned.get(name) or _holder(name, call, arena), case.format_of(name).name)
+        else:
+            array = arrays.view("memory", arena.views[name])
+        which = max(range(len(witness.parts)), key=lambda at: not witness.parts[at].passes)
+        part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else witness.part
+        yield f"got = {'complex' if suffix else 'float'}({array}{index}){suffix}"
+        low, high = literal(part.low), literal(part.high)
+        if math.isnan(part.low):
+            wrong, legal = "got == got", "nan"
+        elif part.low == part.high:
+            wrong, legal = f"got != {low}", low
+        else:
+            wrong, legal = f"not {low} <= got <= {high}", f"from {low} to {high}"
+        wrong += " and got == got" * (math.isinf(part.true) and not math.isnan(part.got))
+        yield f"if {wrong}:"
+        yield f'    sys.exit(f"{name}{index * bool(witness.index)}{suffix} is {{got}}, and should be {legal}")'
+
+
+def _holder(output: str, call: Call, arena: Arena) -> str:
+    """The variable of an output that the kernel writes into."""
+    return next(name for name, view in _views(call.arguments).items() if view == arena.views[output])
