@@ -10,6 +10,7 @@ from auditor.engine.causes.narrowings import NEAR_UNDERFLOW
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
+from auditor.engine.causes.sizes import FEW
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Measurement
 from auditor.engine.shrink.experiment import Experiment
@@ -65,7 +66,8 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
             f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
         )
     elif not shown:
-        text += " even on the plainest case" + "; no relaxation or feature explains it" * (symptom == VALUES)
+        plainest = all(size <= max(FEW, experiment.space.dims[dim].fit(1)) for dim, size in case.dims.items())
+        text += " even on the plainest case" * plainest + "; no relaxation or feature explains it" * (symptom == VALUES)
     return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate, outputs=outputs), passing
 
 

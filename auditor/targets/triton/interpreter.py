@@ -45,12 +45,14 @@ def adapt(triton: Any) -> None:
     interpreter._get_np_dtype = partial(_dtype, interpreter._get_np_dtype)
     interpreter._convert_float = _converted
     interpreter._patch_lang_tensor = partial(_with_index, interpreter._patch_lang_tensor)
+    interpreter.ReduceOps.sum = _sum
     functions = {name: getattr(np, own) for name, own in _IN_NUMPY.items()}
     functions |= {"rsqrt": lambda x: 1 / np.sqrt(x), "erf": special.erf, "erfc": special.erfc}
     for name, function in functions.items():
         for module in (libdevice, for_cuda):
             setattr(module, name, partial(_elementwise, function))
     builder, executor = interpreter.interpreter_builder, interpreter.GridExecutor
+    builder.get_bf16 = lambda number: interpreter.TensorHandle(np.array([number], bfloat16), triton.language.bfloat16)
     builder.create_masked_load = partial(_in_time, builder.create_masked_load)
     builder.set_grid_idx = partial(_in_time, builder.set_grid_idx)
     launch, to_host, back = executor.__call__, executor._init_args_hst, executor._restore_args_dev
@@ -77,6 +79,18 @@ def _with_index(patch: Callable[..., None], tensor: type, *scope: Any) -> None:
     """A loop's limit is an array of one element, which NumPy 2.4 no longer takes for a number."""
     patch(tensor, *scope)
     tensor.__index__ = lambda self: int(self.handle.data.item())  # type: ignore[attr-defined]
+
+
+def _sum(reduction: Any, x: Any) -> Any:
+    """A GPU adds in a tree. NumPy adds 16-bit numbers one by one, which would err far more."""
+    terms = x.handle.data
+    total = np.sum(
+        terms,
+        reduction.axis,
+        np.float32 if x.dtype.is_bf16() or x.dtype.is_fp16() else None,
+        keepdims=reduction.keep_dims,
+    )
+    return reduction.to_tensor(total.astype(terms.dtype), x.dtype)
 
 
 def _elementwise(function: Callable[..., Any], first: Any, *others: Any) -> Any:
