@@ -39,7 +39,7 @@ def judge(path: Path, device: str) -> tuple[str, Counter[str]]:
 
         verdict = check_result(model, inputs, exact := result(False), contract=contract)
         counts.update({"judged": 1, "rejected": not verdict, "mostly constrained": (verdict.constrained or 0) >= 0.5})
-        line = f"{'passes' if verdict else f'REJECTED: {verdict.worst}'}, {verdict.constrained:.0%} constrained"
+        line = f"{'passes' if verdict else f'REJECTED: {verdict.worst}'}, {verdict.constrained or 0:.0%} constrained"
         line += f", {verdict.typical_ratio or verdict.max_ratio:.2g} of the limit"
         if device == "cuda" and not torch.equal(narrowed := result(True), exact):
             narrow = check_result(model, inputs, narrowed, contract=contract)

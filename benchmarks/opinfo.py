@@ -72,7 +72,7 @@ def outcome_of(device: str, dtype: str, name: str) -> Outcome:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     op, outcome = entries(device, dtype)[name], Outcome(name)
-    if op.has_nondeterministic_output or "empty" in name:
+    if "empty" in name:
         return Outcome(name, lacks=["a defined result"])
     for number, sample in enumerate(samples_of(op, device, dtype)):
         try:

@@ -15,6 +15,8 @@ from oracles.programs.rounding import underflow_of
 from oracles.typical.runs import Tolerances
 
 _QUICK_RUNS, _CAREFUL_RUNS = 4, 32
+_MOST_TERMS, _MOST_GAIN = 256, 2.0**32
+"""What a sum passes on. Both would grow with every layer of a network, though no kernel multiplies its layers out."""
 
 
 class TypicalEvaluation(Evaluation):
@@ -51,4 +53,5 @@ def _tightened(
     nan = x.nan & ~held
     finite = x.finite or every(np.isfinite(low) & np.isfinite(high) & ~nan)
     size = np.where(held, np.fmin(x.size, np.maximum(size, np.maximum(-low, high))), x.size)
-    return Enclosure(x.value, low, high, size, not finite and nan, finite, x.terms, x.gain)
+    gain = None if x.gain is None else np.where(held, np.fmin(x.gain, _MOST_GAIN * np.maximum(size, 1)), x.gain)
+    return Enclosure(x.value, low, high, size, not finite and nan, finite, min(x.terms, _MOST_TERMS), gain)

@@ -87,7 +87,7 @@ def program_relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         text = "accumulates with 14 bits, as float8 tensor cores do"
         yield Relaxation(PROMOTED, f"{text}, for {PROMOTED['promote_every']} terms at a time", 14.1)
         yield Relaxation(PROMOTED | {"promote_every": None}, text, 14)
-    places = [_inputs, _operands, _around_products] if program.products else [_inputs]
+    places = [_inputs, _operands, _around_products, _around_calls] if program.products else [_inputs]
     for fmt in (fmt for fmt in _FORMATS if fmt.precision < accumulator.precision):
         text, reproduces = f"narrows its inputs to {fmt}", Simulation(places, fmt, ("nearest", "chop"))
         yield Relaxation({"inputs": fmt.name}, text, fmt.precision + 0.7, reproduces=reproduces)
@@ -163,6 +163,15 @@ def _operands(program: Program) -> set[int]:
 def _around_products(program: Program) -> set[int]:
     """As autocast does."""
     return _operands(program) | {at for at, step in enumerate(program.steps) if step.primitive == "matmul"}
+
+
+def _around_calls(program: Program) -> set[int]:
+    """What enters and leaves each call that has a matrix product, as when a linear layer and its bias are narrowed."""
+    calls = {step.origin for step in program.steps if step.primitive == "matmul"}
+    inside = [step.origin in calls and bool(step.args) for step in program.steps]
+    crossing = {arg for at, step in enumerate(program.steps) for arg in step.args if inside[arg] != inside[at]}
+    chosen = crossing | {at for at in _outputs(program) if inside[at]}
+    return {at for at in chosen if not STORAGE[program.steps[at].fmt].integer}
 
 
 def _inputs(program: Program) -> set[int]:

@@ -41,6 +41,8 @@ class Trial:
     """If it failed: the calls that its process had made before, as far as they are remembered."""
     held: tuple[int, int] = (0, 0)
     """The open files and the bytes of memory that the kernel's process had afterwards."""
+    typically_constrained: float = 0.0
+    """The share of its outputs that the typical verdict constrained, if it has had that."""
 
     @property
     def gross(self) -> bool:
@@ -66,7 +68,7 @@ class Trial:
             return self
         typical = both_verdicts(self.case, self.measurement.got, self.measurement.contract)[1]
         if not (typical and typical.rejects and (witness := typical.confirm()) and not witness.passes):
-            return self
+            return replace(self, typically_constrained=(typical and typical.constrained) or 0.0)
         return replace(self, faults=self.faults | {SUSPECT: Fault("suspect", observation(witness, self.case, True))})
 
 

@@ -1,6 +1,7 @@
 """Counting what a search measured and covered, case by case."""
 
 import math
+import re
 from collections import Counter, defaultdict
 
 import numpy as np
@@ -44,7 +45,8 @@ class Coverage:
 
     def decline(self, reason: str) -> None:
         # A kernel's reasons may hold sizes, and so be endless.
-        self.declines[reason[:120] if reason[:120] in self.declines or len(self.declines) < 4 else "other reasons"] += 1
+        reason = re.sub(r"[\[(][\d, ]+[\])]", "…", reason)[:120]
+        self.declines[reason if reason in self.declines or len(self.declines) < 4 else "other reasons"] += 1
 
     def add(self, recipe: Recipe, trial: Trial) -> None:
         case, measured = trial.case, trial.measurement
@@ -55,6 +57,8 @@ class Coverage:
         if not (measured and measured.tally and measured.tally.elements):
             return
         self._tally.merge(measured.tally)
+        typically = round(trial.typically_constrained * measured.tally.elements)
+        self._tally.constrained += max(typically - measured.tally.constrained, 0)
         self._max_ratio = greatest(self._max_ratio, measured.max_ratio)
         # Cases are built to cancel and to underflow, which makes any kernel's relative error as large as one likes.
         ordinary = 2 * self.space.out.unit * (measured.tally.worst[:_ORDINARY_CLASSES].max() + 1)

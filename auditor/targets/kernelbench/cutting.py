@@ -13,7 +13,7 @@ from strategies import space
 _MOST_WEIGHTS, _MOST_ACTIVATIONS = 1 << 20, 1 << 23
 _LEAST_OF_MODEL, _LEAST_OF_INPUTS = 16, 2
 """A smaller size of a model is a window, a stride or a count of groups, and is never cut."""
-_LEAST_SUM = 4
+_LEAST_NORMALISED = 16
 
 
 def cut(problem: Problem) -> Problem:
@@ -109,7 +109,8 @@ def _halves(sizes: Sizes) -> Iterator[dict[str, int]]:
 
 def _halved_inputs(problem: Problem) -> Problem | None:
     sizes = {name: size for name, size in problem.sizes.items() if changes_inputs(problem, {name: 2 * size})}
-    return next(filter(None, (_tried(problem, each, _LEAST_OF_INPUTS) for each in _halves(sizes))), None)
+    smaller = (_tried(problem, each, _LEAST_OF_INPUTS) for each in _halves(sizes))
+    return next((each for each in smaller if each and not _degenerates(problem, each)), None)
 
 
 def changes_inputs(problem: Problem, sizes: Sizes) -> bool:
@@ -129,10 +130,11 @@ def _halved_model(problem: Problem, cost: Callable[[Problem], float]) -> Problem
 
 
 def _degenerates(before: Problem, after: Problem) -> bool:
-    """Whether a sum has become very short. A group norm whose groups have one channel gives zeros for any input."""
+    """Whether a norm is left with few values. With one it gives zeros, and with several it magnifies errors."""
 
     def short_sums(problem: Problem) -> int:
-        steps = problem.program.steps
-        return sum(x.primitive == "sum" and steps[x.args[0]].shape[-1] < _LEAST_SUM for x in steps)
+        steps, origins = problem.program.steps, problem.program.origins
+        norms = (x for x in steps if x.primitive == "sum" and "norm" in origins[x.origin].call)
+        return sum(steps[x.args[0]].shape[-1] < _LEAST_NORMALISED for x in norms)
 
     return max(_activations(after), _activations(before)) < math.inf and short_sums(after) > short_sums(before)

@@ -6,7 +6,17 @@ from typing import Any, TypeAlias
 
 from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.operations import moves
-from auditor.ops.tracing.operations.elementwise import allowing, detach, fused, isfinite, isinf, power, where, widened
+from auditor.ops.tracing.operations.elementwise import (
+    allowing,
+    detach,
+    either,
+    fused,
+    isfinite,
+    isinf,
+    power,
+    where,
+    widened,
+)
 
 Axes: TypeAlias = int | Sequence[int] | None
 """None stands for all of them."""
@@ -173,7 +183,7 @@ def softmax(x: Value, axes: Axes = -1) -> Value:
     def gradient(grad: Value, stored: Value) -> Value:
         product = grad * stored
         slope = stored * (grad - total(widened(product.to(x.fmt)), axes, True))
-        slope = grad * 0 if count_of(x, axes) == 1 else slope  # a kernel may know that, whatever `grad` holds
+        slope = either(slope, grad.like(0)) if count_of(x, axes) == 1 else slope  # a kernel may know that it is 0
         return slope if x.fmt == slope.fmt else allowing(slope, product, 1, x.fmt)
 
     return x.builder.with_gradient(result, [x], lambda grad: [gradient(grad, result)])

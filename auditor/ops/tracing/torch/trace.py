@@ -132,6 +132,9 @@ class _Tracer(TorchDispatchMode):
     def _opened(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         with self, _without_onednn() if name == "lstm" else nullcontext():
             result = func.decompose(*args, **kwargs)
+        if name == "lstm" and isinstance(args[1], list):  # PyTorch 2.11's decomposition leaves its states an extra axis
+            with self:
+                return result[0], *(x.reshape(start.shape) for x, start in zip(result[1:], args[1], strict=True))
         if result is not NotImplemented:
             return result
         if torch.Tag.nondeterministic_seeded in func.tags:
