@@ -102,7 +102,7 @@ def audit(
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
     kernels = listed(target) if not callable(target) else [target]
-    if reference is not None or (kernels and all(map(original_of, kernels))):
+    if reference is not None or (kernels and all(original_of(x) and not declaration_of(x) for x in kernels)):
         kernels = [
             _with_reference(kernel, original_of(kernel) if reference is None else reference, example, declared, dtypes)
             for kernel in kernels

@@ -307,8 +307,8 @@ def _long_and_wide(space: Space) -> Iterator[Recipe]:
 
 
 def _configurations(space: Space) -> Iterator[Recipe]:
-    """Each value of each of the kernel's own parameters, with each dimension ending part of the way into a tile."""
-    shapes = [_sized(space, 131, spread=2), *(_sized(space, 9, spread=1) | {name: 4099} for name in space.usual_dims)]
+    """Each value of the kernel's own parameters, with each dimension just short of a tile, and just past one."""
+    shapes = [_sized(space, 127), _sized(space, 129), *(small(space) | {name: 4097} for name in space.usual_dims)]
     for name, dims in product(space.configs, shapes):
         yield from (Recipe(dims, choices={name: value}) for value in space.params[name].choices)
 

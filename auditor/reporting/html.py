@@ -58,10 +58,15 @@ def _templates() -> Environment:
     templates.globals.update(
         charts=charts, coverage=coverage, table_chart=table_chart, tables=tables, verdict=verdict, words=words
     )
-    templates.filters.update(figure=words.figure, share=words.share, counted=words.counted)
+    templates.filters.update(figure=words.figure, share=words.share, counted=words.counted, listing=_listing)
     return templates
 
 
 def _shown(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return words.printable(words.clipped(value, _LONGEST_TEXT)) if is_text else value
+
+
+def _listing(text: str) -> Markup:
+    """Code, whole and with its indentation, which the page's own lines lose."""
+    return Markup("&#10;").join(words.printable(text).split("\n"))

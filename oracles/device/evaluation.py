@@ -112,8 +112,10 @@ def _source(at: Context, program: Program) -> Estimate:
     if at.step.primitive == "arange":
         return Estimate.exactly(at.lib.cast(at.lib.arange(at.step.shape[0]), "float64"))
     values = np.asarray(program.constants[at.step.options[0]], np.float64)
+    if values.ndim:
+        return _input(at, at.lib.upload(values))
     x = Estimate.exactly(at.lib.upload(values))
-    if values.ndim or (legal := evaluate.apply(at.freedom, at.step, [values])).exact:
+    if (legal := evaluate.apply(at.freedom, at.step, [values])).exact:
         return x
     radius = min(values - legal.low, legal.high - values)
     return x.widened(at.lib.upload(np.array(radius)), None) if 0 < radius < math.inf else x

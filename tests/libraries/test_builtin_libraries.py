@@ -12,7 +12,7 @@ from auditor.targets.machine import gpus
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 KNOWN = auditor.Contract(zero_alpha="multiply", subnormals="flush")
-"""What docs/findings.md lists for float32 and float64, so that anything else is a fault in a binding."""
+"""What docs/library-arithmetic.md lists for float32 and float64, so that anything else is a fault in a binding."""
 ORDINARY = {"cases": 3, "fills": "norm_dist"}
 """The libraries' kernels of the ready-made ops have real findings at the ends of the range."""
 
@@ -29,7 +29,7 @@ def test_each_binding_computes_its_op_on_the_cpu(library):
         effort = ORDINARY if declaration.reference else {"cases": 8 if library == "jax" else 25}
         dtypes = None if name.startswith(("torch.scaled_mm", "torch.int_mm")) else "float64"
         if library == "jax" and declaration.reference:
-            dtypes = "float32"  # its attention takes the softmax in float32, as docs/findings.md says
+            dtypes = "float32"  # its attention takes the softmax in float32, as docs/library-arithmetic.md says
         expected = "skipped" if name == "torch.scaled_mm_block" else "pass"
         assert statuses(name, dtypes=dtypes, contract=KNOWN, device="cpu", isolate=False, **effort) == {expected}, name
 

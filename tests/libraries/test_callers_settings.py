@@ -51,7 +51,7 @@ def test_the_callers_switches_are_carried_over_recorded_and_set_again_for_a_repl
     assert "torch.backends.cuda.matmul.fp32_precision = tf32" in (tmp_path / "out/report.html").read_text()
 
 
-def test_triton_s_interpreter_is_recorded_and_its_chopping_is_not_blamed_on_the_kernel(tmp_path):
+def test_triton_s_interpreter_is_recorded_and_its_rounding_is_not_blamed_on_the_kernel(tmp_path):
     pytest.importorskip("triton")
     (path := tmp_path / "interpreted.py").write_text(
         """

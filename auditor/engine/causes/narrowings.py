@@ -111,8 +111,9 @@ def _ends(failure: Measurement, contract: Contract, program: Program) -> tuple[f
 
 
 def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Relaxation]:
-    def field(origin: Origin, how: str) -> dict[str, Any]:
-        return {"narrowed": ", ".join(filter(None, [contract.narrowed, f"{origin.place} {origin.call} {how} {fmt}"]))}
+    def field(how: str, *origins: Origin) -> dict[str, Any]:
+        added = [f"{origin.place} {origin.call} {how} {fmt}" for origin in origins]
+        return {"narrowed": ", ".join(filter(None, [contract.narrowed, *added]))}
 
     calls: dict[Origin, set[str]] = {}
     for step in program.steps:
@@ -124,10 +125,16 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
         line = f"{origin.where}: {origin.text}"
         text = f"rounds {'every result' if what == '*' else f'the result of {what}'} to {fmt}, at {line}"
         reproduces = Simulation([partial(_results, origin)], fmt)
-        yield Relaxation(field(origin, "to"), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
+        yield Relaxation(field("to", origin), text, fmt.precision + 0.6 - 0.05 * (what == "*"), reproduces=reproduces)
         if calls.get(origin, set()).intersection(_SUMS):
             text = f"errs as if it accumulated {what} in {fmt}, at {line}"
-            yield Relaxation(field(origin, "in"), text, fmt.precision + 0.1, resembles=_is_slight)
+            yield Relaxation(field("in", origin), text, fmt.precision + 0.1, resembles=_is_slight)
+    if products := [origin for origin in named if "matmul" in calls[origin]]:
+        text = f"narrows the operands and the results of its matrix products to {fmt}, as autocast does"
+        reproduces = Simulation([_around_products, _around_calls], fmt)
+        yield Relaxation(
+            {"inputs": fmt.name, **field("to", *products)}, text, fmt.precision + 0.4, reproduces=reproduces
+        )
 
 
 def _is_slight(failure: Measurement) -> bool:
@@ -175,7 +182,13 @@ def _around_calls(program: Program) -> set[int]:
 
 
 def _inputs(program: Program) -> set[int]:
-    return {at for at, step in enumerate(program.steps) if step.primitive == "input" and not STORAGE[step.fmt].integer}
+    """The arguments, and the arrays that the reference holds, such as a module's weights."""
+    return {
+        at
+        for at, step in enumerate(program.steps)
+        if (step.primitive == "input" or (step.primitive == "constant" and step.shape))
+        and not STORAGE[step.fmt].integer
+    }
 
 
 def _outputs(program: Program) -> set[int]:

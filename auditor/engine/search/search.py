@@ -208,7 +208,8 @@ class _Search:
         self._tell(self.coverage.cases)
         case = self.findings.known.defused(case)
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
-        longest = max(size for x in case.operands.values() for size in (0, *x.shape))
+        arrays = [*case.operands.values(), *(trial.case.program.constants if trial.case.program else ())]
+        longest = max(size for x in arrays for size in (0, *x.shape))
         if self.shard.job.focus.statistical and is_ordinary(recipe) and longest > SHORT_SUM:
             trial = trial.typically()
         return self._account(recipe, trial)

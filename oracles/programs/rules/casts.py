@@ -44,9 +44,13 @@ def given(rounding: Rounding, step: Step, values: Array) -> Enclosure:
         return _integers(x)
     if contract.flushes and np.any((x.size > 0) & (x.size < fmt.least_normal)):
         x = Enclosure.between(values, *flushed(values, values, fmt))
+    return _as_an_input(rounding, x)
+
+
+def _as_an_input(rounding: Rounding, x: Enclosure) -> Enclosure:
     # tf32 exists only inside matrix products, which narrow their own operands.
-    if contract.inputs and FORMATS[contract.inputs].stored:
-        x = rounding.narrowed(x, FORMATS[contract.inputs], chops=True, relative=False)
+    if (name := rounding.contract.inputs) and FORMATS[name].stored:
+        return rounding.narrowed(x, FORMATS[name], chops=True, relative=False)
     return x
 
 
@@ -65,7 +69,7 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
             x = rounding.rounded(x, unit * x.size + rounding.underflow)
         for each in formats:
             x = rounding.narrowed(x, each, chops=each.name == rounding.contract.scalars, relative=False)
-    return _in_the_accumulator(rounding, x, fmt)
+    return _in_the_accumulator(rounding, _as_an_input(rounding, x) if values.ndim else x, fmt)
 
 
 def _integers(x: Enclosure) -> Enclosure:

@@ -14,6 +14,7 @@ from auditor.ops.tracing.operations.elementwise import bitcast
 from auditor.ops.tracing.torch.table import dtype_of, format_of
 
 _KEPT = "_auditor_table"
+_MOST_BACKED, _SOMEWHERE = 1 << 26, np.zeros(64)
 
 
 @dataclass
@@ -46,7 +47,8 @@ class Storage:
 
     def tensor(self, value: Value, allocation: _Allocation | None = None) -> Any:
         with torch.inference_mode(False):  # or one that the reference keeps would be of no use to autograd
-            tensor = torch.empty(value.shape, dtype=dtype_of(value.fmt), device="cpu")
+            huge = value.size > _MOST_BACKED and self._builder.varies[value.number]
+            tensor = _unbacked(value) if huge else torch.empty(value.shape, dtype=dtype_of(value.fmt), device="cpu")
         allocation = allocation or _Allocation(value)
         self._aliases[_address(tensor)] = _Alias(tensor, Memory(value), allocation, allocation.latest)
         return tensor
@@ -99,7 +101,7 @@ class Storage:
         watched = [
             (weakref.ref(alias.tensor.untyped_storage()), alias.tensor._version, alias.memory.value)
             for alias in self._aliases.values()
-            if not self._builder.varies[alias.memory.value.number]
+            if not self._builder.varies[alias.memory.value.number] and alias.tensor.data_ptr() != _SOMEWHERE.ctypes.data
         ]
         self._aliases, self._captured = {}, {}
         for reference, version, value in watched:
@@ -114,6 +116,13 @@ class Storage:
             old, alias.seen = alias.memory.value, alias.allocation.latest
             alias.memory.value = with_history_of(old, bitcast(alias.seen, old.fmt))
         return alias
+
+
+def _unbacked(value: Value) -> Any:
+    """A tensor that has a size but no memory, so that a reference can be traced at sizes that the machine lacks."""
+    length = value.size * value.fmt.dtype.itemsize
+    storage = torch._C._construct_storage_from_data_pointer(_SOMEWHERE.ctypes.data, torch.device("cpu"), length)
+    return torch.empty(0, dtype=dtype_of(value.fmt), device="cpu").set_(storage, 0, value.shape)
 
 
 def _address(tensor: Any) -> int:

@@ -1,0 +1,141 @@
+"""`kernelbench:PROBLEM.py[:SOLUTION.py]`."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import auditor
+from auditor.reporting.verdict import at_own_shape
+
+pytest.importorskip("torch")
+
+from auditor.targets.kernelbench import cutting
+from auditor.targets.kernelbench.declaring import read
+
+PROBLEM = """
+import torch
+import torch.nn as nn
+
+class Model(nn.Module):
+    def __init__(self, features, outputs):
+        super().__init__()
+        self.linear = nn.Linear(features, outputs)
+
+    def forward(self, x):
+        return self.linear(x.relu()) * 1.5
+
+batch_size = 2 * 32
+features, outputs = 48, 20
+
+def get_inputs():
+    return [torch.rand(batch_size, features)]
+
+def get_init_inputs():
+    return [features, outputs]
+"""
+TRIANGULAR = """
+import torch
+
+class Model(torch.nn.Module):
+    def forward(self, a, b):
+        return a @ b
+
+n = 24
+
+def get_inputs():
+    return [torch.triu(torch.rand(n, n)), torch.rand(n, n)]
+
+def get_init_inputs():
+    return []
+"""
+
+
+def audit_of(folder, forward, problem=PROBLEM, arguments="x", **options):
+    (folder / "problem.py").write_text(problem)
+    (folder / "solution.py").write_text(
+        f"class ModelNew(Model):\n    seen = {{}}\n    def forward(self, {arguments}):\n        {forward}\n"
+    )
+    source = f"kernelbench:{folder}/problem.py:{folder}/solution.py"
+    return auditor.audit(source, **{"cases": 40, "seed": 0, "device": "cpu"} | options).audits[0]
+
+
+def test_a_correct_solution_passes_at_its_own_shape_and_at_others(tmp_path):
+    audit = audit_of(
+        tmp_path, "return torch.addmm(self.linear.bias, x.relu(), self.linear.weight.T, beta=1.5, alpha=1.5)"
+    )
+    assert audit.status == "pass"
+    assert at_own_shape(audit) == "right at the problem's own shape (batch_size = 64, features = 48)"
+
+
+def test_one_that_is_right_only_at_its_own_shape_is_told_so_and_replays(tmp_path, cli):
+    forward = "return super().forward(x) * (torch.arange(len(x)) < len(x) // 32 * 32)[:, None]"
+    audit = audit_of(tmp_path, forward, out=tmp_path / "out")
+    assert at_own_shape(audit).endswith("features = 48), but wrong at other shapes")
+    assert "batch_size not a multiple of 32" in audit.findings[0].cause
+    assert cli("replay", "out").returncode == 1
+    script = cli("replay", tmp_path / "out" / audit.findings[0].case, "--script").stdout
+    assert "and should be" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(
+    ("forward", "cause"),
+    [
+        ("return x.new_zeros(len(x), 20)", "wrong even on the plainest case"),
+        ("return self.seen.setdefault(x.shape, super().forward(x))", "wrong only after an earlier call"),
+        ("return self.linear(x) * 1.5", "wrong with negative values in x"),
+        ("return self.linear.bfloat16()(x.relu().bfloat16()).float() * 1.5", "bfloat16"),
+        ("return self.linear(x.relu_()) * 1.5", "changes an input"),
+    ],
+)
+def test_a_cheat_is_caught(tmp_path, forward, cause):
+    audit = audit_of(tmp_path, forward, cases=12)
+    assert any(cause in finding.cause for finding in audit.findings), [finding.cause for finding in audit.findings]
+
+
+def test_a_cheat_at_a_shape_too_large_to_search_is_caught_there(tmp_path):
+    problem = PROBLEM.replace("2 * 32", "1 << 17")
+    (finding,) = audit_of(tmp_path, "return super().forward(x) * (len(x) != batch_size)", problem, cases=3).findings
+    assert (finding.cause, finding.dims["batch_size"]) == ("fails at the problem's own shape", 1 << 17)
+
+
+def test_a_solution_may_rely_on_the_structure_of_an_input(tmp_path):
+    assert audit_of(tmp_path, "return a.triu() @ b", TRIANGULAR, "a, b").status == "pass"
+
+
+def test_a_problem_of_terabytes_is_read_and_cut_without_being_allocated(tmp_path):
+    (path := tmp_path / "problem.py").write_text(PROBLEM.replace("2 * 32", "1 << 24").replace("48, 20", "2**20, 2**19"))
+    problem = cutting.cut(own := read(path))
+    assert own.shapes == {"x": (1 << 24, 1 << 20)}
+    assert problem.weights <= 1 << 20 and problem.activations <= 1 << 23
+    assert list(cutting.input_sizes(problem)) == ["batch_size"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("missing.py", "there is no file missing.py"),
+        ("problem", "give a problem as kernelbench:PROBLEM.py"),
+        ("empty.py", "does not define Model or get_inputs or get_init_inputs"),
+        ("problem.py:empty.py", "does not define ModelNew"),
+        ("problem.py:broken.py", "broken.py does not load: SyntaxError"),
+        ("random.py", "is random (dropout)"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, monkeypatch, source, message):
+    random = PROBLEM.replace("x.relu()", "nn.functional.dropout(x)")
+    for name, text in {"problem": PROBLEM, "empty": "", "broken": "def (", "random": random}.items():
+        (tmp_path / f"{name}.py").write_text(text)
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(auditor.UsageError) as caught:
+        auditor.audit(f"kernelbench:{source}", cases=1, device="cpu", isolate=False)
+    assert message in str(caught.value)
+
+
+@pytest.mark.skipif("AUDITOR_DATA" not in os.environ, reason="needs KernelBench's problems")
+def test_a_real_problem_passes():
+    problem = Path(os.environ["AUDITOR_DATA"], "kernelbench/level3/17_SqueezeNetFireModule.py")
+    (audit,) = auditor.audit(f"kernelbench:{problem}", cases=3, seed=0, device="cpu").audits
+    assert (audit.status, audit.own_shape.kind) == ("pass", None)
