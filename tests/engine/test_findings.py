@@ -273,6 +273,17 @@ def test_narrow_arithmetic_on_a_path_for_one_output_is_named_with_that_path():
     assert finding.cause == "accumulates in float16 when m = 1 and n = 1"
 
 
+def test_products_that_are_rounded_to_bfloat16_are_not_blamed_on_a_float16_accumulator():
+    def kernel(a, b):
+        dtype, a, b = a.dtype, a.astype(np.float32), b.astype(np.float32)
+        if len(a) == b.shape[1] == 1:
+            return (a * b.T).astype(dtype).astype(np.float32).sum(1, keepdims=True).astype(dtype)
+        return (a @ b).astype(dtype)
+
+    (finding,) = audited(kernel, declared={"dtypes": ["bfloat16"]}).findings
+    assert finding.cause == "rounds partial sums to bfloat16, once before the last rounding when m = 1 and n = 1"
+
+
 def test_a_softmax_in_float16_is_not_blamed_on_its_exponential_alone():
     def kernel(x):
         weights = np.exp(x - x.max(axis=1, keepdims=True, initial=-np.inf))

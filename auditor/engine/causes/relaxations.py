@@ -97,11 +97,13 @@ def _table(case: Case, contract: Contract) -> Iterator[Relaxation]:
         if narrower and narrows:
             bits = fmt.precision + 0.5 if coarser else PARTICULAR
             yield Relaxation({"inputs": fmt.name}, f"narrows its inputs to {fmt}", bits)
+        # A float16 accumulator allows about as much as one more rounding to bfloat16, which is far likelier.
+        summed = min(fmt.precision, out.precision + 0.05) if out.bits == 16 else fmt.precision
         if narrower and fmt.stored and fmt.bits > 8:
-            yield Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", fmt.precision, "sum")
+            yield Relaxation({"accumulate": fmt.name}, f"accumulates in {fmt}", summed, "sum")
         if fmt.stored and fmt.bits > 8 and (narrower or fmt.name == contract.accumulate) and narrows:
             both = {"accumulate": fmt.name, "inputs": fmt.name}
-            yield Relaxation(both, f"computes in {fmt} throughout", fmt.precision - 0.1 if narrower else 70, "sum")
+            yield Relaxation(both, f"computes in {fmt} throughout", summed - 0.1 if narrower else 70, "sum")
 
 
 def preset_that_accepts(
