@@ -1,6 +1,7 @@
 """Making a call in this process."""
 
 import inspect
+import sysconfig
 import time
 import traceback
 from dataclasses import replace
@@ -20,6 +21,7 @@ from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
 
 _OURS = str(Path(__file__).parents[1])
+_LIBRARIES = _OURS, sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen"
 _MOST_FRAMES, _MOST_TEXT = 12, 400
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
 _NO_GPU = (
@@ -167,7 +169,7 @@ def describe(error: BaseException) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if not any(part in frame.filename for part in (_OURS, "site-packages", "dist-packages", "<frozen"))
+        if not any(part in frame.filename for part in _LIBRARIES)
     ]
     where = f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})" if frames else ""
     text = " ".join(str(error).split())

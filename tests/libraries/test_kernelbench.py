@@ -120,6 +120,7 @@ def test_a_problem_of_terabytes_is_read_and_cut_without_being_allocated(tmp_path
         ("problem", "give a problem as kernelbench:PROBLEM.py"),
         ("empty.py", "does not define Model or get_inputs or get_init_inputs"),
         ("problem.py:empty.py", "does not define ModelNew"),
+        ("broken.py", "broken.py does not load: SyntaxError"),
         ("problem.py:broken.py", "broken.py does not load: SyntaxError"),
         ("random.py", "is random (dropout)"),
     ],
@@ -132,6 +133,7 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, source, message):
     with pytest.raises(auditor.UsageError) as caught:
         auditor.audit(f"kernelbench:{source}", cases=1, device="cpu", isolate=False)
     assert message in str(caught.value)
+    assert "ast.py" not in str(caught.value)
 
 
 @pytest.mark.skipif("AUDITOR_DATA" not in os.environ, reason="needs KernelBench's problems")
