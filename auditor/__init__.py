@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from auditor.errors import InvalidArgument, Unsupported, UsageError
 from auditor.float_mode import default_float_mode
+from auditor.numba_support import adapt_to_numpy
 
 if TYPE_CHECKING:
     from auditor.api import audit, replay
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from auditor.ops.decorators import grad, op
     from auditor.targets.declare import target
     from oracles.contract import Contract
+
+adapt_to_numpy()
 
 __version__ = "0.1.0"
 __all__ = [

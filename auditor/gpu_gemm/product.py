@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from auditor import hostcuda
+from auditor import hostcuda, numba_support
 from auditor.gpu_gemm.resident import Resident, resident
 from auditor.ops.library.gemm import Gemm
 from auditor.ops.op import Op
@@ -52,7 +52,7 @@ def worthwhile(op: Op, dims: Mapping[str, int], formats: list[Format], scalars: 
     ordinary = all(
         isinstance(x, int | float) and (not x or _SINGLE.least_normal <= abs(x) < _SINGLE.largest) for x in scalars
     )
-    return large and narrow and ordinary and scalars[0] != 0
+    return large and narrow and ordinary and scalars[0] != 0 and numba_support.installed()
 
 
 def product_of(

@@ -4,6 +4,7 @@ import inspect
 import textwrap
 from collections.abc import Iterable
 
+from auditor import numba_support
 from auditor.ops.inference import draft_op
 from auditor.ops.library import OPS
 from auditor.ops.library.formulas import ready_made_ops, summary_of
@@ -19,7 +20,8 @@ from strategies.fills import FILLS
 
 def show_catalogue() -> None:
     cards = ", ".join(card.name for card in gpus())
-    print(f"This machine: {cards or 'no NVIDIA GPU, so Numba CUDA kernels run compiled for the CPU'}")
+    runner = ", so Numba CUDA kernels run compiled for the CPU" if numba_support.installed() else ""
+    print(f"This machine: {cards or f'no NVIDIA GPU{runner}'}")
     targets = builtin.matching("*")
     _section("Targets", ([name, builtin.availability(name), ", ".join(each.labels)] for name, each in targets.items()))
     ops = [(op, op.formula) for op in OPS.values()]

@@ -18,9 +18,9 @@ from typing import Any
 
 from msgspec.structs import replace as replace_struct
 
-from auditor import hostcuda
-from auditor.engine.processes.import_hooks import on_import
+from auditor import hostcuda, numba_support
 from auditor.engine.tables.screening import Screened, Screener, Setup
+from auditor.import_hooks import on_import
 from auditor.model.result import Environment, OwnShape
 from auditor.ops.case import Case
 from auditor.ops.reference import Reference, Shapes
@@ -67,7 +67,7 @@ class KernelServer:
         self._compiling = 0.0
         self._closed = threading.Event()
         threading.Thread(target=self._watch, daemon=True).start()
-        if not gpu:
+        if not gpu and numba_support.installed():
             on_import("numba.cuda", _install_runner)
         on_import("triton", interpreter.adapt)
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from auditor import hostcuda
-from auditor.errors import Unavailable, UsageError
+from auditor import hostcuda, numba_support
+from auditor.errors import Unavailable
 from auditor.targets.arrays.host import HostArrays
 from oracles.arrays import Array
 from oracles.formats import STORAGE, Format
@@ -80,8 +80,8 @@ class DeviceArrays(RunnerArrays):
 
 
 def adapter(gpu: bool) -> HostArrays:
-    if np.lib.NumpyVersion(np.__version__) >= "2.5.0":
-        raise UsageError(f'numba-cuda compiles nothing under NumPy {np.__version__}: pip install "numpy<2.5"')
+    if not numba_support.installed():
+        raise Unavailable("numba-cuda is not installed: pip install numba-cuda")
     if gpu and not hostcuda.installed():
         return DeviceArrays()
     hostcuda.install()

@@ -6,7 +6,7 @@ from typing import Any
 from auditor.targets.builtin.nvidia import DATA_TYPES, library
 from auditor.targets.declare import target
 
-PACKAGES = ()
+PACKAGES = ("numba_cuda",)
 NEEDS_GPU = True
 
 _BLAS: dict[str, Any] = {"arrays": "numba", "scalars": "both"}

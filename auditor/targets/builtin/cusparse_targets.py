@@ -10,7 +10,7 @@ from auditor.errors import Unsupported
 from auditor.targets.builtin.nvidia import DATA_TYPES, library
 from auditor.targets.declare import target
 
-PACKAGES = ()
+PACKAGES = ("numba_cuda",)
 NEEDS_GPU = True
 
 _INDEX_32I, _BASE_ZERO, _ORDER_ROW, _NON_TRANSPOSE, _ALG_DEFAULT = 2, 0, 2, 0, 0
