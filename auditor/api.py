@@ -138,6 +138,16 @@ def audit(
     with interrupts.deferred(), ExitStack() as stack:
         loadable = [_loadable(each, isolate, stack) for each in kernels]
         sources = [source if scheduler is None else absolute(source) for source, _ in loadable]
+        jobs = None
+        try:
+            pool = stack.enter_context(_workers(sources, loadable[0][1], isolate, workers, scheduler, device))
+            with interrupts.allowed():
+                targets = describe(sources, pool)
+                jobs = plan_at_shapes(targets, request, logged) if logged else plan(targets, request)
+        except Unavailable as error:
+            raise UsageError(str(error)) from None
+        except KeyboardInterrupt:
+            pass
         folder = None if out is None else stack.enter_context(Folder(Path(out)))
         if folder:
             folder.supersede()
@@ -148,14 +158,7 @@ def audit(
             if handler:
                 handler(event)
 
-        try:
-            pool = stack.enter_context(_workers(sources, loadable[0][1], isolate, workers, scheduler, device))
-            with interrupts.allowed():
-                targets = describe(sources, pool)
-                jobs = plan_at_shapes(targets, request, logged) if logged else plan(targets, request)
-        except Unavailable as error:
-            raise UsageError(str(error)) from None
-        except KeyboardInterrupt:  # while loading: the reports say that nothing was checked
+        if jobs is None:  # it was stopped while loading, so the reports say that nothing was checked
             tell(Finished(result := blank))
         else:
             usual = Budget(usual_seconds or _SECONDS_AN_AUDIT * len(jobs), None, whole_sweeps=True)

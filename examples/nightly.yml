@@ -21,8 +21,8 @@ jobs:
     runs-on: ubuntu-latest # or your GPU runner's labels, with --device cuda below
     timeout-minutes: 330
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
       - run: pip install "$AUDITOR"
@@ -41,7 +41,7 @@ jobs:
           test -f audit-out/report.md || auditor report audit-out || true
           cat audit-out/report.md >> "$GITHUB_STEP_SUMMARY"
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: audit-out

@@ -46,5 +46,7 @@ def main() -> None:
     try:
         app(prog_name="auditor")
     except (UsageError, OSError) as error:
-        print(f"auditor: {error}", file=sys.stderr)
+        from auditor.reporting.words import printable
+
+        print(printable(f"auditor: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,6 +23,13 @@ from auditor.reporting.markdown import markdown_report
 
 SUMMARY = "summary.json"
 _REPORTS = {"report.html": html_report, "report.md": markdown_report, "junit.xml": junit_report}
+_SIGNS = {
+    "report.html": rb"numerical audit</title>",
+    "report.md": rb"\nNumerical audit: ",
+    "junit.xml": rb'<testsuites name="auditor"',
+    SUMMARY: rb'^\{\s*"(format": *\d+,\s*"seed|audits)"',
+}
+"""What shows, near its start, that a run wrote a file."""
 _CHECKPOINT_SECONDS = 5.0
 _REST = 20
 """Between checkpoints, the run works for at least this many times as long as one takes."""
@@ -42,6 +50,11 @@ class Folder:
 
     def __enter__(self) -> Self:
         try:
+            if foreign := [name for name in _SIGNS if _is_foreign(self.path / name)]:
+                raise UsageError(
+                    f"{self.path / foreign[0]} is not the auditor's, and would be replaced: "
+                    "move it, or choose another --out"
+                )
             (self.path / "cases").mkdir(parents=True, exist_ok=True)
             self._lock = os.open(self.path, os.O_RDONLY)
         except OSError as error:
@@ -122,6 +135,13 @@ class Folder:
                 f"cannot write to {self.path}: {error.strerror}. The files there are whole, "
                 f"and `auditor report {self.path}` renders what they hold"
             )
+
+
+def _is_foreign(path: Path) -> bool:
+    if not path.is_file() or not path.stat().st_size:
+        return False
+    with path.open("rb") as file:
+        return not re.search(_SIGNS[path.name], file.read(4096))
 
 
 def _free_or_same(path: Path, saved: Saved) -> bool:

@@ -19,11 +19,10 @@ def junit_report(result: Result, folder: Path) -> str:
         "tests": len(result.audits),
         "failures": outcomes["failure"],
         "errors": outcomes["error"],
-        "skipped": outcomes["skipped"],
         "time": result.seconds,
     }
     root = Element("testsuites", {name: str(value) for name, value in totals.items()})
-    suite = _add(root, "testsuite", **totals, timestamp=result.started)
+    suite = _add(root, "testsuite", **totals, skipped=outcomes["skipped"], timestamp=result.started)
     properties = _add(suite, "properties")
     facts = {
         "seed": result.seed,

@@ -1,6 +1,6 @@
 """What the terminal shows: live progress on stderr, and findings and the verdicts on stdout."""
 
-import sys
+import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -57,11 +57,17 @@ _LOG_SECONDS = 30.0
 _MOST_NAMED = 5
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader such as `head` has left. The run goes on, so that its files and its exit status are right."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def say(text: str) -> None:
     styled = Text(printable(text))
     for pattern, style in _STYLES.items():
         styled.highlight_regex(pattern, style)
-    Console().print(styled, soft_wrap=True)
+    _Console().print(styled, soft_wrap=True)
 
 
 class RunDisplay:
@@ -69,7 +75,7 @@ class RunDisplay:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._shown = folder, dict[object, Finding]()
-        console = Console(stderr=True)
+        console = _Console(stderr=True)
         # The line stops short of the edge. Otherwise the echo of Ctrl-C wraps it, and it is not erased.
         room = Column(no_wrap=True, max_width=max(console.width - 36, 8))
         status = TextColumn("{task.description}", markup=False, table_column=room)
@@ -111,7 +117,7 @@ class RunDisplay:
         self._bar.update(self._task, completed=min(event.fraction, 0.99), description=printable(f"{text}  {active}"))
         if not self._live and time.monotonic() - self._logged > max(_LOG_SECONDS, event.result.seconds / 10):
             self._logged = time.monotonic()
-            print(f"{event.fraction:.0%} done: {text}\n", file=sys.stderr)
+            _Console(stderr=True).out(f"{event.fraction:.0%} done: {text}\n", highlight=False)
 
 
 def show_findings(result: Result, folder: Path) -> None:

@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import tarfile
 
 import numpy as np
 import pytest
@@ -68,6 +70,36 @@ def test_gzip_pattern_and_hermitian_files_are_read(tmp_path):
 def test_a_broken_file_names_its_cause(tmp_path, content, message):
     with pytest.raises(auditor.UsageError, match=message):
         dense(tmp_path, content)
+
+
+def test_bz2_and_suitesparse_s_archives_are_read(tmp_path):
+    assert dense(tmp_path, bz2.compress(GENERAL.encode()), "m.mtx.bz2") == DENSE
+    (tmp_path / "west").mkdir()
+    (tmp_path / "west/a_right_hand_side.mtx").write_text("%%MatrixMarket matrix array real general\n1 1\n7\n")
+    for content in (None, GENERAL):
+        if content:
+            (tmp_path / "west/west.mtx").write_text(content)
+        with tarfile.open(path := tmp_path / "download.tar.gz", "w:gz") as archive:
+            archive.add(tmp_path / "west", "west")
+        if not content:
+            with pytest.raises(auditor.UsageError, match="holds no NAME/NAME"):
+                read_matrix(path)
+    assert dense(tmp_path, path.read_bytes(), "west.tar.gz") == DENSE
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (GENERAL.replace("2.5", "1_500"), "line 4, '1 1 1_500', should be 3 numbers"),
+        (GENERAL.replace("2.5", "2\u0665"), "line 4"),
+        ("%%MatrixMarket matrix array real symmetric\n3 2\n1\n2\n3\n4\n5\n", "3×2 and so not square"),
+        (GENERAL + " " * (1 << 22), "far longer than the 4 entries"),
+    ],
+    ids=["underscore", "other digits", "not square", "too long"],
+)
+def test_a_file_that_would_be_misread_or_fill_the_memory_is_refused(tmp_path, content, message):
+    with pytest.raises(auditor.UsageError, match=message):
+        dense(tmp_path, gzip.compress(content.encode()), "m.mtx.gz")
 
 
 def test_the_matrix_is_the_sparse_operand_of_every_case(tmp_path):

@@ -3,6 +3,8 @@
 import os
 import resource
 import signal
+import subprocess
+import sys
 
 import pytest
 
@@ -44,9 +46,9 @@ def test_ctrl_c_while_loading_reports_that_nothing_was_checked(project):
 
 
 def test_sigkill_leaves_findings_to_render_and_nothing_stale(project):
-    (out := project.path / "audit-out").mkdir()
-    for name in REPORTS:
-        (out / name).write_text("last night passed")
+    out = project.path / "audit-out"
+    assert project.finish(project.start("run", "kernels.py::correct", "--cases=1"))[0] == 0
+    assert all((out / name).exists() for name in REPORTS)
     run, family = well_under_way(project)
     status, output = project.finish(project.start("run", "kernels.py::correct"))
     assert status == 2 and "another run is writing" in output
@@ -57,6 +59,36 @@ def test_sigkill_leaves_findings_to_render_and_nothing_stale(project):
     assert project.finish(project.start("report", out))[0] == 1
     assert "did not finish" in (out / "report.html").read_text()
     assert all((out / finding["case"]).is_file() for finding in project.findings())
+
+
+def test_a_mistyped_target_leaves_the_last_run_as_it_was(project):
+    project.finish(project.start("run", "kernels.py::correct", "--cases=1"))
+    before = {path: path.read_bytes() for path in (project.path / "audit-out").glob("*.*")}
+    assert project.finish(project.start("run", "kernels.py::corect"))[0] == 2
+    assert len(before) == 4 and {path: path.read_bytes() for path in (project.path / "audit-out").glob("*.*")} == before
+
+
+@pytest.mark.parametrize("name", ["report.md", "summary.json"])
+def test_a_users_own_file_is_never_replaced(tmp_path, name):
+    (tmp_path / name).write_text("my notes")
+    with pytest.raises(auditor.UsageError, match=f"{name} is not the auditor's"):
+        auditor.audit("numpy.gemm", dtypes="float32", cases=1, isolate=False, out=tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "my notes")]
+
+
+def test_a_reader_that_leaves_changes_neither_the_exit_status_nor_the_reports(project):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "auditor", "run", "numpy.gemm", "--dtype=float32", "--cases=1"]
+    done = subprocess.run(command, cwd=project.path, stdout=writing, stderr=writing)
+    os.close(writing)
+    assert (done.returncode, project.summary()["complete"]) == (0, True)
+
+
+def test_terminal_escapes_in_an_import_error_stay_text(project):
+    (project.path / "loud.py").write_text("raise ValueError('\\x1b[2J')")
+    status, output = project.finish(project.start("run", "loud.py"))
+    assert (status, "\x1b" in output, "\\x1b[2J" in output) == (2, False, True)
 
 
 def test_a_full_disk_stops_the_run_with_whole_files_and_one_message(project):
