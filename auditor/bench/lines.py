@@ -46,13 +46,22 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
             held = ""
 
 
+def commands_on(line: str) -> list[str]:
+    """The parts of a line that each run a bench program, as in `first && second`, or else the whole line."""
+    parts = [
+        part for part in re.split(r"&&|;", line.partition(" #")[0]) if any(map(clients.client_named, part.split()))
+    ]
+    return parts if len(parts) > 1 else [line]
+
+
 def from_line(line: str) -> Command:
-    if re.match(r"-?\s*\{.*\}$", line):
-        return _from_profile(line)
-    words = line.replace(";", " ; ").replace("|", " | ").split()
+    """Whatever a logger has put in front, such as a time or a rank, is passed over."""
+    words = re.sub(r"&&|[;|]", r" \g<0> ", line).split()
     for at, word in enumerate(words):
         if clients.client_named(word):
             return from_words(list(takewhile(lambda word: not _SHELL.match(word), words[at:])))
+    if "{" in line and line.endswith("}"):
+        return _from_profile(line[line.index("{") :])
     raise UsageError("it is neither a command line of one of AMD's bench programs nor a line of a profile log")
 
 

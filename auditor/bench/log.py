@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.bench.lines import from_line, numbered_lines
+from auditor.bench.lines import commands_on, from_line, numbered_lines
 from auditor.bench.problem import Problem, problem_of
 from auditor.errors import UsageError
 
@@ -32,8 +32,9 @@ def read_log(path: Path) -> list[Entry]:
         raise UsageError(f"{path} is not UTF-8 text: save it as that")
     entries: dict[str, Entry] = {}
     for number, line in numbered_lines(_COLOUR.sub("", content.decode("utf-8-sig", errors="replace"))):
-        if line not in entries:
-            entries[line] = _entry(f"{path}:{number}", line)
+        for command in commands_on(line):
+            if command not in entries:
+                entries[command] = _entry(f"{path}:{number}", command)
     if not entries:
         raise UsageError(f"{path} has no command lines; a line that begins with # is a comment")
     return list(entries.values())

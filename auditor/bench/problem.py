@@ -14,15 +14,21 @@ from auditor.errors import UsageError
 from auditor.model.matrix_market import read_matrix
 from auditor.ops.library import OPS
 from auditor.ops.op import Op
-from oracles.formats import Format
+from oracles.formats import FORMATS, Format
+from oracles.programs.rounding import lacks
 from strategies.fills import FILLS
 from strategies.layouts import COLUMN_MAJOR, Layout
 from strategies.sparsity import Sparse
 
 _FUNCTION = re.compile(r"(gemm|gemv)(_batched|_strided_batched)?(_ex)?|(gemmi|softmax)|matmul")
-_NARROWING_COMPUTE = {"xf32_r": "tf32", "f32_bf16_r": "bfloat16", "f32_fast_bf16": "bfloat16", "f32_f16_r": "float16"}
-_ARITHMETIC_FLAGS = 0x4 | 0x10 | 0x20
-"""gemm_ex's alternative float16 implementations, and stochastic rounding."""
+_NARROWING_COMPUTE = {
+    **dict.fromkeys(("x", "xf32"), "tf32"),
+    **dict.fromkeys(("f32_bf16", "f32_fast_bf16"), "bfloat16"),
+    **dict.fromkeys(("f32_f16", "f32_fast_f16"), "float16"),
+}
+_ARITHMETIC_FLAGS = {"fp16_alt_impl": 0x4, "fp16_alt_impl_round": 0x10, "stochastic_rounding": 0x20}
+_HARMLESS_FLAGS = ("use_cu_efficiency", "check_solution_index", "pack_int")
+"""gemm_ex's flags, which a command gives as bits and a profile log by these names."""
 _MOST_ITERATIONS = 10**7
 
 
@@ -69,9 +75,9 @@ def _gemv(settings: Settings) -> dict[str, Any]:
 def _gemmi(settings: Settings) -> dict[str, Any]:
     matrix, (k, n) = None, map(settings.integer, "kn")
     if settings.given("file"):
-        if not settings.text("file").lower().endswith((".mtx", ".mtx.gz")):
+        if not settings.text("file").lower().endswith((".mtx", ".mtx.gz", ".mtx.bz2", ".tar.gz")):
             raise settings.refusal("file", "only Matrix Market files (.mtx) are read")
-        matrix, (k, n) = read_matrix(Path(settings.text("file")))
+        matrix, (k, n) = read_matrix(Path(settings.text("file")), transposed=True)  # the client reads it as n × k
     layouts = dict.fromkeys("ac", Layout(order=COLUMN_MAJOR))
     return {"dims": {"m": settings.integer("m"), "n": n, "k": k}, "layouts": layouts, "matrix": matrix}
 
@@ -145,15 +151,20 @@ def _scalar(settings: Settings, name: str, out: Format) -> complex:
 
 def _relaxations(settings: Settings, op: Op, formats: Mapping[str, Format]) -> dict[str, Any]:
     if not settings.off("flags"):
-        if settings.integer("flags") & _ARITHMETIC_FLAGS:
+        named, bits = settings.text("flags"), sum(_ARITHMETIC_FLAGS.values())
+        if named in _ARITHMETIC_FLAGS or (named not in _HARMLESS_FLAGS and settings.integer("flags") & bits):
             raise settings.refusal(
                 "flags", "the alternative float16 arithmetic and stochastic rounding are not audited"
             )
         settings.note("--flags is ignored, as not changing the problem")
     usual = op.accumulator({name: fmt.name for name, fmt in formats.items()})
     narrowed = "tf32" if settings.integer("math_mode") else None
-    if narrowed := _NARROWING_COMPUTE.get(settings.text("compute_type").removeprefix("c_"), narrowed):
-        return {"inputs": narrowed} if formats[op.signature.inputs[0]].precision == 24 else {}
+    if narrowed := _NARROWING_COMPUTE.get(
+        settings.text("compute_type").removeprefix("c_").removesuffix("_r"), narrowed
+    ):
+        inputs = (formats[name].real for name in op.signature.inputs)
+        narrows = any(not x.integer and x.precision <= 24 and lacks(FORMATS[narrowed], x) for x in inputs)
+        return {"inputs": narrowed} if narrows else {}
     # Only rocBLAS's gemm family computes in the format of -r, and only where that is 16 bits does it differ.
     precision = settings.format("precision")
     compute = settings.format("compute_type", precision if op.name == "gemm" and precision.bits == 16 else usual)

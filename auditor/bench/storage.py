@@ -44,4 +44,17 @@ def strided(settings: Settings, operand: str, layout: Layout, shape: tuple[int, 
         return layout
     if stride == 0 and not output:
         return replace(layout, broadcast=(-len(shape),))
+    if interleaved := _interleaved(layout, shape, stride):
+        return interleaved
     raise settings.refusal(flag, f"batches that overlap are not audited, and these are {packed} elements long")
+
+
+def _interleaved(layout: Layout, shape: tuple[int, ...], stride: int) -> Layout | None:
+    """The layout of a batch whose members take turns within each leading dimension or increment, if they do."""
+    *inner, outer, batch = layout.nesting(len(shape))
+    spare = abs(layout.strides(shape)[outer]) - stride * shape[batch]
+    if spare < 0 or stride < (shape[inner[0]] if inner else 1):
+        return None
+    if inner:
+        return replace(layout, order=(*inner, batch), pad=stride - shape[inner[0]], gap=spare)
+    return replace(layout, order=(batch,), step=stride, pad=spare)

@@ -23,7 +23,7 @@ _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open}
 _VALUE_KINDS: dict[str, list[type]] = {"pattern": [], "complex": [float, float], "integer": [int]}
 
 
-def read_matrix(path: Path) -> tuple[Sparse, tuple[int, int]]:
+def read_matrix(path: Path, transposed: bool = False) -> tuple[Sparse, tuple[int, int]]:
     """The stored entries and the shape. Symmetry is expanded, and a pattern file leaves the values to the fills."""
     import scipy.io
     import scipy.sparse
@@ -49,10 +49,11 @@ def read_matrix(path: Path) -> tuple[Sparse, tuple[int, int]]:
         raise UsageError(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, OverflowError, EOFError, zlib.error, tarfile.TarError) as error:
         raise UsageError(f"{path} is not a whole Matrix Market file: {error}") from None
+    matrix = matrix.T if transposed else matrix
     # Sorting makes the matrix the same however the file lists it.
     order = np.lexsort((matrix.row, matrix.col))
     values = None if field == "pattern" else matrix.data[order].astype(np.result_type(matrix.dtype, np.float64))
-    return Sparse(matrix.row[order].astype(np.int64), matrix.col[order].astype(np.int64), values), (rows, columns)
+    return Sparse(matrix.row[order].astype(np.int64), matrix.col[order].astype(np.int64), values), matrix.shape
 
 
 @contextmanager

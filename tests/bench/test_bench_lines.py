@@ -133,3 +133,48 @@ def test_the_public_sample_lines():
         ("float32", 128, 128, 128, 1),
         ("float64", 5, 5, 5, 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "strides"),
+    [
+        ("gemm_strided_batched -m 64 -k 3 --lda 696320 --stride_a 64 --batch_count 10880", "a", (64, 1, 696320)),
+        ("gemm_strided_batched --transposeA T -m 3 -k 8 --lda 50 --stride_a 10 --batch_count 4", "a", (10, 50, 1)),
+        ("gemv_strided_batched -m 5 -n 3 --incx 9 --stride_x 2 --batch_count 4", "x", (2, 9)),
+    ],
+)
+def test_interleaved_batches_keep_their_strides(flags, name, strides):
+    problem = meaning(f"rocblas-bench -f {flags}")
+    shape = tuple(problem.dims[axis] for axis in ("batch", *problem.op.signature.tensors[name].axes[1:]))
+    assert problem.layouts[name].strides(shape) == strides
+
+
+@pytest.mark.parametrize(
+    ("precision", "compute", "narrowed"),
+    [
+        ("f32_r", "c_f32_fast_bf16_r", "bfloat16"),
+        ("f32_r", "x", "tf32"),
+        ("f16_r", "f32_bf16_r", "bfloat16"),
+        ("f16_r", "c_f32_fast_f16_r", None),
+    ],
+)
+def test_a_compute_type_narrows_the_inputs_that_it_cannot_hold(precision, compute, narrowed):
+    assert meaning(f"hipblaslt-bench -r {precision} --compute_type {compute}").relaxations.get("inputs") == narrowed
+
+
+def test_a_profile_line_may_follow_a_loggers_prefix_and_name_its_flags():
+    line = '12:00:01 [rank0]: - {{ rocblas_function: "rocblas_gemm_ex", M: 7, flags: {} }}'
+    assert meaning(line.format("use_cu_efficiency")).dims["m"] == 7
+    with pytest.raises(UsageError, match="stochastic rounding"):
+        meaning(line.format("stochastic_rounding"))
+
+
+def test_every_command_on_a_line_is_read(tmp_path):
+    (path := tmp_path / "run.sh").write_text("cd x; rocblas-bench -m 1&&rocblas-bench -m 2 # ; rocblas-bench -m 3")
+    assert [entry.problem.dims["m"] for entry in read_log(path)] == [1, 2]
+
+
+def test_hipsparse_s_file_is_n_by_k(tmp_path):
+    (path := tmp_path / "b.mtx").write_text("%%MatrixMarket matrix coordinate real general\n2 3 1\n1 3 5\n")
+    problem = meaning(f"hipsparse-bench -f gemmi --file {path}")
+    assert (problem.dims["n"], problem.dims["k"], list(problem.matrix.rows)) == (2, 3, [2])

@@ -4,6 +4,7 @@ import json
 import socket
 import time
 
+from auditor.engine.cluster.client import slots_of
 from auditor.engine.cluster.source_files import SourceFiles
 
 RUN = ("run", "kernels.py::drops_a_tail", "--seed=5", "--cases=650")
@@ -46,6 +47,11 @@ def test_results_are_the_same_on_one_worker_on_many_and_on_dask_though_workers_d
     assert project.finish(remote)[0] == 1
     assert results(project, "dask") == results(project, "one")
     project.wait_until_gone([*family, *dask[0].children(recursive=True)])
+
+
+def test_eight_machines_use_all_of_their_eight_gpus():
+    homes = [f"tcp://node{machine}:4000" for _ in range(8) for machine in range(8)]
+    assert len({(home, slot % 8) for home, slot in zip(homes, slots_of(homes), strict=True)}) == 64
 
 
 def test_an_unreachable_scheduler_is_a_quick_clear_error(project):

@@ -5,11 +5,13 @@ import pickle
 import signal
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import suppress
-from itertools import zip_longest
+from itertools import count, zip_longest
 from typing import Any
+from urllib.parse import urlsplit
 
 import auditor
 from auditor.engine.cluster import task
@@ -44,7 +46,7 @@ class Cluster:
         except BaseException:
             self._client.close()
             raise
-        self.workers: list[Worker] = [_DaskWorker(self, slot, home) for slot, home in enumerate(homes)]
+        self.workers: list[Worker] = [_DaskWorker(self, *each) for each in zip(slots_of(homes), homes, strict=True)]
 
     def request(self, slot: int, home: str, method: str, argument: Any, notified: Callable[[Any], None]) -> Any:
         """Wait for one call. If its worker is lost, Dask runs it again on another."""
@@ -93,7 +95,7 @@ class Cluster:
             self._client.wait_for_workers(1, _FIRST_WORKER_SECONDS)
         except TimeoutError:
             raise UsageError(f"the Dask scheduler at {self._address} has no workers: start `dask worker`") from None
-        threads = ([address] * count for address, count in sorted(self._client.nthreads().items()))
+        threads = ([address] * number for address, number in sorted(self._client.nthreads().items()))
         return [address for turn in zip_longest(*threads) for address in turn if address]
 
     def _check_versions(self) -> None:
@@ -133,6 +135,12 @@ class _DaskWorker:
     def close(self) -> None:
         self._cluster.abandon()
         self._thread.shutdown(cancel_futures=True)
+
+
+def slots_of(homes: Sequence[str]) -> Iterator[int]:
+    """Each worker's number among those on its own machine, by which it chooses a GPU."""
+    counters: dict[str | None, Iterator[int]] = defaultdict(count)
+    return (next(counters[urlsplit(home).hostname]) for home in homes)
 
 
 def _connect(address: str) -> Any:
