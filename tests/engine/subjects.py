@@ -98,3 +98,12 @@ def shares_a_buffer(a, b):
 
 one_caller = auditor.target("gemm", limits=SMALL, layouts="blas")(shares_a_buffer)
 two_callers = auditor.target("gemm", limits=SMALL, layouts="blas", concurrent=True)(shares_a_buffer)
+
+
+@auditor.target("gemm", limits=SMALL)
+def segfaults_beside_a_forked_helper(a, b):
+    if a.shape[1] >= 5:
+        if not os.fork():
+            time.sleep(600)
+        ctypes.string_at(0)
+    return a @ b

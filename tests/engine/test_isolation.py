@@ -20,6 +20,10 @@ def test_a_segfault_is_shrunk_and_the_run_goes_on():
     assert "SIGSEGV (subjects.py, line" in finding.exhibit.observation
 
 
+def test_a_segfault_is_no_hang_though_a_forked_helper_lives_on():
+    assert [finding.kind for finding in audited("segfaults_beside_a_forked_helper").findings] == ["crash"]
+
+
 def test_a_crash_does_not_hide_a_wrong_value():
     findings = {finding.kind: finding for finding in audited("exits_and_drops_a_tail", 300).findings}
     assert findings["crash"].dims == {"m": 0, "n": 1, "k": 1}

@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -59,6 +60,20 @@ def test_sigkill_leaves_findings_to_render_and_nothing_stale(project):
     assert project.finish(project.start("report", out))[0] == 1
     assert "did not finish" in (out / "report.html").read_text()
     assert all((out / finding["case"]).is_file() for finding in project.findings())
+
+
+def test_a_run_that_is_stopped_during_its_sweep_reports_the_cases_that_it_ran():
+    calls = []
+
+    @auditor.target("gemm")
+    def kernel(a, b):
+        calls.append(time.sleep(0.05))
+        if len(calls) == 80:
+            os.kill(os.getpid(), signal.SIGINT)
+        return a @ b
+
+    (audit,) = auditor.audit(kernel, isolate=False, device="cpu", handler=lambda event: None).audits
+    assert 0 < audit.cases <= 80 and 0 < audit.swept < 1
 
 
 def test_a_mistyped_target_leaves_the_last_run_as_it_was(project):

@@ -21,7 +21,7 @@ _BOOT = f"import json, sys; sys.path[:] = json.loads(sys.argv.pop()); from {__na
 _GUARD = "read _; kill -s KILL -- -{}"
 """Waits for a pipe that only this process holds. If this one is killed, it ends whatever the child has started."""
 _PR_SET_PDEATHSIG = 1
-_LEAST_EXTENSION = 0.05
+_LEAST_EXTENSION, _LOOK_SECONDS = 0.05, 0.1
 
 
 class Died(Exception):
@@ -87,7 +87,7 @@ class Child:
         deadline, starved = time.monotonic() + timeout, self._starved()
         while True:
             try:
-                ready = self._connection.poll(max(deadline - time.monotonic(), 0))
+                ready = self._wait(deadline)
                 tag, value = self._connection.recv() if ready else ("late", None)
             except (EOFError, OSError):
                 with contextlib.suppress(subprocess.TimeoutExpired):
@@ -118,6 +118,15 @@ class Child:
             self._guard.communicate()
             self.process.wait()
             self._connection.close()
+
+    def _wait(self, deadline: float) -> bool:
+        """Whether a message comes in time. A helper that the child forked may keep the socket open after its death."""
+        while not self._connection.poll(min(max(deadline - time.monotonic(), 0), _LOOK_SECONDS)):
+            if self.process.poll() is not None and not self._connection.poll():
+                raise EOFError
+            if time.monotonic() >= deadline:
+                return False
+        return True
 
     def _starved(self) -> float:
         """The seconds for which the child has been ready to run but not running, where Linux says."""

@@ -28,7 +28,7 @@ _MOST_LOSSES = 8
 """How often in a row a piece of work may lose its worker before it is given up."""
 _TICK = 0.2
 
-_Message = Future[ShardResult] | Saved | str | int | float
+_Message = Future[ShardResult] | ShardResult | Saved | str | int | float
 
 
 def describe(sources: Sequence[str], workers: Sequence[Worker]) -> list[Target]:
@@ -56,6 +56,7 @@ class _RunningShard:
     shard: Shard
     began: float = field(default_factory=time.monotonic)
     cases: int = 0
+    interim: ShardResult | None = None
     tabled: float | None = None
     failure: str = ""
     """What it has seen and is still shrinking."""
@@ -87,8 +88,11 @@ class Run:
             for _ in range(self._inbox.qsize()):
                 self._receive(*self._inbox.get())
         finally:
-            for running in (each for each in self._busy.values() if each.failure):
-                running.account.totals.note_unfinished(running.failure, running.shard.index)
+            for running in self._busy.values():
+                if running.interim and running.interim.profile.constrained:
+                    running.account.totals.add(running.shard, running.interim)
+                if running.failure:
+                    running.account.totals.note_unfinished(running.failure, running.shard.index)
             result = replace(self._result(), complete=complete)
             self._handler(Finished(result))
         return result
@@ -125,6 +129,8 @@ class Run:
             running.tabled = message
         elif isinstance(message, int):
             running.cases = message
+        elif isinstance(message, ShardResult):
+            running.interim = message
         elif isinstance(message, Saved):
             self._note(running.account.totals, message, running.shard)
         elif isinstance(error := message.exception(), Died) and len(running.losses) < _MOST_LOSSES:

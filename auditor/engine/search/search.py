@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -43,12 +44,13 @@ _STEER_EVERY = 8
 _LEAST_CASES = 2
 _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
-_PROGRESS_SECONDS = 0.25
+_PROGRESS_SECONDS, _INTERIM_SECONDS = 0.25, 2.0
 
-Notify = Callable[[Saved | str | int | float], None]
+Notify = Callable[[Saved | ShardResult | str | int | float], None]
 """Hears of each new failure in words, and of the finding that it becomes.
 
-Now and then it hears of the number of cases, or of the share of a float32 table that is done.
+Now and then it hears of the number of cases, or of the share of a float32 table that is done. Less often it hears
+of the result so far, for a run that is stopped.
 """
 
 
@@ -77,11 +79,9 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
         stop = "error", str(error)
     except OracleError as error:
         stop = "error", f"the oracle's error, not the kernel's: {error}"
-    coverage, never_returns = search.coverage, search.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW
-    swept = replace(search.swept, explained=dict(search.findings.explained)) if shard.index == SWEEP else None
-    found = tuple(search.found)
-    return ShardResult(
-        coverage.profile(), search.spent, coverage.attempted, found, environment, stop, never_returns, swept
+    never_returns = search.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW
+    return replace(
+        search.so_far(), found=tuple(search.found), environment=environment, stop=stop, never_returns=never_returns
     )
 
 
@@ -95,12 +95,17 @@ class _Search:
         self.fatal_in_a_row = 0
         standing = () if shard.index == SWEEP else shard.earlier
         self.findings = Findings(runner, self.space, shard.job.label, self.contract, standing, self._report, notify)
-        self._most_cases = shard.cases
+        self._most_cases, self._interim_due = shard.cases, 0.0
         self._started = self._notified = time.monotonic() - runner.compiling
 
     @property
     def spent(self) -> float:
         return max(time.monotonic() - self.runner.compiling - self._started - self.findings.shrinking, 0.0)
+
+    def so_far(self) -> ShardResult:
+        """What has been measured, without the findings, which are told as they are made."""
+        swept = replace(self.swept, explained=dict(self.findings.explained)) if self.shard.index == SWEEP else None
+        return ShardResult(self.coverage.profile(), self.spent, self.coverage.attempted, sweep=swept)
 
     def sweep(self) -> None:
         """A sweep that cannot fit in the cases allowed leaves some of them to the random search."""
@@ -200,6 +205,9 @@ class _Search:
         if (now := time.monotonic()) - self._notified > _PROGRESS_SECONDS:
             self._notified = now
             self.notify(progress)
+            if now >= self._interim_due:
+                self._interim_due = now + _INTERIM_SECONDS
+                self.notify(deepcopy(self.so_far()))
 
     def _examine(self, recipe: Recipe, case: Case) -> Trial:
         """Run and judge a case that the recipe describes, and account for the outcome."""
