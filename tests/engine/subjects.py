@@ -100,10 +100,8 @@ one_caller = auditor.target("gemm", limits=SMALL, layouts="blas")(shares_a_buffe
 two_callers = auditor.target("gemm", limits=SMALL, layouts="blas", concurrent=True)(shares_a_buffer)
 
 
-@auditor.target("gemm", limits=SMALL)
+@auditor.target("gemm", limits=dict.fromkeys("mnk", (1, 1)), layouts="contiguous")
 def segfaults_beside_a_forked_helper(a, b):
-    if a.shape[1] >= 5:
-        if not os.fork():
-            time.sleep(600)
-        ctypes.string_at(0)
-    return a @ b
+    if not os.fork():
+        time.sleep(600)
+    ctypes.string_at(0)
