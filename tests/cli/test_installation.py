@@ -26,6 +26,11 @@ def test_numba_cuda_loads_under_a_numpy_without_row_stack_and_leaves_it_so():
     assert printed_by(*lines, "print(hasattr(np, 'row_stack'))") == "False"
 
 
+def test_a_kernel_s_process_starts_without_the_slow_imports():
+    slow = "print({'ml_dtypes', 'numba', 'scipy'} & sys.modules.keys())"
+    assert printed_by("import sys, auditor.engine.processes.kernel_server", slow) == "set()"
+
+
 def test_without_numba_its_targets_are_skipped_and_others_run():
     audit = "auditor.audit(name, dtypes='float32', cases=3, device='cpu', isolate=False).audits[0]"
     loop = f"for name in ('numba.gemm', 'numpy.gemm'): print((x := {audit}).status, x.reason)"

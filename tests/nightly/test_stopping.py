@@ -62,8 +62,9 @@ def test_sigkill_leaves_findings_to_render_and_nothing_stale(project):
     assert all((out / finding["case"]).is_file() for finding in project.findings())
 
 
-def test_a_run_that_is_stopped_during_its_sweep_reports_the_cases_that_it_ran():
-    calls = []
+def test_a_run_that_is_stopped_during_its_sweep_reports_the_cases_that_it_ran(request):
+    calls, before = [], signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
 
     @auditor.target("gemm")
     def kernel(a, b):

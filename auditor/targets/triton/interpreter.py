@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from ml_dtypes import bfloat16
 
 from auditor.errors import Unavailable, Unsupported
+from oracles.formats import FORMATS
 
 SWITCH = "TRITON_INTERPRET"
 
 _MOST_SECONDS = 1.0
+_BFLOAT16 = FORMATS["bfloat16"]
 _IN_NUMPY = {
     **{name: name for name in ("tanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt", "cbrt")},
     **{name: name for name in ("sin", "cos", "tan", "sinh", "cosh", "floor", "ceil", "trunc", "rint", "hypot")},
@@ -52,7 +53,9 @@ def adapt(triton: Any) -> None:
         for module in (libdevice, for_cuda):
             setattr(module, name, partial(_elementwise, function))
     builder, executor = interpreter.interpreter_builder, interpreter.GridExecutor
-    builder.get_bf16 = lambda number: interpreter.TensorHandle(np.array([number], bfloat16), triton.language.bfloat16)
+    builder.get_bf16 = lambda number: interpreter.TensorHandle(
+        np.array([number], _BFLOAT16.dtype), triton.language.bfloat16
+    )
     builder.create_masked_load = partial(_in_time, builder.create_masked_load)
     builder.set_grid_idx = partial(_in_time, builder.set_grid_idx)
     launch, to_host, back = executor.__call__, executor._init_args_hst, executor._restore_args_dev
@@ -66,13 +69,13 @@ def _on_gpu(args: Any, kwargs: Any) -> bool:
 
 
 def _dtype(usual: Callable[[Any], Any], dtype: Any) -> Any:
-    return np.dtype(bfloat16) if dtype.scalar.is_bf16() else usual(dtype)
+    return _BFLOAT16.dtype if dtype.scalar.is_bf16() else usual(dtype)
 
 
 def _converted(values: Any, source: Any, result: Any, rounding: Any) -> Any:
     if {source.name, result.name} != {"fp32", "bf16"} or "RTZ" in str(rounding):
         raise NotImplementedError(f"a GPU's cast from {source.name} to {result.name}")
-    return values.astype(bfloat16 if result.is_bf16() else np.float32)
+    return values.astype(_BFLOAT16.dtype if result.is_bf16() else np.float32)
 
 
 def _with_index(patch: Callable[..., None], tensor: type, *scope: Any) -> None:
