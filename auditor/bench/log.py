@@ -30,8 +30,11 @@ def read_log(path: Path) -> list[Entry]:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     if content.count(b"\0") > len(content) // 4:  # a stray NUL only spoils its own line
         raise UsageError(f"{path} is not UTF-8 text: save it as that")
-    entries: dict[str, Entry] = {}
+    first_seen: dict[str, int] = {}
     for number, line in numbered_lines(_COLOUR.sub("", content.decode("utf-8-sig", errors="replace"))):
+        first_seen.setdefault(line, number)
+    entries: dict[str, Entry] = {}
+    for line, number in first_seen.items():
         for command in commands_on(line):
             if command not in entries:
                 entries[command] = _entry(f"{path}:{number}", command)

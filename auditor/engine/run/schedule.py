@@ -135,11 +135,8 @@ class Schedule:
         slowest = min(totals.job.timeout / 2, max(share / 8, 0.5))
         if index == SWEEP:
             seconds, slowest = (math.inf, totals.job.timeout / 2) if self.budget.whole_sweeps else (share, slowest)
-            seconds = (
-                min(seconds, _MOST_FOR_A_MODEL)
-                if self.budget.whole_sweeps and totals.job.target.has_own_shape
-                else seconds
-            )
+            if self.budget.whole_sweeps and totals.job.target.has_own_shape:
+                seconds = _MOST_FOR_A_MODEL
             return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))
         if not self._timed:
