@@ -81,13 +81,44 @@ def audit(
     example: Any = None,
     **declared: Any,
 ) -> Result:
-    """Fuzz a target, shrink its failures, and return what summary.json holds. docs/commands.md has the arguments.
+    """Search a kernel for failures, shrink each one, and name its cause.
 
-    With neither `seconds` nor `cases`, every sweep runs to its end, and the run aims at `usual_seconds` in all.
+    Args:
+        target: A function that `auditor.target` has declared, a name as `auditor run` takes it, or a list of those.
+            With `reference`, it may be any function.
+        seconds: The search time for the whole run. Loading, compiling and shrinking are extra.
+        cases: The number of cases for each audit. With neither this nor `seconds`, every sweep runs to its end.
+        seed: The seed of the random search. The default is a new one.
+        isolate: Whether the kernel runs in a process of its own. A debugger needs False.
+        dtypes: Audit only these formats.
+        contract: The arithmetic to allow, in place of the target's own contract.
+        device: "auto", "cpu" or "cuda".
+        timeout: The seconds after which a call counts as a hang, compilation aside.
+        workers: The number of processes that search. None gives one for each core.
+        scheduler: The address of a Dask scheduler to search on.
+        fills: Use only these patterns of input values, which `auditor list` shows.
+        positive: Use no negative input values.
+        huge_offsets: Also try strides that reach past 2^31 and 2^32 elements.
+        statistical: Also reject errors that are far above what rounding typically gives.
+        exhaustive: Try a function of one value on every float32 value.
+        matrix: A Matrix Market file to use as gemmi's sparse operand.
+        shapes_from: A benchmark log whose shapes are to be searched.
+        known: Saved cases, or folders of them, whose findings do not fail the run.
+        fail_on: What makes the result not `ok`: any of "wrong", "edge", "precision" and "incomplete".
+        out: The folder for the cases and the reports. By default nothing is written.
+        usual_seconds: The search time to aim at when no budget is given. The default is 10 s for each audit.
+        handler: A function that is called with each event of the run. With one, Ctrl-C returns the result so far.
+        command: The command line to show in the reports.
+        reference: The function that an undeclared kernel should match. The result of `torch.compile` or `jax.jit`
+            needs none, since the function that was compiled is one.
+        example: The arguments of one call of `reference`, as a tuple or by name. The op that they imply is printed.
+        **declared: With `reference`, any keyword of `auditor.target`.
 
-    A kernel needs no declaration if it comes with its `reference`, and with an `example` of the arguments that both
-    take. The op that is inferred from those is printed. Any keyword of `auditor.target` may then be given too.
-    What `torch.compile` or `jax.jit` gave needs no reference, since the function that was compiled is one.
+    Returns:
+        The result, which is also what summary.json holds. Print it to read it.
+
+    Raises:
+        UsageError: The arguments make no sense, or the target does not load.
     """
     stop_if_loading()
     _require_positive("timeout", timeout, whole=False)
@@ -148,7 +179,7 @@ def audit(
             raise UsageError(str(error)) from None
         except KeyboardInterrupt:
             pass
-        folder = None if out is None else stack.enter_context(Folder(Path(out)))
+        folder = None if out is None else stack.enter_context(Folder(Path(out), blank.stamp))
         if folder:
             folder.supersede()
 
@@ -181,7 +212,20 @@ def replay(
     timeout: float = DEFAULT_TIMEOUT,
     isolate: bool = True,
 ) -> Replay:
-    """Run one saved case again, on its own target or on another. The outcome is `ok` if it no longer fails."""
+    """Run one saved case again.
+
+    Args:
+        path: The case's .json file.
+        target: Another kernel to try it on. The default is the one in which it was found.
+        contract: The arithmetic to allow. The default is the target's, or the saved one if the run overrode that.
+        device: "auto", "cpu" or "cuda".
+        repeat: How many times to run it.
+        timeout: The seconds after which a call counts as a hang, compilation aside.
+        isolate: Whether the kernel runs in a process of its own.
+
+    Returns:
+        The outcome, which is `ok` if the case no longer fails.
+    """
     if Path(path).is_dir():
         raise UsageError(f"{path} is a folder: replay each .json file in it, or use `auditor replay`")
     (outcome,) = replay_all(
@@ -211,8 +255,7 @@ def replay_all(
     for name in dict.fromkeys(saved.target for _, saved in cases):
         with ExitStack() as stack:
             source, given = (None, None) if target is None else _loadable(target, isolate, stack, replaying=True)
-            kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu, given)
-            stack.enter_context(closing(kernel))
+            kernel = stack.enter_context(closing(_kernel_client(gpu, isolate, given)))
             for path, saved in cases:
                 if saved.target == name:
                     then = saved.environment
@@ -229,20 +272,23 @@ def script(path: Path, target: str | None, contract: str | None, device: str) ->
 def debug(path: Path, target: str | None, contract: str | None, device: str) -> Replay:
     """Run a saved case in the debugger. Without a GPU, that can step through a Triton kernel too."""
     if not uses_gpu(device):
-        os.environ.setdefault(interpreter.SWITCH, "1")
+        interpreter.switch_on()
     with _one_case(path, device, isolate=False) as (saved, kernel):
         return debug_case(path, saved, kernel, target, None if contract is None else contract_of(contract))
 
 
 @contextmanager
 def _one_case(path: Path, device: str, isolate: bool) -> Iterator[tuple[Saved, KernelClient]]:
-    saved, gpu = load(path), uses_gpu(device)
-    kernel: KernelClient = KernelProcess(0 if gpu else None) if isolate else InProcess(gpu)
+    saved = load(path)
     try:
-        with closing(kernel):
+        with closing(_kernel_client(uses_gpu(device), isolate)) as kernel:
             yield saved, kernel
     except Unavailable as error:
         raise UsageError(str(error)) from None
+
+
+def _kernel_client(gpu: bool, isolate: bool, given: Any = None) -> KernelClient:
+    return KernelProcess(0 if gpu else None) if isolate else InProcess(gpu, given)
 
 
 @contextmanager

@@ -1,9 +1,14 @@
-"""Finding numba-cuda, which is optional, and making it load under a current NumPy."""
+"""Finding numba-cuda, which is optional, making it load under a current NumPy, and knowing its successor."""
 
 import importlib.util
 from typing import Any
 
-from auditor.import_hooks import Execute, around_import
+from auditor.errors import Unavailable
+from auditor.import_hooks import Execute, around_import, on_import
+
+MLIR_KERNELS = "numba_cuda_mlir.descriptor"
+"""The module of numba-cuda-mlir that defines the class of its kernels."""
+MLIR_NEEDS_A_GPU = "numba-cuda-mlir kernels need an NVIDIA GPU: only numba-cuda's can run on the CPU"
 
 
 def installed() -> bool:
@@ -27,3 +32,12 @@ def _with_row_stack(execute: Execute, module: Any) -> None:
         return execute(module)
     finally:
         del vars(np)["row_stack"]
+
+
+def refuse_mlir_launches() -> None:
+    """Make launching a numba-cuda-mlir kernel raise Unavailable. Without a GPU it could crash the process."""
+
+    def refuse(*args: Any, **kwargs: Any) -> None:
+        raise Unavailable(MLIR_NEEDS_A_GPU)
+
+    on_import(MLIR_KERNELS, lambda module: setattr(module.MLIRDispatcher, "configure", refuse))

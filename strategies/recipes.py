@@ -50,10 +50,13 @@ def planted_values(operands: list[str]) -> st.SearchStrategy[Planted]:
     return st.builds(Planted, one_of(operands), values, one_of(["last", "first", "tail", "anywhere"]), chance(25))
 
 
-def recipes(space: Space) -> st.SearchStrategy[Recipe]:
-    """Recipes within the space. Most have no NaN, since one NaN hides everything else in its row."""
+def recipes(space: Space, sizes: st.SearchStrategy[Any] | None = None) -> st.SearchStrategy[Recipe]:
+    """Recipes within the space, with these `sizes` or else the usual ones.
+
+    Most have no NaN, since one NaN hides everything else in its row.
+    """
     filled = list(space.filled or space.signature.inputs)
-    sizes = st.sampled_from(space.shapes) if space.shapes else shapes(space)
+    dims = sizes if sizes is not None else st.sampled_from(space.shapes) if space.shapes else shapes(space)
     fills, plantings, seed = weighted(fill_weights(space)), planted_values(filled), seeds()
     free = {name: layouts(slot.freedom) for name, slot in space.slots.items() if slot.freedom.choices}
     varied = one_of([(), (), *([name] for name in free), *[list(free)] * (1 + len(free))])
@@ -63,7 +66,7 @@ def recipes(space: Space) -> st.SearchStrategy[Recipe]:
 
     @st.composite
     def build(draw: st.DrawFn) -> Recipe:
-        chosen: dict[str, Any] = {"dims": draw(sizes), "fill": draw(fills), "seed": draw(seed)}
+        chosen: dict[str, Any] = {"dims": draw(dims), "fill": draw(fills), "seed": draw(seed)}
         others = {draw(one_of(filled)): draw(fills)} if len(filled) > 1 and draw(chance(15)) else {}
         if space.signature.traced and not space.fills and draw(chance(60)):
             others = dict.fromkeys(set(filled) - {draw(one_of([filled[0], *filled]))}, draw(one_of(ORDINARY_FILLS)))

@@ -7,6 +7,8 @@ from pathlib import Path
 import ml_dtypes  # noqa: F401  (so that tests can name its formats)
 import pytest
 
+import auditor  # noqa: F401  (under NumPy 2.5, numba-cuda loads only after it)
+
 ROOT = Path(__file__).parents[1]
 
 # JAX would take most of the GPU in each test process that uses it, and leave none for the processes that tests start.
@@ -16,8 +18,8 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 @cache
 def has_gpu():
     """Asked in another process, so that this one is free to install the CPU runner."""
-    script = "from numba import cuda; raise SystemExit(not cuda.is_available())"
-    return subprocess.run([sys.executable, "-c", script], capture_output=True).returncode == 0
+    script = "import auditor; from numba import cuda; raise SystemExit(not cuda.is_available())"
+    return subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True).returncode == 0
 
 
 def pytest_runtest_setup(item):

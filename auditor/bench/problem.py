@@ -177,7 +177,7 @@ def _relaxations(settings: Settings, op: Op, formats: Mapping[str, Format]) -> d
 
 def _fill(settings: Settings, op: Op) -> str:
     if (name := settings.text("initialization")) not in FILLS:
-        raise settings.refusal("initialization", "no such fill here; `auditor list` names them")
+        raise settings.refusal("initialization", "no such pattern of input values here; `auditor list` names them")
     # Under this name the dense clients also negate every other entry of b or x.
     return "alternating_sign" if name == "rand_int" and op.name in ("gemm", "gemv") else name
 

@@ -78,7 +78,7 @@ def bench(
                 except MemoryError:
                     yield replace(row, refusal="this machine ran out of memory")
                 except OracleError as error:
-                    yield replace(row, refusal=f"the oracle's error, not the kernel's: {error}")
+                    yield replace(row, refusal=f"the auditor's own error, not the kernel's: {error}")
 
 
 def _job(problem: Problem, target: Target, contract: Contract | None, timeout: float) -> Job:

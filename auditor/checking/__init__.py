@@ -40,11 +40,20 @@ def check(
     statistical: bool = True,
     **operands: Any,
 ) -> Verdict:
-    """Judge `result` as the value of `op` on these operands, which may come from any array library.
+    """Judge a result that you already have. A large one that is on a GPU is judged there.
 
-    `op` is a built-in op's name, or any reference function or module, followed by its own arguments.
-    Formats come from the arrays. `c=` or `y=` is the output's value before the call. A large result that is on a GPU
-    is judged there. With `statistical=False`, only what is proved wrong is rejected.
+    Args:
+        op: A built-in op's name, or any reference function or module.
+        result: The kernel's array, from any library, or a tuple if there are several outputs.
+        *arguments: The reference's positional arguments. The formats are taken from the arrays.
+        contract: The arithmetic to allow, as a `Contract` or a preset's name.
+        statistical: Also reject errors that are far above what rounding typically gives. With False, only a result
+            that is proved wrong is rejected.
+        **operands: The reference's other arguments, or a built-in op's operands. `c=` or `y=` is the value that a
+            product's output had before the call.
+
+    Returns:
+        The verdict, which is true if the result passes.
     """
     with default_float_mode():
         return _judge(op, result, arguments, operands, contract_of(contract), statistical).verdict
@@ -59,9 +68,22 @@ def assert_accurate(
     msg: str | Callable[[str], str] | None = None,
     **operands: Any,
 ) -> Verdict:
-    """Like `check`, but raises AssertionError unless the result passes and something was really checked.
+    """Assert that a result is right, in place of `assert_close`. It warns if a pass says little.
 
-    It warns if a pass says little. `msg` is text to put before the failure's own, or a function that rewrites that.
+    Args:
+        op: A built-in op's name, or any reference function or module.
+        result: The kernel's array, or a tuple if there are several outputs.
+        *arguments: The reference's positional arguments.
+        contract: The arithmetic to allow, as for `check`.
+        statistical: Also reject errors that are far above what rounding typically gives.
+        msg: Text to put before the failure's message, or a function that rewrites that message.
+        **operands: The reference's other arguments, or a built-in op's operands.
+
+    Returns:
+        The verdict, if the result passes.
+
+    Raises:
+        AssertionError: The result is wrong, or these operands allow any result, so that nothing was checked.
     """
     __tracebackhide__ = True
     with default_float_mode():
@@ -147,7 +169,7 @@ def _first(result: Any) -> Any:
 
 
 def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:
-    """A bias that is given as `c=` counts only with a beta."""
+    """Say so if the result would pass with beta = 1, since a bias that is given as `c=` is otherwise ignored."""
     for name, param in () if callable(resolved(op)) else op_named(op).signature.params.items():
         addend = param.kind == "scalar" and not param.plain and operands.get(param.tensors[0]) is not None
         with suppress(UsageError):  # what was to be ignored may have any shape

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from auditor.engine.judge.programs import Programs
+from auditor.engine.judge.programs import LocalReference, Programs
 from auditor.engine.judge.typical import both_verdicts
-from auditor.engine.processes.kernel_client import InProcess
 from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.float_mode import default_float_mode
 from auditor.ops.case import Case
@@ -45,11 +44,19 @@ def inputs(
     device: str | None = None,
     **given: Any,
 ) -> Iterator[dict[str, Any]]:
-    """A few sets of an op's arguments by name, at one shape, with values on which a small fault shows.
+    """Give a few sets of arguments, at one shape, whose values make a small fault easy to see.
 
-    `given` has the size of each dimension, and any parameters. An `example` call stands for those, and gives the
-    format, the library and the device too. `weight=True` asks for an optional tensor. Arrays go to the GPU if
-    there is one, unless `device` is "cpu".
+    Args:
+        op: A built-in op's name, or a reference.
+        example: The arguments of one call, for a reference that has no declaration. It gives the sizes, the
+            parameters, the format, the library and the device.
+        dtype: The format of the floating-point arrays. The default is float32.
+        arrays: Their library, such as "torch". The default is the reference's, or NumPy for a built-in op.
+        device: "cpu" or "cuda". By default the arrays are on the GPU if there is one.
+        **given: The size of each dimension, and any parameters. `weight=True` asks for an optional tensor.
+
+    Returns:
+        An iterator of dictionaries, each with the op's arguments by name. They are the same on every run.
     """
     keywords: dict[str, Any] = {"layouts": "contiguous"} | ({"arrays": arrays} if arrays else {})
     keywords |= {} if dtype is None else {"dtypes": [dtype]}
@@ -64,7 +71,7 @@ def inputs(
         target = declaration.target
         space = target.space(next(iter(target.dtypes.values())), Contract())
         dims, params = _sizes(declaration, space, given), _parameters(space, given)
-        programs = Programs(InProcess(False, declaration), target)
+        programs = Programs(LocalReference(declaration.reference), target)
 
         def case_of(recipe: Recipe) -> Case:
             try:
@@ -90,7 +97,7 @@ def inputs(
 
 
 def _constrained(case: Case) -> float:
-    """A fill that suits one reference overflows, saturates or cancels in another, which only trying it can show."""
+    """The share of a case's outputs that a check would constrain. It is 0 if any true result overflows."""
     assert case.op.program
     with np.errstate(all="ignore"):
         true = true_values(case.op.program, case.operands)

@@ -46,6 +46,11 @@ class Verdict:
     def __bool__(self) -> bool:
         return self.ok
 
+    def __str__(self) -> str:
+        answer = "passes" if self.ok else "is proved wrong" if self.proved else "errs more than rounding explains"
+        share = "" if self.constrained is None else f", and {self.constrained:.0%} of its elements are constrained"
+        return f"The result {answer}: error/bound is {self.max_ratio:.3g}{share}.\nIts worst element: {self.worst}"
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -83,7 +88,7 @@ def judged(
     assert tally
     witness = typical.confirm() if typical and suspect else proved.witness()
     if (proved.kind or suspect) and witness and witness.passes:
-        raise OracleError("the fast oracle failed an element that mpmath passes")
+        raise OracleError("the fast check rejected an element that mpmath accepts")
     share = tally.constrained / tally.elements if tally.elements else None
     verdict = Verdict(
         ok=not (proved.kind or suspect),

@@ -44,14 +44,21 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="Search on this Dask cluster instead, one process a thread.")
     ] = None,
-    fill: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Use only this fill. Repeatable.")] = None,
-    positive: Annotated[bool, typer.Option("--positive", help="Use the absolute values of the fills.")] = False,
+    fill: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Use only this pattern of input values. `auditor list` shows them. Repeatable."
+        ),
+    ] = None,
+    positive: Annotated[bool, typer.Option("--positive", help="Use no negative input values.")] = False,
     matrix: Annotated[Path | None, typer.Option(metavar="FILE.mtx", help="The sparse operand of gemmi.")] = None,
     shapes_from: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Fuzz at the shapes and formats of a log, as bench reads it.")
     ] = None,
     huge_offsets: Annotated[bool, typer.Option("--huge-offsets", help="Also try offsets past 2^31 elements.")] = False,
-    statistical: Annotated[bool, typer.Option(help="Give random cases the typical verdict too.")] = True,
+    statistical: Annotated[
+        bool, typer.Option(help="Also reject errors far above what rounding typically gives.")
+    ] = True,
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="Run functions of one value on all 2^32 float32 values. Use a GPU.")
     ] = False,

@@ -19,22 +19,22 @@ from strategies.space import Space
 _SHOWN = 6
 _MOST_RUNS = 9
 _LAYOUT_WORDS = {
-    "order": "with axis {} innermost",
-    "pad": "padded by {}",
-    "step": "with a step of {}",
-    "gap": "with a gap of {} between matrices",
-    "offset": "offset by {}",
-    "reversed": "reversed on axis {}",
-    "broadcast": "broadcast on axis {}",
-    "conjugated": "conjugate-transposed",
-    "far": "reaching past 2^{}",
-    "fence_after": "just before an unreadable page",
-    "fence_before": "just after an unreadable page",
+    "order": "has axis {} innermost",
+    "pad": "has its lines padded by {}",
+    "step": "has a step of {} between elements",
+    "gap": "has a gap of {} between matrices",
+    "offset": "is offset by {} from an aligned address",
+    "reversed": "has a negative stride on axis {}",
+    "broadcast": "is broadcast along axis {}",
+    "conjugated": "is conjugate-transposed",
+    "far": "reaches past 2^{} elements",
+    "fence_after": "ends just before an unreadable page",
+    "fence_before": "starts just after an unreadable page",
 }
 
 
 def number(value: complex, fmt: Format) -> str:
-    """Exact where that is short, and otherwise the fewest digits that name this member of the format."""
+    """Write a number: exactly if that is short, and otherwise with the fewest digits that identify it in its format."""
     if value.imag:
         return f"{number(value.real, fmt)}{'-' if value.imag < 0 else '+'}{number(abs(value.imag), fmt)}j"
     x = float(value.real)
@@ -50,15 +50,15 @@ def number(value: complex, fmt: Format) -> str:
 
 
 def layout_words(differences: Mapping[str, Any]) -> str:
-    """The fields of a layout that are not plain, as what follows an operand's name."""
+    """Describe some fields of a layout, in words that follow an operand's name, such as "is in column-major order"."""
     words = []
     for name, value in differences.items():
         if name == "order" and value in (ROW_MAJOR, COLUMN_MAJOR):
-            words.append(f"in {'column' if value else 'row'}-major order")
+            words.append(f"is in {'column' if value else 'row'}-major order")
         elif name in _LAYOUT_WORDS:
             joint = " then " if name == "order" else " and "
             words.append(_LAYOUT_WORDS[name].format(joint.join(map(str, value)) if isinstance(value, tuple) else value))
-    return ", ".join(words)
+    return " and ".join(words)
 
 
 def observation(witness: Witness, case: Case, typical: bool = False) -> str:
@@ -82,7 +82,7 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
 
 
 def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earlier: Sequence[Case]) -> Exhibit:
-    """`wrong` is the judgement of its values, if those are what is wrong."""
+    """Turn a case into text for the reports. `wrong` is the judgement of its values, if those are what is wrong."""
     calls = [
         [_sizes(x), *(f"{each.name} = {each.line}" for each in _operands(x)), *_settings(x, space)] for x in earlier
     ]
@@ -129,7 +129,7 @@ def _operands(case: Case, weights: Mapping[str, Array] = {}) -> list[Matrix]:
 
 
 def _shown(case: Case) -> list[str]:
-    """An output that arrives as zeros and is not read says nothing."""
+    """List the operands to show: all but an output that arrives as zeros and is not read."""
     return [name for name, values in case.operands.items() if not case.overwritten(name) or decode(values).any()]
 
 
@@ -158,7 +158,7 @@ def _settings(case: Case, space: Space) -> list[str]:
 def _matrix(
     name: str, values: Array, fmt: Format, weights: Sequence[Array | None], marked: tuple[int, ...] | None = None
 ) -> Matrix:
-    """`weights` are those of each axis. One that has none goes by where the entries are not zero."""
+    """Abridge an array, keeping the places with most weight. An axis with no weights keeps its nonzero entries."""
     line, note = _line(values, fmt), " × ".join(map(str, values.shape)) or "one number"
     if not values.size:
         return Matrix(name, f"[] ({note})", [], note)

@@ -79,6 +79,7 @@ class _File(_Call, kw_only=True):
     dtype: str
     contract: dict[str, Any]
     contract_overridden: bool = False
+    run: str | None = None
     finding: Finding
     cause: Cause
     signature: Signature
@@ -138,6 +139,7 @@ def save(saved: Saved, path: Path) -> None:
         dtype=saved.dtype,
         contract=saved.contract.changes(),
         contract_overridden=saved.overridden,
+        run=saved.run,
         finding=replace(saved.finding, state=state, case=None, failed=[]),
         cause=saved.cause,
         signature=saved.case.signature,
@@ -193,6 +195,7 @@ def load(path: Path) -> Saved:
         frozenset(file.passed),
         file.source,
         file.contract_overridden,
+        file.run,
     )
 
 

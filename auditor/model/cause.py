@@ -36,6 +36,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     """For a size: multiples of this pass."""
     period: int = 0
     """For a size: only those fail that are a multiple of this past the least."""
+    not_power_of_two: bool = False
+    """For a size: the powers of two pass."""
 
     @property
     def edge(self) -> bool:

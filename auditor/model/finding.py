@@ -40,15 +40,21 @@ class Exhibit(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
+    """One bug, as a run reports it."""
+
     id: str
+    """A name that stays the same from run to run. Its saved case is named after it."""
     kind: Kind
     severity: Severity = "wrong"
     state: State = "new"
     cause: str
+    """The headline: what goes wrong, and when or why."""
     dims: dict[str, int]
+    """The sizes of the minimal case."""
     case: str | None = None
     """The saved case, relative to the run's folder. None if the run had no folder."""
     needs: list[str] = []
+    """The conditions that every failing case met, such as "k ≥ 33"."""
     tried: list[str] = []
     """How far the conditions on sizes were tried."""
     passing: str | None = None
@@ -62,6 +68,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     script: str | None = None
     """A program that shows it without the auditor, if there can be a short one."""
     rate: float | None = None
+    """The share of identical calls that fail, if not all do."""
     exhibit: Exhibit | None = None
     failed: list[str] = []
     """The digests of the sweep's cases whose failure it explains."""

@@ -47,7 +47,7 @@ class OwnShape(Struct, frozen=True, kw_only=True):
 
 
 class Audit(Struct, frozen=True, kw_only=True):
-    """One target in one set of formats."""
+    """The result for one target in one set of formats."""
 
     target: str
     op: str
@@ -72,6 +72,8 @@ class Audit(Struct, frozen=True, kw_only=True):
     tables: list[Table] = []
     """For a function of one value: its accuracy on every value of the format."""
     own_shape: OwnShape | None = None
+    not_replayed: list[str] = []
+    """A sentence for each known case that the target no longer takes."""
     ulps: Ulps | None = None
     formats: dict[str, str] = {}
     contract: dict[str, Any] = {}
@@ -131,6 +133,8 @@ def urgency(finding: Finding) -> tuple[int, int, str]:
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """What a run found: one `Audit` for each target and format. Printing it gives what `auditor run` prints."""
+
     format: int = FORMAT
     seed: int
     device: str = "unknown"
@@ -148,9 +152,20 @@ class Result(Struct, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     audits: list[Audit]
 
+    def __repr__(self) -> str:
+        from auditor.reporting.text import result_text
+
+        return result_text(self)
+
     @property
     def findings(self) -> list[Finding]:
+        """The findings of all the audits."""
         return [finding for audit in self.audits for finding in audit.findings]
+
+    @property
+    def stamp(self) -> str:
+        """Tells this run from others that used the same folder."""
+        return f"{self.started} seed {self.seed}"
 
     @property
     def incomplete(self) -> bool:
@@ -170,6 +185,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @property
     def ok(self) -> bool:
+        """Whether the run passes, which is when the command would exit with status 0."""
         return self.exit_status == 0
 
     def with_audits(self, audits: list[Audit]) -> "Result":

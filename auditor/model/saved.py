@@ -31,6 +31,8 @@ class Saved:
     """The target's file, relative to the case's own folder. It is tried if `target` is not found in the project."""
     overridden: bool = False
     """Whether the run chose the contract, rather than the target."""
+    run: str | None = None
+    """The `Result.stamp` of the run that found it, by which a killed run's report finds its latest cases."""
     replaces: tuple[str, ...] = ()
     """The case digests of this run's earlier findings that this one turned out to explain. It is not stored."""
 

@@ -15,10 +15,15 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def op(library: str = "torch", /, **arguments: Any) -> Callable[[F], F]:
-    """Declare a reference function as an op, with an entry for each of its arguments. docs/references.md has them.
+    """Declare a reference function as an op, so that the search knows what its arguments may be.
 
-    `library` is "torch", "numpy" or "jax". The function stays callable, and gains `.also`, which adds another legal
-    formula for the same values.
+    The function stays callable. It gains `.also`, a decorator that adds another legal formula for the same values.
+
+    Args:
+        library: The library that the reference is written in: "torch", "numpy" or "jax".
+        **arguments: An entry for each of the reference's arguments. Text such as "rows hidden" gives the axes of a
+            floating-point tensor, and a list gives a parameter's choices, the most ordinary first. `auditor.Tensor`
+            and `auditor.Axis` describe anything else.
     """
     if callable(library):
         raise UsageError('say what its arguments are, as in @auditor.op(x="rows hidden", eps=[1e-6])')
@@ -41,9 +46,12 @@ def op(library: str = "torch", /, **arguments: Any) -> Callable[[F], F]:
 
 
 def grad(op: str | Callable[..., Any], of: Iterable[str] | str | None = None) -> Callable[..., Any]:
-    """The op that takes the same arguments and `grad_output`, and gives the gradients of the float tensors, in order.
+    """Make the op that gives another's gradients. It takes the same arguments, and then `grad_output`.
 
-    `of` names the tensors, if not all of them have one. With several float outputs, `grad_output` is a tuple.
+    Args:
+        op: A built-in op's name, or a reference that `auditor.op` has declared. If it has several floating-point
+            outputs, `grad_output` is a tuple.
+        of: The tensors whose gradients are returned. The default is every floating-point one, in order.
     """
     reference = (reference_of(resolved(op)) or reference_named(op)).gradient(of)
     names = [*reference.entries, GRAD_OUTPUT]

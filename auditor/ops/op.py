@@ -138,7 +138,7 @@ class Op:
         """Why these formats mean nothing for this op, if they do not."""
         for fmt in formats.values():
             if not fmt.stored:
-                return f'{fmt} is a narrowing, not a format of arrays: audit float32 with the contract "{fmt}"'
+                return f'{fmt} is not a format of arrays: audit float32 with the contract "{fmt}"'
         if len({(fmt.integer, bool(fmt.part)) for fmt in formats.values()}) > 1:
             return "real, complex and integer formats do not mix"
         if not (formats["out"].has_zero and formats["out"].signed):

@@ -28,7 +28,10 @@ def show_catalogue() -> None:
     ops += [(draft_op(x), summary_of(x)) for each in ready_made_ops().values() if (x := reference_of(each))]
     _section("Ops", ([op.name, text, "takes {}; may take {}".format(*map(", ".join, offered(op)))] for op, text in ops))
     _section("Formats", ([fmt.name, _describe(fmt), ", ".join(fmt.aliases)] for fmt in FORMATS.values()))
-    _section("Fills", ([name, textwrap.shorten(inspect.getdoc(fill) or "", 120)] for name, fill in FILLS.items()))
+    _section(
+        "Fills (patterns of input values, for --fill)",
+        ([name, textwrap.shorten(inspect.getdoc(fill) or "", 120)] for name, fill in FILLS.items()),
+    )
     _section("Contracts", ([name, repr(contract)] for name, contract in PRESETS.items()))
 
 
@@ -38,7 +41,7 @@ def _section(title: str, rows: Iterable[list[str]]) -> None:
 
 def _describe(fmt: Format) -> str:
     if not fmt.stored:
-        return f"{fmt.precision} bits, a narrowing of float32"
+        return f"{fmt.precision} bits, only inside kernels that take float32"
     held = {"Inf": fmt.has_inf, "NaN": fmt.has_nan, "zero": fmt.has_zero, "sign": fmt.signed}
     lacks = "" if fmt.integer else "".join(f", no {name}" for name, has in held.items() if not has)
     return f"{fmt.precision} bit{'s' * (fmt.precision > 1)}, up to {fmt.largest:.6g}{lacks}"

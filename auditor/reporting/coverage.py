@@ -8,7 +8,7 @@ from auditor.reporting.words import counted, switches_text
 _SIZE = "size of "
 _ORDER = (_SIZE, "work", "layout", "fill", "scale", "special", "alpha", "beta")
 _TITLES = {
-    "fill": "fills",
+    "fill": "input patterns",
     "scale": "magnitudes",
     "special": "special values",
     "pattern": "sparsity",
@@ -39,7 +39,7 @@ def terms(audit: Audit) -> list[tuple[str, str]]:
     limits += ["ranks from {} to {}".format(*declared["ranks"])] if declared.get("ranks") else []
     relaxed = ", ".join(f"{name} = {value}" for name, value in audit.contract.items())
     rows = {
-        "contract": f"ieee, relaxed by {relaxed}" if relaxed else "ieee",
+        "contract": f"ieee, but with {relaxed}" if relaxed else "ieee",
         "formats": _pairs(audit.formats),
         "declared layouts": _pairs(declared.get("layouts", {})),
         "declared limits": "; ".join(limits) or "none",

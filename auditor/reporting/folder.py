@@ -42,8 +42,8 @@ class Folder:
     raised on leaving the folder.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, run: str | None = None) -> None:
+        self.path, self._run = path, run
         self.failure: str | None = None
         self._ours: dict[tuple[str, str, str], Path] = {}
         self._due = self._rested = 0.0
@@ -91,6 +91,7 @@ class Folder:
 
     def keep(self, saved: Saved, source: str) -> str | None:
         """Save a run's case, in place of the one that the same run wrote for it before."""
+        saved = replace(saved, run=self._run if saved.finding.state == "new" else None)
         if ".py::" in source:
             saved = replace(saved, source=os.path.relpath(source.rpartition("::")[0], self.path.resolve() / "cases"))
         key = saved.target, saved.dtype, saved.case.digest + saved.finding.id

@@ -1,12 +1,15 @@
 """Reading a run's summary back."""
 
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from auditor.errors import UsageError
-from auditor.model import format1
+from auditor.model import case_files, format1
 from auditor.model.files import read_json
 from auditor.model.result import Result
 from auditor.reporting.folder import SUMMARY
@@ -38,4 +41,20 @@ def read_summary(place: Path) -> Result:
                 msgspec.convert([each.histogram for each in profile.by_condition], list[_Histogram])
     except msgspec.ValidationError as error:
         raise UsageError(f"{path} is damaged, in the audit of {audit.target}: {error}") from None
-    return result
+    return result if result.complete else _with_unlisted_cases(result, path.parent)
+
+
+def _with_unlisted_cases(result: Result, folder: Path) -> Result:
+    """Add the findings that a killed run saved after it last wrote its summary."""
+    listed, unlisted = {finding.case for finding in result.findings}, defaultdict(list)
+    for path in sorted(folder.glob("cases/*.json")):
+        with suppress(UsageError):  # a damaged file is not this run's, since a run writes whole files
+            if (name := f"cases/{path.name}") not in listed and (saved := case_files.load(path)).run == result.stamp:
+                unlisted[saved.target, saved.dtype].append(replace(saved.finding, case=name))
+    audits = [
+        audit.concluded(audit.profile, [*audit.findings, *more], None)
+        if (more := unlisted[audit.target, audit.dtype])
+        else audit
+        for audit in result.audits
+    ]
+    return replace(result, audits=audits)

@@ -4,7 +4,6 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import groupby
 from pathlib import Path
 from typing import Self, get_args
 
@@ -15,34 +14,19 @@ from rich.text import Text
 
 from auditor.engine.events import Event, Finished, Found, Progressed
 from auditor.engine.replay import Replay
-from auditor.model.comparison import Comparison
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Audit, Result
-from auditor.reporting import tables
+from auditor.reporting.text import summary_text
 from auditor.reporting.verdict import (
-    CHANGES,
-    MARKS,
-    UNFINISHED,
     also_in,
-    at_own_shape,
     findings,
     identity,
-    mark,
-    shortfall,
-    tally,
-    verdict,
 )
 from auditor.reporting.words import (
-    FIGURES,
-    SAMPLED,
     case_lines,
     counted,
-    figures,
     finding_text,
     printable,
-    sampling,
-    switches_text,
-    table,
     title,
 )
 
@@ -51,10 +35,9 @@ _STYLES = {
     r"(?m)^ *(pass|FIXED|accuracy gained|not seen again)\b": "green",
     r"(?m)^ *(KNOWN|known|partial|skipped|accuracy lost)\b": "yellow",
     rf"(?<=  )({'|'.join(get_args(Kind))}): .*": "bold",
-    r"(?m)^(  (replay|accept)  |\* .*)": "dim",
+    r"(?m)^(  (replay|accept)  |(\* |swept: |constrained: ).*)": "dim",
 }
 _LOG_SECONDS = 30.0
-_MOST_NAMED = 5
 
 
 class _Console(Console):
@@ -75,6 +58,7 @@ class RunDisplay:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._shown = folder, dict[object, Finding]()
+        self._ids: dict[tuple[str, str], set[str]] = defaultdict(set)
         console = _Console(stderr=True)
         # The line stops short of the edge. Otherwise the echo of Ctrl-C wraps it, and it is not erased.
         room = Column(no_wrap=True, max_width=max(console.width - 36, 8))
@@ -107,6 +91,10 @@ class RunDisplay:
     def _show_once(self, audit: Audit, finding: Finding) -> None:
         if self._shown.setdefault(identity(audit, finding), finding) is finding:
             _show_finding(audit, finding, self.folder)
+            shown, standing = self._ids[audit.target, audit.dtype], {each.id for each in audit.findings}
+            if replaced := sorted(shown - standing):
+                say(f"That finding also explains, and so replaces, {' and '.join(replaced)} above.\n")
+            self._ids[audit.target, audit.dtype] = shown & standing | {finding.id}
         else:
             say(f"{title(audit)} raises the same in {audit.dtype}\n")
 
@@ -126,39 +114,7 @@ def show_findings(result: Result, folder: Path) -> None:
 
 
 def show_result(result: Result) -> None:
-    if result.audits:
-        say(_table(result.audits))
-    if sampled := sampling(result.audits):
-        say(f"* {sampled}")
-    if rows := [[name, dtype, *texts] for name, dtype, texts in tables.rows(result.audits)]:
-        say("\n" + table([[tables.HEADING.lower(), "format", *tables.FIGURES], *rows], right=range(2, 6)))
-    if left_out := tables.left_out(result):
-        say(f"\n{left_out}")
-    if remarks := _remarks(result.audits):
-        say("".join(f"\n{line}" for line in remarks))
-    if result.comparison:
-        _show_comparison(result.comparison)
-    say(f"\n{verdict(result).headline}\n{tally(result)}")
-    if not result.complete:
-        say(UNFINISHED)
-    say(f"seed {result.seed}, {result.seconds:.0f} s" + f" on {result.device}" * bool(result.versions))
-
-
-def _remarks(audits: Sequence[Audit]) -> list[str]:
-    """Why audits fell short, and their switches. What holds for many targets is said once."""
-    reasons: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for audit in audits:
-        switches, short = switches_text(audit.environment), shortfall(audit) * (audit.status != "skipped")
-        for reason in filter(None, [audit.reason, at_own_shape(audit), short, switches and f"with {switches}"]):
-            reasons[title(audit), reason].append(audit.dtype)
-    counts = Counter(reason for _, reason in reasons)
-    lines = (
-        f"{counts[reason]} targets: {reason}"
-        if counts[reason] > _MOST_NAMED
-        else f"{target} ({', '.join(dtypes)}): {reason}"
-        for (target, reason), dtypes in reasons.items()
-    )
-    return list(dict.fromkeys(lines))
+    say(summary_text(result, _fits))
 
 
 def show_where(folder: Path) -> None:
@@ -196,21 +152,3 @@ def _show_finding(audit: Audit, finding: Finding, folder: Path, formats: Sequenc
 def _fits(text: str) -> bool:
     console = Console()
     return not console.is_terminal or max(map(len, text.splitlines())) <= console.width
-
-
-def _table(audits: list[Audit]) -> str:
-    """A row an audit. If that is too wide for the terminal, each target's name gets a line of its own."""
-    head = ["", "target", "format", *(name + "*" * (name in SAMPLED) for name in FIGURES)]
-    rows = [head, *([MARKS[mark(audit)], title(audit), audit.dtype, *figures(audit)] for audit in audits)]
-    if _fits(wide := table(rows, right=range(3, len(head)))):
-        return wide
-    first, *lines = table(([row[0], *row[2:]] for row in rows), right=range(2, len(head))).splitlines()
-    groups = groupby(zip(audits, lines, strict=True), key=lambda pair: title(pair[0]))
-    return "\n".join([first, *(line for name, group in groups for line in [name, *(line for _, line in group)])])
-
-
-def _show_comparison(comparison: Comparison) -> None:
-    compared = f"{counted(comparison.compared, 'audit')} compared on ordinary data"
-    say(f"\nagainst {comparison.baseline}, {compared}:{'' if comparison.changes else ' no change'}")
-    if comparison.changes:
-        say(table([CHANGES[each.kind], each.target, each.dtype, each.text] for each in comparison.changes))

@@ -58,6 +58,8 @@ def verdict(result: Result) -> Verdict:
         return Verdict(tone, f"Partial run: {so_far}, but {partial or counted(marks['skipped'], 'audit') + ' skipped'}")
     if new:
         return Verdict("caution", f"Review first: {so_far}")
+    if lost := sum(len(audit.not_replayed) for audit in result.audits):
+        return Verdict("caution", f"Review first: no new findings, but {counted(lost, 'known case')} could not run")
     if "loosened" in changes:
         return Verdict("caution", "Review first: no new findings, but the checks were loosened")
     if "lost" in changes:
@@ -109,7 +111,7 @@ def shortfalls(result: Result) -> list[str]:
 
 def shortfall(audit: Audit) -> str:
     declines = [f"{counted(count, 'case')} declined: {reason}" for reason, count in audit.profile.declines.items()]
-    return "; ".join([f"only {share(audit.swept)} of its sweep ran"] * audit.partial + declines)
+    return "; ".join([f"only {share(audit.swept)} of its sweep ran"] * audit.partial + declines + audit.not_replayed)
 
 
 def _partial(result: Result) -> str:

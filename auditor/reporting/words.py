@@ -24,7 +24,7 @@ SAMPLED = FIGURES[-3:]
 
 
 def printable(text: str) -> str:
-    """A kernel's own words, with nothing in them that a terminal or a file format would act on."""
+    """Escape the characters that a terminal or a file format would act on."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
@@ -70,7 +70,7 @@ def sampling(audits: Iterable[Audit]) -> str:
         f"{' and '.join(names)} at {dims}" if dims else " and ".join(names) for dims, names in ops.items()
     )
     places = "at the sizes that the report gives" if sum(map(len, ops.values())) > _MOST_OPS else places
-    return places and f"on standard normal data, beside the reference's own Frobenius error: {places}"
+    return places and f"measured on standard normal data ({places}); reference is the reference's own Frobenius error"
 
 
 def counted(count: int, noun: str) -> str:
@@ -106,8 +106,11 @@ def case_lines(finding: Finding) -> list[str]:
     return lines
 
 
-def finding_text(audit: Audit, finding: Finding, folder: Path, also_in: Sequence[str] = ()) -> str:
-    """A finding answers "bug or rounding?" at a glance, and ends with what to do. `also_in` names other formats."""
+def finding_text(audit: Audit, finding: Finding, folder: Path | None, also_in: Sequence[str] = ()) -> str:
+    """Write a finding as plain text: its headline, its minimal case, and what to do next.
+
+    `folder` is the run's, if that is known. `also_in` names other formats that have the same finding.
+    """
     mark = {"new": "FAIL", "known": "KNOWN", "fixed": "FIXED"}[finding.state]
     formats = ", ".join([audit.dtype, *also_in])
     head = f"{mark}  {title(audit)}  {formats}  [{finding.severity}]  {finding.kind}: {finding.cause}"
@@ -116,7 +119,8 @@ def finding_text(audit: Audit, finding: Finding, folder: Path, also_in: Sequence
     body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing, *finding.tried]
     body += [finding.note]
     body += [f"also shows as {other.kind}: {other.cause} ({other.id})" for other in finding.also]
-    actions = {"replay": replay_command(finding, folder), "accept": finding.accept}
+    saved = {"replay": replay_command(finding, folder)} if folder else {"saved ": finding.case}
+    actions = saved | {"accept": finding.accept}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]
     return printable("\n\n".join([head, *("\n".join(f"  {line}" for line in block) for block in blocks if block)]))
 

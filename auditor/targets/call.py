@@ -82,7 +82,7 @@ def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
         if case.params.get(SCALARS) == "device":
             held[name] = np.array([number], fmt.dtype), Layout()
         else:
-            arguments[name] = fmt.dtype.type(number) if target.arrays == "numba" else number
+            arguments[name] = fmt.dtype.type(number) if target.arrays.startswith("numba") else number
     # The outputs come last, so that running off their ends cannot reach an input.
     for name in sorted(case.operands, key=lambda name: name in signature.outputs):
         held[name] = _as_passed(case, name, target), case.layouts.get(name, Layout())

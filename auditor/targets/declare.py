@@ -108,9 +108,34 @@ def target(
     options: Mapping[str, Any] | None = None,
     packed: bool | None = None,
 ) -> Callable[[F], F]:
-    """Declare a function as a kernel to audit. Its parameter names say what it supports; see docs/targets.md.
+    """Declare a function as a kernel to audit. It stays callable, and its parameter names say what it supports.
 
-    `op` is a built-in op's name, or a reference that `auditor.op` or `auditor.grad` gave.
+    Args:
+        op: A built-in op's name, or a reference from `auditor.op` or `auditor.grad`.
+        dtypes: The input formats, each of which gets an audit. An entry may be a mapping by operand.
+        other_dtypes: Further formats, which are audited only when a run asks for them.
+        out_dtype: The output's format, or a mapping by input format. The default is the input's.
+        arrays: The library whose arrays the kernel takes: "numpy", "torch", "jax", "cupy" or "numba".
+        layouts: The memory layouts that it takes: "contiguous", "row-major", "column-major", "blas" or "any", or a
+            mapping by operand.
+        order: "column" or "row", for a kernel in BLAS form.
+        align: The bytes that its pointers and outer strides must be multiples of.
+        batched: Whether its operands have a leading batch axis.
+        ranks: The least and the most axes of its first input.
+        limits: The least and the most size of each dimension, as in {"n": (1, 8192)}.
+        multiple_of: What each dimension must be a multiple of, as in {"k": 32}.
+        scales: What shares a scale in a quantised product, such as "tensor" or "row".
+        scalars: Whether alpha and beta are on the "host", on the "device", or "both".
+        validates: Also make invalid calls, which must raise `InvalidArgument`.
+        concurrent: Also call it from two threads at once.
+        contract: The arithmetic that it may use: a `Contract`, a preset's name, or a mapping by format.
+        backward: Also audit the gradients that autograd or `jax.vjp` gives. A list names the tensors.
+        overwrites: Inputs that it may use as scratch space.
+        shapes: Sizes that are always tried, as in [{"rows": 16, "hidden": 14336}].
+        configs: Values for its own tuning parameters, which must not change the result.
+        bfloat16: Whether Numba's arrays hold bfloat16 as "bits" or in their "native" type.
+        options: Other values, axes or sizes for the op's arguments, as in {"causal": True}.
+        packed: Whether 4-bit operands come two to a byte.
     """
     given, home, reference = dict(locals()), sys._getframe(1).f_globals, reference_of(resolved(op))
     if callable(op) and not reference:
@@ -147,7 +172,7 @@ def target(
 
 
 def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, given: dict[str, Any]) -> Declaration:
-    """A reference's keywords are checked at once against its draft, and again once its outputs are known."""
+    """Check the keywords and build the declaration. A reference's are checked again once it has been traced."""
     if not isinstance(op, Reference):
         declared = _target(function, op, given)
         return Declaration(function, lambda: declared, name, labels=tuple(declared.dtypes))
@@ -173,7 +198,7 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
 
 
 def _with_usual_rank(reference: Reference, given: dict[str, Any]) -> dict[str, Any]:
-    """A kernel of a ready-made op gets no leading axes unless it asks for them."""
+    """Fix the rank of a ready-made op's kernel, unless it asks for leading axes."""
     stacked = [x.axes for x in draft_op(reference).signature.tensors.values() if LEADING in x.axes]
     if reference.ready_made and stacked and given["ranks"] is None and not given["batched"]:
         return given | {"ranks": (len(stacked[0]) - 1,) * 2}
@@ -181,7 +206,7 @@ def _with_usual_rank(reference: Reference, given: dict[str, Any]) -> dict[str, A
 
 
 def _library_hint(reference: Reference) -> str:
-    """A reference is taken to be in PyTorch unless it says otherwise, which is easy to forget."""
+    """Give a hint if a reference that was traced as PyTorch, the default, seems to be in another library."""
     function = inspect.unwrap(reference.function)
     if reference.library != "torch" or not inspect.isfunction(function):
         return ""
@@ -257,7 +282,7 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         dtypes=dict(resolve_formats(own, entry, outputs) for entry in entries),
         other_dtypes=tuple(others),
         outputs=outputs,
-        arrays=one_of("arrays", arrays, LIBRARIES),
+        arrays=keywords.array_library(arrays, function),
         layouts=keywords.layout_families(op, layouts, "lda" in parameters, arrays),
         order=COLUMN_MAJOR if one_of("order", given["order"], ("column", "row")) == "column" else ROW_MAJOR,
         align=keywords.alignment(given["align"]),

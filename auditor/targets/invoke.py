@@ -30,6 +30,7 @@ _NO_GPU = (
     "No CUDA GPUs are available",
     "0 active drivers",
     "CUDA_HOME",
+    "Error at driver init",
 )
 
 

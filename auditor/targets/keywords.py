@@ -1,15 +1,19 @@
 """Checking the keywords of `@auditor.target`, and the parameters of the function that it decorates."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from auditor.errors import UsageError
+from auditor.numba_support import MLIR_KERNELS
 from auditor.ops.arguments import entries_of
 from auditor.ops.functions import parameters_of, required_names
 from auditor.ops.op import Op
 from auditor.targets import blas_form
+from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import known_format, listed
+from auditor.targets.reachable import reachable
 from oracles.formats import FORMATS
 from strategies.buffers import BOUNDARY
 from strategies.layouts import FAMILIES
@@ -50,8 +54,16 @@ def with_options(op: Op, function: Callable[..., Any], given: Mapping[str, Any])
     return op.offering(needed, given["scales"], options)
 
 
+def array_library(arrays: Any, function: Callable[..., Any]) -> str:
+    """Check `arrays`. "numba" stands for numba-cuda-mlir if the function's kernels are that library's."""
+    mlir = sys.modules.get(MLIR_KERNELS) if arrays == "numba" else None
+    if mlir and ("numba.cuda" not in sys.modules or reachable(function, mlir.MLIRDispatcher)):
+        return "numba_cuda_mlir"
+    return one_of("arrays", arrays, LIBRARIES)
+
+
 def packing(packed: bool | None, op: Op, parameters: tuple[str, ...], arrays: str) -> bool:
-    """PyTorch has 4-bit values only in pairs."""
+    """Whether 4-bit factors come two to a byte. By default they do for PyTorch, which has no other form."""
     possible = op.name == "gemm" and not op.signature.traced and "lda" not in parameters
     if packed and not possible:
         raise UsageError("packed=True goes with gemm only, and not with its BLAS form")
@@ -166,7 +178,7 @@ def own_shapes(shapes: Any, dims: Mapping[str, Sizes]) -> tuple[Mapping[str, int
 
 def knobs(configs: Any, op: Op) -> dict[str, tuple[Any, ...]]:
     if not isinstance(configs, Mapping) or not all(isinstance(each, list | tuple | range) for each in configs.values()):
-        raise UsageError(f'configs lists the values of each knob, as in {{"BLOCK": [64, 128]}}, not {configs!r}')
+        raise UsageError(f'configs lists the values of each parameter, as in {{"BLOCK": [64, 128]}}, not {configs!r}')
     if taken := next((name for name in configs if any(name in names for names in offered(op))), None):
         raise UsageError(f"configs has {taken}, which is already an argument of {op.name}")
     return {name: tuple(values) for name, values in entries_of(configs).items()}  # type: ignore[arg-type]

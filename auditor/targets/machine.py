@@ -15,7 +15,7 @@ from auditor.errors import UsageError
 from auditor.model.result import Environment
 
 DEVICES = ("auto", "cpu", "cuda")
-_NOTABLE = ("numpy", "mpmath", "scipy", "numba", "numba_cuda", "torch", "triton", "cupy", "jax")
+_NOTABLE = ("numpy", "mpmath", "scipy", "numba", "numba_cuda", "numba_cuda_mlir", "torch", "triton", "cupy", "jax")
 _noted: set[str] = set()
 
 

@@ -6,7 +6,17 @@ from functools import partial
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-_NOT_FOLLOWED = {*sys.stdlib_module_names, "numpy", "scipy", "torch", "triton", "jax", "numba", "cupy"} - {"__main__"}
+_NOT_FOLLOWED = {
+    *sys.stdlib_module_names,
+    "numpy",
+    "scipy",
+    "torch",
+    "triton",
+    "jax",
+    "numba",
+    "numba_cuda_mlir",
+    "cupy",
+} - {"__main__"}
 _MOST_ITEMS = 64
 
 

@@ -156,3 +156,15 @@ def test_a_16_bit_softmax_is_held_to_a_sum_that_does_not_chop():
     right = problem.result(orders.serial, "float16", operands)
     assert problem.check(right.astype(np.float16), operands)
     assert not problem.check((right * (1 + 2.0**-14)).astype(np.float16), operands)
+
+
+def test_a_narrowed_step_is_named_though_every_error_is_one_ulp():
+    def normalised(x):
+        h = x.astype(np.float32)
+        return (h * np.reciprocal(np.sqrt((h * h).mean(-1, keepdims=True)))).astype(x.dtype)
+
+    x = np.random.default_rng(0).standard_normal((16, 1024)).astype(np.float16)
+    h = x.astype(np.float32)
+    got = (h * (1 / np.sqrt((h * h).mean(-1, keepdims=True))).astype(np.float16)).astype(np.float16)
+    with pytest.raises(AssertionError, match="rounds the result of reciprocal to float16"):
+        auditor.assert_accurate(normalised, got, x)

@@ -95,12 +95,12 @@ def test_a_run_prints_its_finding_writes_its_files_and_replays(cli, tmp_path):
     (finding,) = summary["audits"][0]["findings"]
     assert done.returncode == 1
     assert done.stdout.startswith(f"""\
-FAIL  kernels.py::my_gemm  float32  [wrong]  inaccurate: wrong with k ≥ 9
+FAIL  kernels.py::my_gemm  float32  [wrong]  inaccurate: wrong when k ≥ 9
 
   m = 1, n = 1, k = 9   a = [[0 ×8, 1]]   b = [[0] ×8, [1]]
   c[0,0]   got 0   true 1   the contract allows only 1
-  passes with k = 8
-  k: fails at 9, 10, 11 and 20 more up to 65,537
+  it passes when k = 8
+  it fails at k = 9, 10, 11 and 26 more up to 65,537
 
   replay   auditor replay out/cases/{finding["id"]}.json
 """)

@@ -28,26 +28,26 @@ def test_a_correct_kernel_passes_its_whole_sweep_and_the_random_search(name):
 @pytest.mark.parametrize(
     ("name", "mended", "dims", "cause", "element"),
     [
-        ("total_of_32_tokens", "total", {"tokens": 33, "vocab": 1}, "wrong with tokens ≥ 33", "total   got 0   true 1"),
+        ("total_of_32_tokens", "total", {"tokens": 33, "vocab": 1}, "wrong when tokens ≥ 33", "total   got 0   true 1"),
         (
             "total_counts_ignored_labels",
             "total",
             {"tokens": 1, "vocab": 1},
-            "wrong with -100 in labels",
+            "wrong when labels holds -100",
             "total   got 1",
         ),
         (
             "groups_tiled",
             "grouped",
             {"items": 1, "kv_heads": 2, "group": 2, "seq": 1, "past": 1, "width": 1},
-            "wrong with kv_heads ≥ 2 and group ≥ 2",
+            "wrong when kv_heads ≥ 2 and group ≥ 2",
             "scores[0,",
         ),
         (
             "negates_two_sums",
             "both",
             {"lines": 3, "hidden": 1},
-            "wrong with negate = True",
+            "wrong when negate = True",
             "sums[2]   got 1   true -1",
         ),
     ],

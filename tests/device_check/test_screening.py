@@ -100,7 +100,9 @@ def test_one_wrong_element_is_found_and_placed(wrong, kind, placed, monkeypatch)
 def test_a_failure_says_how_many_elements_were_doubted_and_where(device):
     got, a, b = product()
     got[40:, 7] = 1000
-    with pytest.raises(AssertionError, match=r"of 1,665 elements, screening doubted 5 within c\[40:45, 7\]"):
+    with pytest.raises(
+        AssertionError, match=r"of 1,665 elements, the first pass on the GPU flagged 5 within c\[40:45, 7\]"
+    ):
         auditor.assert_accurate("gemm", got, a=a, b=b)
 
 

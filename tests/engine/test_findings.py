@@ -37,7 +37,10 @@ def accumulates_in_float16(a, b):
 def test_a_dropped_tail_shrinks_to_the_first_ragged_size():
     (finding,) = audited(drops_tail_past_32).findings
     assert finding.dims == {"m": 1, "n": 1, "k": 33}
-    assert (finding.cause, finding.passing) == ("wrong with k not a multiple of 32, from 33 up", "passes with k = 32")
+    assert (finding.cause, finding.passing) == (
+        "wrong when k is 33 or more and not a multiple of 32",
+        "it passes when k = 32",
+    )
     assert [matrix.line for matrix in finding.exhibit.operands] == ["[[0 ×32, 1]]", "[[0] ×32, [1]]"]
 
 
@@ -61,7 +64,7 @@ def test_the_line_that_a_finding_offers_makes_the_kernel_pass():
 
 def test_reading_c_under_a_zero_beta_is_named_with_its_nan():
     (finding,) = audited(reads_c_when_beta_is_zero).findings
-    assert (finding.kind, finding.needs) == ("nonfinite", ["beta = 0", "NaN or Inf in c"])
+    assert (finding.kind, finding.needs) == ("nonfinite", ["beta = 0", "c holds a NaN or an Inf before the call"])
 
 
 def test_an_id_is_the_same_for_another_seed_and_budget():
@@ -82,9 +85,10 @@ def test_ignoring_every_stride_is_one_finding():
         return a @ b
 
     (finding,) = audited(kernel, declared={"layouts": "blas"}).findings
-    assert finding.cause == "wrong with a in column-major order or a padded by 1 or any of 2 other layouts"
+    assert finding.cause == "wrong when a is in column-major order, or has its lines padded by 1, or in 2 other layouts"
     assert finding.tried == [
-        "layouts that fail: a in column-major order; a padded by 1; b in column-major order; b padded by 1"
+        "it fails when a is in column-major order, or has its lines padded by 1, "
+        "or b is in column-major order, or has its lines padded by 1"
     ]
 
 
@@ -93,18 +97,18 @@ def test_a_bug_of_size_one_is_named_and_hides_nothing():
         return drops_tail_past_32(a, b) * np.float32(1 + (len(a) == 1))
 
     causes = {finding.cause for finding in audited(kernel).findings}
-    assert "wrong with m = 1" in causes and len(causes) == 2
+    assert "wrong when m = 1" in causes and len(causes) == 2
 
 
 def test_a_threshold_on_the_product_of_the_sizes_is_one_finding():
     (finding,) = audited(lambda a, b: a @ b + np.float32(a.size * b.shape[1] > 100)).findings
-    assert finding.cause.startswith("wrong with m·n·k ≥ 10")
+    assert finding.cause.startswith("wrong when m·n·k ≥ 10")
 
 
 def test_a_small_error_that_no_relaxation_fits_is_not_blamed_on_one():
     (finding,) = audited(lambda a, b: (a @ b) * np.float32(1 + 2**-20)).findings
     assert finding.accept is None
-    assert "no relaxation or feature explains it" in finding.cause
+    assert "no size, layout, kind of value or lower precision that was tried explains it" in finding.cause
 
 
 def test_a_write_past_the_output_and_a_changed_input_are_memory_findings():
@@ -128,7 +132,7 @@ def test_an_exception_is_shrunk_and_located():
         return a @ b + 0 * a[0, :0].sum()
 
     (finding,) = audited(kernel).findings
-    assert (finding.kind, finding.cause) == ("exception", "raises IndexError with m = 0")
+    assert (finding.kind, finding.cause) == ("exception", "raises IndexError when m = 0")
     assert "test_findings.py, line" in finding.exhibit.observation
 
 
@@ -202,7 +206,7 @@ def test_a_32_bit_offset_is_found_only_when_huge_offsets_are_asked_for():
     declared = {"layouts": "row-major"}
     assert audited(kernel, 150, declared=declared).status == "pass"
     (finding,) = audited(kernel, 500, declared=declared, huge_offsets=True).findings
-    assert finding.cause == "wrong with a reaching past 2^32"
+    assert finding.cause == "wrong when a reaches past 2^32 elements"
 
 
 def test_an_output_that_is_returned_rather_than_written_is_said_to_be_unwritten():
@@ -211,7 +215,7 @@ def test_an_output_that_is_returned_rather_than_written_is_said_to_be_unwritten(
 
     (never,), (partly,) = (audited(kernel, 100).findings for kernel in (lambda a, b, c: a @ b, stops_at_4_rows))
     assert never.cause.startswith("leaves c unwritten: a kernel that takes c must write into it")
-    assert partly.cause == "leaves an element of c unwritten with m ≥ 5"
+    assert partly.cause == "leaves an element of c unwritten when m ≥ 5"
 
 
 def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
@@ -219,8 +223,8 @@ def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
         return (a @ b) * np.float32(1 + 2**-20) + (a[:, :1] @ b[:1] if len(b) > 32 else 0)
 
     slight, gross = sorted(audited(kernel, 200).findings, key=lambda finding: finding.dims["k"])
-    assert slight.cause.startswith("slightly wrong even on the plainest case")
-    assert (gross.cause, gross.passing) == ("wrong with k ≥ 33", "only another finding shows with k = 32")
+    assert slight.cause.startswith("slightly wrong even on the simplest input")
+    assert (gross.cause, gross.passing) == ("wrong when k ≥ 33", "when k = 32, it fails only as another finding does")
 
 
 def softmax_findings(kernel, dtype):
@@ -234,7 +238,7 @@ def test_a_wrong_denominator_is_not_blamed_on_the_exponential():
         return weights / (weights.sum(axis=1, keepdims=True) + np.float32(127) - np.float32(127))
 
     (finding,) = softmax_findings(kernel, "float32")
-    assert (finding.cause, finding.accept) == ("slightly wrong with n at some sizes from 2 up", None)
+    assert (finding.cause, finding.accept) == ("slightly wrong when n ≥ 2 (at some sizes only)", None)
 
 
 def test_a_second_bug_does_not_loosen_the_first_ones_relaxation():
@@ -305,11 +309,13 @@ def test_a_needless_rounding_that_involves_alpha_is_not_blamed_on_narrowed_scala
 @pytest.mark.parametrize(
     ("fails", "cause"),
     [
-        (lambda k: k == 3, "wrong with k = 3"),
-        (lambda k: 17 <= k <= 24, "wrong with k from 17 to 24"),
-        (lambda k: k <= 4 and k, "wrong with k from 1 to 4"),
-        (lambda k: k >= 8 and k % 8 == 0, "wrong with k a multiple of 8"),
-        (lambda k: k >= 8 and k % 8 in (0, 3), "wrong with k at some sizes from 8 up"),
+        (lambda k: k == 3, "wrong when k = 3"),
+        (lambda k: 17 <= k <= 24, "wrong when 17 ≤ k ≤ 24"),
+        (lambda k: k <= 4 and k, "wrong when 1 ≤ k ≤ 4"),
+        (lambda k: k >= 8 and k % 8 == 0, "wrong when k is a multiple of 8"),
+        (lambda k: k >= 8 and k % 8 in (0, 3), "wrong when k ≥ 8 (at some sizes only)"),
+        (lambda k: k & (k - 1), "wrong when k is not a power of two"),
+        (lambda k: k & (k - 1) and k < 128, "wrong when k is not a power of two (at some sizes only)"),
     ],
 )
 def test_a_condition_is_stated_only_as_far_as_it_holds(fails, cause):
@@ -321,7 +327,7 @@ def test_a_wrong_integer_is_never_called_slight():
     def kernel(a, b):
         return a.astype(np.int32) @ b + (len(b) > 2)
 
-    assert [each.cause for each in audited(kernel, 100, declared={"dtypes": ["int8"]}).findings] == ["wrong with k ≥ 3"]
+    assert [each.cause for each in audited(kernel, 100, declared={"dtypes": ["int8"]}).findings] == ["wrong when k ≥ 3"]
 
 
 def test_split_k_with_float16_atomics_is_one_finding_whose_line_allows_no_more_than_that():

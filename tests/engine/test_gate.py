@@ -80,7 +80,7 @@ def test_exceptions_get_true_causes_and_known_ones_never_stop_the_search(tmp_pat
         return a @ b
 
     first = night(raises, tmp_path)
-    causes = {f"raises {error.__name__} with k = {k}" for k, error in enumerate(ERRORS, 2)}
+    causes = {f"raises {error.__name__} when k = {k}" for k, error in enumerate(ERRORS, 2)}
     assert ({finding.cause for finding in first.findings}, first.audits[0].swept) == (causes, 1)
     assert (again := night(raises, known=tmp_path)).exit_status == 0 and again.audits[0].cases == 450
     worse = night(lambda a, b: raises(a, b) + 1, known=tmp_path)
@@ -116,7 +116,7 @@ def test_an_import_that_fails_only_sometimes_is_a_finding_and_one_that_always_do
         return a @ b
 
     (finding,) = night(lambda a, b: kernel(a, b), cases=60).findings
-    assert (finding.kind, finding.cause) == ("exception", "raises ModuleNotFoundError with k ≥ 9")
+    assert (finding.kind, finding.cause) == ("exception", "raises ModuleNotFoundError when k ≥ 9")
     (audit,) = night(lambda a, b: kernel(a, b, 0), cases=60).audits
     assert (audit.status, audit.reason) == ("skipped", "helpres is not installed")
 

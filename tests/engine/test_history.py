@@ -14,7 +14,7 @@ SUBJECTS = Path(__file__).with_name("subjects.py")
 def test_a_case_keeps_the_one_call_that_it_needs_and_never_replays_as_fixed(tmp_path, name):
     options = {"cases": 40, "seed": 0, "device": "cpu"}
     (finding,) = auditor.audit(f"{SUBJECTS}::{name}", out=tmp_path, **options).findings
-    assert (finding.cause, finding.passing) == ("wrong only after an earlier call", "passes in a fresh process")
+    assert (finding.cause, finding.passing) == ("wrong only after an earlier call", "it passes in a fresh process")
     (earlier,) = json.loads((tmp_path / finding.case).read_text())["earlier_calls"]
     assert max(*earlier["dims"].values(), *finding.dims.values()) <= 3
     assert "after a call with m = " in (tmp_path / "report.md").read_text()

@@ -52,7 +52,7 @@ def test_a_high_rank_with_an_axis_of_1():
         return softmax(x, axis)
 
     (finding,) = audited(kernel, "softmax", ranks=(1, 7), **SMALL).findings
-    assert (len(finding.dims), finding.dims["n"]) == (7, 8) and "x of rank 7" in finding.cause
+    assert (len(finding.dims), finding.dims["n"]) == (7, 8) and "x has 7 axes" in finding.cause
 
 
 def test_a_layout_is_named_once_though_several_orders_give_it():
@@ -87,14 +87,14 @@ def test_a_result_of_the_wrong_form_for_some_shapes_is_a_finding(spoil, seen):
         return spoil(result) if len(a) == 1 else result
 
     (finding,) = audited(kernel, "gemm", 100, dtypes=["int8"]).findings
-    assert (finding.kind, finding.cause) == ("malformed", "returns a result of the wrong shape or format with m = 1")
+    assert (finding.kind, finding.cause) == ("malformed", "returns a result of the wrong shape or format when m = 1")
     assert finding.exhibit.observation.startswith(seen)
 
 
 def test_a_read_past_an_operand_whose_value_is_dropped(tmp_path):
     (finding,) = auditor.audit(f"{SUBJECTS}::reads_past_b_and_drops_it", cases=500, seed=0, out=tmp_path).findings
     assert (finding.kind, finding.dims) == ("memory", {"m": 1, "n": 2, "k": 3})
-    assert "b just before an unreadable page" in finding.cause
+    assert "b ends just before an unreadable page" in finding.cause
     assert auditor.replay(tmp_path / finding.case).status == "still failing"
 
 
@@ -103,7 +103,7 @@ def test_a_second_caller_comes_only_where_the_target_allows_it(tmp_path):
     found = auditor.audit(f"{SUBJECTS}::two_callers", cases=600, seed=0, out=tmp_path).findings
     # On a busy machine the race may also show once and never again, and such a finding states no conditions.
     explained = [finding for finding in found if finding.needs]
-    assert explained and all("a second thread calling it" in finding.needs for finding in explained)
+    assert explained and all("a second thread calls it too" in finding.needs for finding in explained)
     assert auditor.replay(tmp_path / explained[0].case).status == "still failing"
 
 

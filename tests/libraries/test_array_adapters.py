@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
 
 import auditor
-from auditor.targets.arrays import library_named, to_host
+from auditor import hostcuda
+from auditor.targets.arrays import library_named, library_of, on_gpu, to_host
 from oracles.formats import FORMATS
 from strategies.buffers import lay_out
 from strategies.layouts import COLUMN_MAJOR, Layout
@@ -48,6 +50,24 @@ def test_values_cross_bit_for_bit(place, name):
     arrays = library_named(*place)
     back = arrays.to_host(placed(arrays, counting(name), SCATTERED)[0], FORMATS[name])
     assert (back.dtype.name, back.tobytes()) == (name, counting(name).tobytes())
+
+
+def test_a_strategy_gives_the_librarys_own_arrays(place):
+    name, on_device = place
+
+    @settings(max_examples=10, deadline=None, database=None, derandomize=True)
+    @given(auditor.strategies.operands("rms_norm", "float16", arrays=name, device="cuda" if on_device else "cpu"))
+    def check(operands):
+        x = operands["x"]
+        assert (library_of(x), on_gpu(x), to_host(x).dtype) == (name, on_device, np.float16)
+
+    check()
+
+
+@gpu
+def test_making_inputs_leaves_numba_on_the_gpu():
+    operands = next(auditor.inputs("rms_norm", rows=2, n=3, arrays="numba"))
+    assert on_gpu(operands["x"]) and not hostcuda.installed()
 
 
 @pytest.mark.parametrize("layout", [SCATTERED, Layout(reversed=(-1, -2), pad=1)], ids=["scattered", "reversed"])

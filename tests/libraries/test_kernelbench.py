@@ -83,9 +83,9 @@ def test_one_that_is_right_only_at_its_own_shape_is_told_so_and_replays(tmp_path
 @pytest.mark.parametrize(
     ("forward", "cause"),
     [
-        ("return x.new_zeros(len(x), 20)", "wrong even on the plainest case"),
+        ("return x.new_zeros(len(x), 20)", "wrong even on the simplest input"),
         ("return self.seen.setdefault(x.shape, super().forward(x))", "wrong only after an earlier call"),
-        ("return self.linear(x) * 1.5", "wrong with negative values in x"),
+        ("return self.linear(x) * 1.5", "wrong when x holds a negative value"),
         ("return self.linear.bfloat16()(x.relu().bfloat16()).float() * 1.5", "bfloat16"),
         ("return self.linear(x.relu_()) * 1.5", "changes an input"),
     ],

@@ -57,7 +57,7 @@ def test_a_finding_fails_the_test_and_its_case_guards_the_fix_under_xdist(pytest
         [
             "*with --audit-seed=7",
             "FAIL  test_gemv.py::kernel  float32 *",
-            "*passes with n = 4",
+            "*passes when n = 4",
             "*auditor replay audit-out/*",
         ]
     )

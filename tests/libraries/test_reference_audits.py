@@ -43,7 +43,7 @@ def test_a_wrong_gradient_is_named_and_its_case_replays(tmp_path):
         return Scaling.apply(x, weight)
 
     (finding,) = audit(kernel, out=tmp_path).findings
-    assert finding.cause == "wrong grad_weight with rows ≥ 9"
+    assert finding.cause == "wrong grad_weight when rows ≥ 9"
     assert not auditor.replay(tmp_path / finding.case, target=kernel, isolate=False).ok
     assert auditor.replay(tmp_path / finding.case, target=lambda x, weight: x * weight, isolate=False).ok
 

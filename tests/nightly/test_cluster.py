@@ -49,6 +49,20 @@ def test_results_are_the_same_on_one_worker_on_many_and_on_dask_though_workers_d
     project.wait_until_gone([*family, *dask[0].children(recursive=True)])
 
 
+def test_a_killed_scheduler_ends_the_run_with_one_reason_and_keeps_its_findings(project):
+    contact = project.path / "scheduler.json"
+    local = ("--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--scheduler-file={contact}")
+    scheduler = project.start("scheduler", "--port=0", *local, module="dask")
+    project.start("worker", "--nthreads=1", "--no-nanny", *local, module="dask")
+    address = json.loads(project.wait_for(lambda: contact.exists() and contact.read_text()))["address"]
+    run = project.start("run", "kernels.py::drops_a_tail", "--time=10m", f"--scheduler={address}")
+    project.wait_for(project.findings)
+    scheduler.kill()
+    status, output = project.finish(run)
+    assert status == 2 and f"the Dask scheduler at {address} is gone" in output and "distributed" not in output
+    assert project.findings()
+
+
 def test_eight_machines_use_all_of_their_eight_gpus():
     homes = [f"tcp://node{machine}:4000" for _ in range(8) for machine in range(8)]
     assert len({(home, slot % 8) for home, slot in zip(homes, slots_of(homes), strict=True)}) == 64

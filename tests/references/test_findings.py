@@ -47,7 +47,7 @@ def test_another_order_of_work_passes(dtype):
 def test_a_finding_names_the_output_and_shrinks_to_the_first_wrong_size():
     finding = audit(auditor.target(rms_norm)(drops_a_tail)).findings[0]
     assert (finding.severity, finding.dims) == ("wrong", {"rows": 1, "hidden": 33})
-    assert finding.cause == "wrong out[1] with hidden ≥ 33"
+    assert finding.cause == "wrong out[1] when hidden ≥ 33"
     assert finding.exhibit.settings == ["eps = 1e-06"]
 
 
@@ -180,14 +180,14 @@ def test_a_norm_whose_squares_overflow_is_not_said_to_round_to_float16():
 
 
 @pytest.mark.parametrize(
-    ("remainder", "condition"), [(1, "n 1 more than a multiple of 32, from 33 up"), (0, "n a multiple of 32")]
+    ("remainder", "condition"), [(1, "n is 1 more than a multiple of 32, from 33 up"), (0, "n is a multiple of 32")]
 )
 def test_a_bug_at_one_remainder_of_a_tile_is_one_finding(remainder, condition):
     @auditor.target(auditor.op("numpy", x="n")(lambda x: 2 * x))
     def kernel(x):
         return np.where((np.arange(len(x)) == len(x) - 1) & (len(x) > 1 and len(x) % 32 == remainder), 0, 2 * x)
 
-    assert [finding.cause for finding in audit(kernel, cases=300).findings] == [f"wrong with {condition}"]
+    assert [finding.cause for finding in audit(kernel, cases=300).findings] == [f"wrong when {condition}"]
 
 
 def test_a_result_with_all_its_bits_is_not_blamed_on_a_narrow_format():

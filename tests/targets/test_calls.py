@@ -132,7 +132,9 @@ def test_without_beta_the_output_arrives_poisoned():
     def accumulates(a, b, c):
         c += a @ b
 
-    assert [finding.cause for finding in audited("gemm", accumulates).findings] == ["wrong with old values in c"]
+    assert [finding.cause for finding in audited("gemm", accumulates).findings] == [
+        "wrong when c holds a nonzero value before the call"
+    ]
 
 
 @pytest.mark.parametrize("scales", ["tensor", "row"])

@@ -66,7 +66,7 @@ def test_a_contract_can_be_pasted_as_text(text):
         ({"dtypes": ["float17"]}, "unknown format 'float17'"),
         ({"dtypes": "float16,float32"}, "give several one by one"),
         ({"dtypes": []}, "dtypes is empty"),
-        ({"dtypes": ["tf32"]}, "tf32 is a narrowing"),
+        ({"dtypes": ["tf32"]}, "tf32 is not a format of arrays"),
         ({"dtypes": ["float8_e8m0fnu"]}, "cannot be an output"),
         ({"dtypes": [{"a": "int8", "b": "float32"}]}, "do not mix"),
         ({"dtypes": [{"a": "float16"}]}, "takes formats for a, b"),

@@ -125,4 +125,8 @@ def _doubts(found: Screening) -> str:
         spans = (str(x) if x == y else f"{x}:{y + 1}" for x, y in zip(ends.min((0, 1)), ends.max((0, 1)), strict=True))
         count = sum(survey.count for _, survey in own)
         lines.append(f"{count:,} within {output}[{', '.join(spans)}]")
-    return f"of {found.tally.elements:,} elements, screening doubted {', and '.join(lines)}" if lines else ""
+    return (
+        f"of {found.tally.elements:,} elements, the first pass on the GPU flagged {', and '.join(lines)}"
+        if lines
+        else ""
+    )

@@ -4,7 +4,7 @@ from auditor.model.cause import Cause, Feature
 
 
 def declaration_to_avoid(cause: Cause) -> str | None:
-    """Every failing case that was tried meets each condition, so keeping to the other side of any one avoids them."""
+    """Suggest a keyword of `auditor.target` that rules out one condition of an exception, and so avoids it."""
     if not cause.symptom.startswith("exception") or cause.rate is not None:
         return None
     conditions = (each.any_of for each in cause.conditions if not each.minor)
@@ -16,7 +16,7 @@ def declaration_to_avoid(cause: Cause) -> str | None:
 def _keyword(feature: Feature) -> str | None:
     if feature.kind == "layout":
         return f'layouts={{"{feature.subject}": "contiguous"}}' if feature.subject else 'layouts="contiguous"'
-    if feature.kind != "size" or feature.period:
+    if feature.kind != "size" or feature.period or feature.not_power_of_two:
         return None
     if feature.tile:
         return f'multiple_of={{"{feature.subject}": {feature.tile}}}'

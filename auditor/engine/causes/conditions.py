@@ -10,7 +10,7 @@ from itertools import chain, groupby
 from auditor.engine.causes.features import has, layout_features, value_features, without
 from auditor.engine.causes.similar_cases import other_values, roomy
 from auditor.engine.causes.sizes import FEW, size_conditions
-from auditor.engine.causes.value_classes import VALUE_CLASSES, WITHIN
+from auditor.engine.causes.value_classes import VALUE_CLASSES, WITHIN, described
 from auditor.engine.exhibit import layout_words, number
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import Condition, Feature
@@ -24,6 +24,7 @@ _MOST_CONFIG_COST = 1 << 22
 
 
 def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Condition]:
+    """Find the conditions of a minimal failure: on its sizes, its layouts, its parameters and its values."""
     layouts, variants = _layout_conditions(experiment, case)
     needed = _needed_values(experiment, case)
     call = [*layouts, *_choice_conditions(experiment, case), *_scalar_conditions(experiment, case, needed)]
@@ -41,7 +42,7 @@ def _cures(experiment: Experiment, case: Case, *features: Feature) -> bool:
 
 
 def _layout_conditions(experiment: Experiment, case: Case) -> tuple[list[Condition], list[Case]]:
-    """The conditions, and the case in the other layouts that fail. A kernel that mishandles one often does others."""
+    """Find the conditions on layouts. Also returns the case in each other layout that fails."""
     slots = experiment.space.slots
     own = (layout_features(name, case.layouts[name], slot.freedom.plain) for name, slot in slots.items())
     needed = [feature for feature in chain(*own) if _cures(experiment, case, feature)]
@@ -60,8 +61,14 @@ def _layout_conditions(experiment: Experiment, case: Case) -> tuple[list[Conditi
                 variants.append(failing)
     named = list(dict.fromkeys(words.values()))  # orders of more axes than the case has may come to the same
     more = len(named) - _MOST_LAYOUTS_NAMED + 1
-    text = " or ".join(named if more <= 1 else [*named[: _MOST_LAYOUTS_NAMED - 1], f"any of {more} other layouts"])
-    return [Condition(text, tuple(words), tried=f"layouts that fail: {'; '.join(named)}" * (more > 1))], variants
+    text = _either(named) if more <= 1 else f"{_either(named[: _MOST_LAYOUTS_NAMED - 1])}, or in {more} other layouts"
+    return [Condition(text, tuple(words), tried=f"it fails when {_either(named)}" * (more > 1))], variants
+
+
+def _either(layouts: list[str]) -> str:
+    """Join alternatives, each of which begins with an operand's name, without repeating that name."""
+    by_operand = groupby((text.split(" ", 1) for text in layouts), key=lambda parts: parts[0])
+    return ", or ".join(f"{name} {', or '.join(rest for _, rest in same)}" for name, same in by_operand)
 
 
 def _layout_text(feature: Feature, case: Case, experiment: Experiment) -> str:
@@ -79,13 +86,16 @@ def _choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition
         failing = [str(value) for value, each in legal.items() if experiment.fails(each)] or [str(case.params[name])]
         features = tuple(Feature("choice", name, value) for value in failing)
         if name == ALONGSIDE:
-            yield Condition("a second thread calling it", features, tried=f"that thread had {' or '.join(failing)}")
+            tried = f"the second thread's call had {' or '.join(failing)}"
+            yield Condition("a second thread calls it too", features, tried=tried)
+        elif name == INVALID:
+            yield Condition(f"{' or '.join(failing)} is invalid", features)
         else:
-            yield Condition(f"{'an invalid' if name == INVALID else f'{name} ='} {' or '.join(failing)}", features)
+            yield Condition(f"{name} = {' or '.join(failing)}", features)
 
 
 def _first_config_condition(experiment: Experiment, case: Case, name: str) -> Iterator[Condition]:
-    """A knob's first value is needed if another passes, and does so at the larger sizes where its own tiles end."""
+    """Make a configuration's default a condition if another value passes, at this size and at larger ones."""
     space, larger = experiment.space, case
     for dim in (dim for dim, size in case.dims.items() if size > FEW):
         larger = case.op.resized(larger, dim, space.dims[dim].fit(8 * case.dims[dim] + 1))
@@ -97,7 +107,7 @@ def _first_config_condition(experiment: Experiment, case: Case, name: str) -> It
 
 
 def _scalar_conditions(experiment: Experiment, case: Case, needed: Sequence[Feature]) -> Iterator[Condition]:
-    """A scalar that needs a class of values is left to that condition."""
+    """Find the conditions on scalars such as alpha, but for those that a condition on values already covers."""
     space = experiment.space
     for name, param in space.scalars.items():
         own = case.params[name]
@@ -108,13 +118,14 @@ def _scalar_conditions(experiment: Experiment, case: Case, needed: Sequence[Feat
         if passing == others and own in (0, 1, -1):
             yield Condition(f"{name} = {number(own, space.accumulator)}", (Feature("scalar", name, repr(own)),))
         elif param.plain in passing:
-            some = "some " * any(value not in (0, param.plain) for value in passing)
-            tried = f"{name}: passes at {', '.join(number(value, space.accumulator) for value in passing)}" * bool(some)
-            yield Condition(f"{some}{name} other than {param.plain:g}", (Feature("scalar", name),), tried=tried)
+            some = any(value not in (0, param.plain) for value in passing)
+            tried = f"it passes at {name} = {', '.join(number(value, space.accumulator) for value in passing)}" * some
+            text = f"{name} has some values other than" if some else f"{name} is not"
+            yield Condition(f"{text} {param.plain:g}", (Feature("scalar", name),), tried=tried)
 
 
 def _needed_values(experiment: Experiment, case: Case) -> list[Feature]:
-    """Of nested classes, only the narrowest that is needed."""
+    """List the classes of values without which the case passes. Of nested classes, only the narrowest counts."""
     needed: list[Feature] = []
     for feature in value_features(case):
         if not any(_within(each, feature) for each in needed) and _cures(experiment, case, feature):
@@ -153,7 +164,7 @@ def _instead(experiment: Experiment, case: Case, kept: Sequence[Feature]) -> Fea
 
 
 def _within(narrow: Feature, wide: Feature) -> bool:
-    """Any class of values says that an output's old ones are read."""
+    """Whether one class of values implies another. Any class in an output implies that its old values are read."""
     return narrow.subject == wide.subject and wide.detail in (*WITHIN.get(narrow.detail, ()), "old")
 
 
@@ -162,16 +173,22 @@ def _minor(feature: Feature) -> bool:
 
 
 def _values_text(group: list[Feature], case: Case) -> str:
-    """Classes that are in the same operands are named together, as in "NaN or Inf in a or b"."""
-    places: dict[str, list[str]] = {}
+    """Word a condition on values. Classes in the same operands go together, as in "a or b holds a NaN or an Inf"."""
+    places: dict[tuple[str, bool], list[str]] = {}
     for feature in (each for each in group if each.kind == "values"):
-        places.setdefault(VALUE_CLASSES[feature.detail].text, []).append(feature.subject)
-    together = groupby(sorted(places, key=lambda text: sorted(places[text])), key=lambda text: sorted(places[text]))
-    words = [f"{' or '.join(texts)} in {' or '.join(holders)}" for holders, texts in together]
+        text, is_output = described(case, feature.subject, feature.detail), feature.subject in case.signature.outputs
+        places.setdefault((text, is_output), []).append(feature.subject)
+    together: dict[tuple[str, bool], list[str]] = {}
+    for (text, is_output), holders in places.items():
+        together.setdefault((" or ".join(sorted(holders)), is_output), []).append(text)
+    words = [
+        f"{holders} holds {' or '.join(texts)}" + " before the call" * is_output
+        for (holders, is_output), texts in sorted(together.items())
+    ]
     return " or ".join([*words, *(_trait_text(each.subject, case) for each in group if each.kind == "trait")])
 
 
 def _trait_text(name: str, case: Case) -> str:
     if name in case.op.traits:
         return case.op.traits[name].text
-    return f"{' or '.join(map(str, case.signature.tensors[name].also)) or 'False'} in {name}"
+    return f"{name} holds {' or '.join(map(str, case.signature.tensors[name].also)) or 'False'}"

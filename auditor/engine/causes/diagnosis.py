@@ -5,24 +5,28 @@ from collections import Counter
 import numpy as np
 
 from auditor.engine.causes.conditions import conditions_of
-from auditor.engine.causes.features import without
+from auditor.engine.causes.features import has, without
 from auditor.engine.causes.narrowings import NEAR_UNDERFLOW
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
 from auditor.engine.causes.sizes import FEW
+from auditor.engine.causes.value_classes import VALUE_CLASSES
+from auditor.engine.exhibit import layout_words
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Measurement
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Cause, Condition
 from auditor.ops.case import Case
+from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
-from strategies.layouts import FENCES
+from strategies.layouts import FENCES, Layout
 
 _WITNESSES = 3
 _LEAST_ORDINARY = 0.15
 _LEAST_SIDES, _MOST_SIDES = 10, 60
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
+_UNEXPLAINED = "; no size, layout, kind of value or lower precision that was tried explains it"
 _SYMPTOMS = {
     VALUES: "wrong",
     "memory:outside": "writes outside its output",
@@ -36,7 +40,7 @@ _SYMPTOMS = {
 
 
 def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
-    """The cause, and the nearest case that passes."""
+    """Find the cause of a minimal failure. Also returns a sentence on the nearest case that passes, if one does."""
     case, symptom = minimal.case, experiment.symptom
     slight = symptom == VALUES and not minimal.gross
     conditions = conditions_of(experiment, case, slight)
@@ -58,7 +62,7 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         major, text = [each for each in conditions if not each.minor], f"leaves an element of {unwritten} unwritten"
     if any(feature.detail in FENCES for each in conditions for feature in each.any_of):
         text = "reaches outside an operand: it crashes"
-    shown = f" with {_all_of(major or conditions)}" if conditions else ""
+    shown = f" when {_all_of(major or conditions)}" if conditions else ""
     if rate is not None:
         text += f" on {rate:.0%} of identical calls{',' * bool(shown)}"
     elif unwritten and not shown:
@@ -67,7 +71,7 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         )
     elif not shown:
         plainest = all(size <= max(FEW, experiment.space.dims[dim].fit(1)) for dim, size in case.dims.items())
-        text += " even on the plainest case" * plainest + "; no relaxation or feature explains it" * (symptom == VALUES)
+        text += " even on the simplest input" * plainest + _UNEXPLAINED * (symptom == VALUES)
     return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate, outputs=outputs), passing
 
 
@@ -76,11 +80,13 @@ def symptom_text(symptom: str, slight: bool) -> str:
 
 
 def _all_of(conditions: list[Condition]) -> str:
-    return " and ".join(f"({x.text})" if " or " in x.text and len(conditions) > 1 else x.text for x in conditions)
+    """Join conditions. One that has alternatives is put in brackets, so that "and" and "or" cannot be misread."""
+    several = len(conditions) > 1
+    return " and ".join(f"({x.text})" if several and len(x.any_of) > 1 else x.text for x in conditions)
 
 
 def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Condition]) -> Relaxation | None:
-    """One minimal case fits under many relaxations, so they are held against more cases like it."""
+    """Find the relaxation that explains a failure. Many fit one case, so each is tested on similar cases too."""
     assert minimal.measurement
     excuses = excusing(minimal.measurement, experiment.contract)
     if any("subnormals" in each.fields for each in excuses) and not _flushed(experiment, minimal):
@@ -129,7 +135,7 @@ def _errs_both_ways(failures: list[Measurement]) -> bool | None:
 
 
 def _flushed(experiment: Experiment, minimal: Trial) -> bool:
-    """Flushing's bound also covers a subnormal that is merely misread, so look for one that really acts as zero."""
+    """Whether a subnormal really acts as zero. The bound for flushing would also cover one that is misread."""
     case = minimal.case
     for name in case.numeric:
         values = decode(case.operands[name])
@@ -168,6 +174,26 @@ def _passing(experiment: Experiment, case: Case, conditions: list[Condition]) ->
     trial = experiment.run(nearest := without(case, chief, experiment.space))
     if trial.declined or experiment.fails(nearest):
         return None
-    sizes = [f"{dim} = {size}" for dim, size in nearest.sizes.items() if size != case.sizes[dim]]
-    change = f"with {', '.join(sizes)}" if chief.any_of[0].kind in ("size", "cost") else f"without {chief.text}"
-    return f"{'only another finding shows' if trial.faults else 'passes'} {change}"
+    change = _change(case, nearest, chief)
+    return f"when {change}, it fails only as another finding does" if trial.faults else f"it passes when {change}"
+
+
+def _change(case: Case, changed: Case, condition: Condition) -> str:
+    """Say what taking a condition out of a case did to it."""
+    feature = next((each for each in condition.any_of if has(case, each)), condition.any_of[0])
+    name = feature.subject
+    match feature.kind:
+        case "size" | "cost":
+            return ", ".join(f"{dim} = {size}" for dim, size in changed.sizes.items() if size != case.sizes[dim])
+        case "rank":
+            return "an axis of size 1 is dropped"
+        case "layout":
+            return f"{name} {layout_words(changed.layouts[name].differences(Layout())) or 'is contiguous'}"
+        case "choice" if name in (ALONGSIDE, INVALID):
+            return "it is called alone" if name == ALONGSIDE else "the call is valid"
+        case "choice" | "scalar":
+            return f"{name} = {changed.params[name]}".removesuffix(".0")
+        case "values":
+            present = (each for each in condition.any_of if each.kind == "values" and has(case, each))
+            return " and ".join(VALUE_CLASSES[each.detail].cure.format(each.subject) for each in present)
+    return "that is not so"

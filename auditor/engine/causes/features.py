@@ -27,7 +27,8 @@ def has(case: Case, feature: Feature) -> bool:
             size = {"size": case.sizes.get(subject, 1), "cost": case.cost, "rank": rank(case)}[feature.kind]
             in_range = feature.least <= size and (feature.most is None or size <= feature.most)
             in_step = not feature.period or (size - feature.least) % feature.period == 0
-            return in_range and in_step and not (feature.tile and size % feature.tile == 0)
+            whole = size % feature.tile == 0 if feature.tile else feature.not_power_of_two and size.bit_count() == 1
+            return in_range and in_step and not whole
         case "layout":
             value = getattr(case.layouts.get(subject, _PLAIN), detail, None)
             if detail == "order" or not detail:
@@ -132,6 +133,8 @@ def _passing_size(feature: Feature, size: int, space: Space) -> int:
     sizes = space.sizes_of(feature.subject)
     if feature.tile:
         return sizes.fit(max(size // feature.tile, 1) * feature.tile)
+    if feature.not_power_of_two:
+        return sizes.fit(1 << max(size.bit_length() - 1, 0))
     if feature.period:
         return sizes.before(size) or sizes.fit(size + 1)
     return sizes.before(feature.least) or (size if feature.most is None else sizes.fit(feature.most + 1))

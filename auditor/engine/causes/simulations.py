@@ -22,7 +22,7 @@ _MOST_SIMULATED = 1 << 29
 _MOST_LEFT = 0.5
 """A simulation reproduces an error if it leaves no more than this share of it."""
 _CHANCE = 1e-3
-"""With only n different errors, it must also leave no more than the n-th root of this."""
+"""With only n different wrong results, it must also leave no more than the n-th root of this."""
 _MOST_JUDGED_AGAIN = 1 << 22
 _MOST_TERMS, _PATCH = 1 << 23, (4, 16)
 
@@ -30,14 +30,14 @@ Simulated = tuple[Relaxation, dict[str, Array]]
 
 
 def reproduced(failure: Measurement, typical: Typical | None, passes: Callable[[Contract], bool]) -> Relaxation | None:
-    """A relaxation is offered only if it reproduces the error, and the whole result `passes` under it."""
+    """Find a relaxation whose arithmetic reproduces the error, and under which the whole result `passes`."""
     sample = failure if failure.case.program and failure.kind else typical and typical.measurement
     found = *_for_particular_values(failure), *(_by_simulation(sample) if sample and sample.kind else ())
     return next((each for each in found if passes(each.of(failure.contract))), None)
 
 
 def _for_particular_values(failure: Measurement) -> list[Relaxation]:
-    """These allow something for a NaN, a subnormal or an overflow, and widen no other bound."""
+    """Try the relaxations that allow something for a NaN, a subnormal or an overflow, and widen no other bound."""
     if not failure.kind or ((program := failure.case.program) and program.elements > _MOST_JUDGED_AGAIN):
         return []
     line = failure if program else failure.worst_line()
@@ -59,7 +59,7 @@ def _flushed(failure: Measurement) -> bool:
 
 
 def _by_simulation(sample: Measurement) -> list[Relaxation]:
-    """The closest three."""
+    """Find the three relaxations whose simulations come closest to the error."""
     found = _reproducing(sample, _narrowings(sample))
     if patch := _for_accumulators(sample):
         found += _reproducing(patch, accumulations(patch.case, patch.contract))
@@ -98,7 +98,8 @@ def _reproducing(sample: Measurement, simulations: Iterable[Simulated]) -> list[
         error = got - stored(true_values(program, case.operands))
         if not (scale := np.abs(error[finite := np.isfinite(error)]).max(initial=0)):
             return []
-        squares, distinct = np.square(error[finite] / scale), np.unique(np.square(error[finite] / scale))
+        squares = np.square(error[finite] / scale)
+        distinct = np.unique(np.abs(got[finite]) + 1j * squares).imag  # a result that is repeated counts once
         most = min(_MOST_LEFT, _CHANCE ** (np.square(distinct).sum() / distinct.sum() ** 2))
         # Results that differ by a few ULPs agree exactly by chance, so half of one is always counted as left.
         coarsest = max(case.format_of(name).unit for name in names) * np.abs(got[finite][squares.argmax()])

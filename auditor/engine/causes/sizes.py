@@ -26,7 +26,7 @@ _COST_MARGIN = 0.9
 
 
 def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case], slight: bool) -> list[Condition]:
-    """`variants` are the case in the other layouts that fail, which may well need other sizes."""
+    """Find the conditions on sizes. `variants` are the case in other layouts that fail, perhaps at other sizes."""
     least = {dim: _least(experiment, case, dim) for dim in case.sizes}
     large = [dim for dim in case.dims if least[dim] > FEW]
     if _depends_on_cost(experiment, case, [dim for dim in large if least[dim] > _LEAST_TRADED]):
@@ -44,7 +44,10 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     for more in (past + 1, past + 3) if bounds and len(related) > 1 else ():
         grown = {dim: experiment.space.sizes_of(dim).fit(case.sizes[dim] + more) for dim in related}
         if all(grown[dim] > most for dim, most in bounds.items()) and _shows_at(experiment, case, grown):
-            found |= {dim: _from(dim, least[dim], f"{dim}: fails where the others grow too", False) for dim in bounds}
+            found |= {
+                dim: _from(dim, least[dim], f"it also fails at larger {dim} if the other sizes grow too", False)
+                for dim in bounds
+            }
     return [*filter(None, found.values()), *_rank_condition(experiment, case)]
 
 
@@ -62,28 +65,33 @@ def _least(experiment: Experiment, case: Case, dim: str) -> int:
 
 
 def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight: bool) -> Condition | None:
-    """The pattern in one dimension: all larger sizes fail, those off a tile or at one, those to a limit, or some."""
+    """Try larger sizes of one dimension, and find the pattern of those that fail."""
     size, ladder = case.sizes[dim], _larger_sizes(experiment, case, dim)
     outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
     failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
-    tried = f"{dim}: fails at {_listed([size, *failing])}" + f"; not at {_listed(passing)}" * bool(passing)
+    tried = f"it fails at {dim} = {_listed([size, *failing])}" + f", but not at {_listed(passing)}" * bool(passing)
     if not passing:
         return _from(dim, least, tried, always=True)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
-    if failing and size and not slight and (tile := _tile(size, failing, passing)):
-        text = f"{dim} not a multiple of {tile}" + f", from {size} up" * (size > 1)
+    patterned = size and not slight and (len(outcomes) == len(ladder) or len(passing) >= _LEAST_IN_STEP)
+    if patterned and failing and (tile := _tile(size, failing, passing)):
+        text = f"{dim} is {f'{size} or more and ' * (size > 1)}not a multiple of {tile}"
         return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
-    if size and not slight and (period := _period(size, failing, passing)):
-        text = f"{dim} " + f"{size % period} more than " * bool(size % period) + f"a multiple of {period}"
+    if patterned and (period := _period(size, failing, passing)):
+        text = f"{dim} is " + f"{size % period} more than " * bool(size % period) + f"a multiple of {period}"
         text += f", from {size} up" * (size > period)
         return Condition(text, (Feature("size", dim, least=size, period=period),), tried=tried)
+    if patterned and _spares_powers_of_two([size, *failing], passing):
+        text = f"{dim} is {f'{size} or more and ' * (size > 3)}not a power of two"
+        text += " (at some sizes only)" * any(each.bit_count() > 1 for each in passing)
+        return Condition(text, (Feature("size", dim, least=size, not_power_of_two=True),), tried=tried)
     last = max([size, *(each for each in failing if each < passing[0])])
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
         last = _last_failing(experiment, case, dim, last, passing[0])
         # Exact sums, and so most faults, are harder to see in the longest cases.
         if last < _FAR_SIZES[0] or size == last:
             start = size if least or size <= 1 else 1
-            text = f"{dim} = {size}" if start == last else f"{dim} from {start} to {last}"
+            text = f"{dim} = {size}" if start == last else f"{start} ≤ {dim} ≤ {last}"
             return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
     return _from(dim, least, tried, always=False)
 
@@ -92,8 +100,11 @@ def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
     size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
     near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
     whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
+    odd_multiples = (3 * tile for tile in _TILES)  # these tell whole tiles from powers of two
     most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
-    return sorted(x for x in {sizes.fit(each) for each in (*near, *whole, *_FAR_SIZES)} if size < x <= most)
+    return sorted(
+        x for x in {sizes.fit(each) for each in (*near, *whole, *odd_multiples, *_FAR_SIZES)} if size < x <= most
+    )
 
 
 def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:
@@ -109,6 +120,13 @@ def _period(size: int, failing: list[int], passing: list[int]) -> int | None:
     return next(periods, None) if len(failing) >= _LEAST_IN_STEP else None
 
 
+def _spares_powers_of_two(failing: list[int], passing: list[int]) -> bool:
+    """Whether, up to the last size that fails, just the powers of two pass, as when a row is padded to one."""
+    between = [each for each in passing if each < max(failing)]
+    only_those = all(x.bit_count() > 1 for x in failing) and all(x.bit_count() == 1 for x in between)
+    return only_those and len(between) >= _LEAST_IN_STEP
+
+
 def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyond: int) -> int:
     while (middle := experiment.space.sizes_of(dim).fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
         last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) else (last, middle)
@@ -116,7 +134,7 @@ def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyon
 
 
 def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
-    text = f"{dim} ≥ {least}" if always else f"{dim} at some sizes from {least} up"
+    text = f"{dim} ≥ {least}" if always else f"{dim} ≥ {least} (at some sizes only)"
     return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
 
 
@@ -175,10 +193,10 @@ def _depends_on_cost(experiment: Experiment, case: Case, large: list[str]) -> bo
 
 
 def _rank_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
-    """Shrinking drops every axis that it can, so one of size 1 that is still there is needed."""
+    """Make the rank a condition if the case passes without each of its axes of size 1."""
     units = [dim for dim in case.signature.optional_dims if case.dims.get(dim) == 1]
     if units and all(experiment.passes(case.op.without_axis(case, dim)) for dim in units):
-        yield Condition(f"{case.signature.inputs[0]} of rank {rank(case)}", (Feature("rank", least=rank(case)),))
+        yield Condition(f"{case.signature.inputs[0]} has {rank(case)} axes", (Feature("rank", least=rank(case)),))
 
 
 def _listed(sizes: list[int]) -> str:

@@ -17,6 +17,9 @@ LARGE, _TINY, _HUGE, _MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
 @dataclass(frozen=True)
 class ValueClass:
     text: str
+    """One such value, as in "a holds a NaN". {huge} stands for the size from which a value is huge."""
+    cure: str
+    """What `plainer` does, as in "it passes when ...". {} stands for the operand."""
     has: Callable[[Floats, Format], Any]
     plainer: Callable[[Floats, Format], Any]
     minor: bool = False
@@ -36,24 +39,58 @@ def _imaginary(x: Floats, fmt: Format) -> Any:
 
 
 VALUE_CLASSES = {
-    "nan": ValueClass("NaN", lambda x, fmt: np.isnan(x), lambda x, fmt: 1.0),
-    "inf": ValueClass("Inf", lambda x, fmt: np.isinf(x), lambda x, fmt: np.sign(x)),
-    "huge": ValueClass("huge values", lambda x, f: _from(x, _huge(f), np.inf), lambda x, f: mantissa(x) * _huge(f) / 2),
-    "large": ValueClass("large values", lambda x, fmt: _from(x, LARGE, np.inf), lambda x, fmt: mantissa(x)),
+    "nan": ValueClass("a NaN", "each NaN in {} is replaced by 1", lambda x, fmt: np.isnan(x), lambda x, fmt: 1.0),
+    "inf": ValueClass(
+        "an Inf", "each Inf in {} is replaced by ±1", lambda x, fmt: np.isinf(x), lambda x, fmt: np.sign(x)
+    ),
+    "huge": ValueClass(
+        "a value of size {huge} or more",
+        "the largest values in {} are scaled down",
+        lambda x, fmt: _from(x, _huge(fmt), np.inf),
+        lambda x, fmt: mantissa(x) * _huge(fmt) / 2,
+    ),
+    "large": ValueClass(
+        "a value of size 16 or more",
+        "the large values in {} are scaled to near 1",
+        lambda x, fmt: _from(x, LARGE, np.inf),
+        lambda x, fmt: mantissa(x),
+    ),
     "subnormal": ValueClass(
-        "subnormal values", lambda x, f: _from(x, 0, f.least_normal), lambda x, f: mantissa(x) * f.least_normal
+        "a subnormal value",
+        "the subnormal values in {} are scaled up",
+        lambda x, fmt: _from(x, 0, fmt.least_normal),
+        lambda x, fmt: mantissa(x) * fmt.least_normal,
     ),
-    "minute": ValueClass("values below 2^-24", lambda x, fmt: _from(x, 0, _MINUTE), lambda x, f: mantissa(x) * _MINUTE),
-    "tiny": ValueClass("tiny values", lambda x, fmt: _from(x, 0, _TINY), lambda x, fmt: mantissa(x)),
-    "old": ValueClass("old values", lambda x, fmt: x != 0, lambda x, fmt: 0.0),
-    "imaginary": ValueClass("imaginary parts", _imaginary, lambda x, fmt: 0.0),
+    "minute": ValueClass(
+        "a nonzero value smaller than 2^-24",
+        "the smallest values in {} are scaled up",
+        lambda x, fmt: _from(x, 0, _MINUTE),
+        lambda x, fmt: mantissa(x) * _MINUTE,
+    ),
+    "tiny": ValueClass(
+        "a nonzero value smaller than 2^-10",
+        "the small values in {} are scaled to near 1",
+        lambda x, fmt: _from(x, 0, _TINY),
+        lambda x, fmt: mantissa(x),
+    ),
+    "old": ValueClass("a nonzero value", "{} is zero before the call", lambda x, fmt: x != 0, lambda x, fmt: 0.0),
+    "imaginary": ValueClass("an imaginary part", "{} is real", _imaginary, lambda x, fmt: 0.0),
     "precision": ValueClass(
-        "many-bit values", lambda x, f: significant_bits(x) > 3, lambda x, f: with_bits(x, 1), True
+        "a value with more than 3 significant bits",
+        "the values in {} have at most 3 significant bits",
+        lambda x, fmt: significant_bits(x) > 3,
+        lambda x, fmt: with_bits(x, 1),
+        minor=True,
     ),
-    "sign": ValueClass("negative values", lambda x, fmt: (x < 0) & np.isfinite(x), lambda x, fmt: np.abs(x), True),
+    "sign": ValueClass(
+        "a negative value",
+        "the negative values in {} are made positive",
+        lambda x, fmt: (x < 0) & np.isfinite(x),
+        lambda x, fmt: np.abs(x),
+        minor=True,
+    ),
 }
 """The rarest first. Each is made plainer by the least step, so "huge" values become merely large."""
-
 WITHIN = {"huge": ("large",), "subnormal": ("minute", "tiny"), "minute": ("tiny",)}
 """The wider classes that hold each narrow one."""
 
@@ -65,6 +102,11 @@ def holders(case: Case, name: str) -> list[str]:
     else:
         candidates = [*case.numeric, *(x for x, param in case.signature.params.items() if param.kind == "scalar")]
     return [holder for holder in candidates if holds(case, holder, name)]
+
+
+def described(case: Case, holder: str, name: str) -> str:
+    """One value of a class in an operand, in words."""
+    return VALUE_CLASSES[name].text.format(huge=f"{_huge(_values(case, holder)[1]):.0f}")
 
 
 def holds(case: Case, holder: str, name: str) -> bool:

@@ -1,5 +1,6 @@
 """Workers on a Dask cluster. Dask only carries the requests, and a `RemoteWorker` serves each."""
 
+import logging
 import os
 import pickle
 import signal
@@ -26,10 +27,11 @@ _FIRST_WORKER_SECONDS = 20.0
 _PATIENCE_SECONDS = 60.0
 """How long a run waits for a cluster that has lost every worker to get one back."""
 _POLL_SECONDS = 0.25
+_LOG = logging.getLogger("distributed.client")
 
 
 class Cluster:
-    """It has one worker for each thread that the cluster has at the start."""
+    """A connection to a Dask scheduler, with one worker for each thread that the cluster has at the start."""
 
     def __init__(self, address: str, sources: Sequence[str], device: str) -> None:
         self._address, self._run = address, f"auditor-{uuid.uuid4().hex}"
@@ -46,6 +48,7 @@ class Cluster:
         except BaseException:
             self._client.close()
             raise
+        _LOG.addFilter(_without_tracebacks)
         self.workers: list[Worker] = [_DaskWorker(self, *each) for each in zip(slots_of(homes), homes, strict=True)]
 
     def request(self, slot: int, home: str, method: str, argument: Any, notified: Callable[[Any], None]) -> Any:
@@ -79,6 +82,7 @@ class Cluster:
                 self._client.run(task.dismiss, self._run, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
         with suppress(OSError):
             self._client.close(_CONNECT_SECONDS)
+        _LOG.removeFilter(_without_tracebacks)
 
     def _wait_for(self, future: Any) -> bytes:
         try:
@@ -141,6 +145,11 @@ def slots_of(homes: Sequence[str]) -> Iterator[int]:
     """Each worker's number among those on its own machine, by which it chooses a GPU."""
     counters: dict[str | None, Iterator[int]] = defaultdict(count)
     return (next(counters[urlsplit(home).hostname]) for home in homes)
+
+
+def _without_tracebacks(record: logging.LogRecord) -> bool:
+    """Drop the traceback that Dask logs when its scheduler goes. The run says that in one line."""
+    return not record.exc_info
 
 
 def _connect(address: str) -> Any:

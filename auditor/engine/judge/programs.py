@@ -1,6 +1,6 @@
 """Giving each case of a reference its own program. The kernel's process traces, since only it runs the user's code."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -8,7 +8,9 @@ from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unsupported
 from auditor.ops.case import Case
 from auditor.ops.inference import require_outputs
+from auditor.ops.reference import Reference
 from auditor.ops.traced import TracedOp
+from auditor.targets.references import made_tensors
 from auditor.targets.target import Target
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
@@ -16,8 +18,19 @@ from oracles.programs.program import Program
 _MOST_KEPT, _MOST_BYTES = 256, 1 << 28
 
 
+@dataclass(frozen=True)
+class LocalReference:
+    """Traces a reference in this process. It stands in for a kernel's process where no kernel is to be called."""
+
+    reference: Reference | None
+
+    def ask(self, method: str, source: str, *args: Any) -> Any:
+        assert self.reference
+        return self.reference.program(*args) if method == "trace" else made_tensors(self.reference, *args)
+
+
 class Programs:
-    def __init__(self, kernel: KernelClient, target: Target) -> None:
+    def __init__(self, kernel: KernelClient | LocalReference, target: Target) -> None:
         self._kernel, self._target = kernel, target
         self._traced, self._bytes = lru_cache(_MOST_KEPT)(self._trace), 0
 
@@ -47,7 +60,7 @@ class Programs:
         return op.with_program(case, program)
 
     def _trace(self, shapes: Any, params: Any, out: str) -> Program | str:
-        """Each parameter comes with its repr, which tells 1 from True and from 1.0."""
+        """Get the program, or why there is none. Parameters come with their reprs, so the cache tells 1 from True."""
         target, casts = self._target, {"": out} if self._target.outputs else {}
         try:
             program: Program = self._kernel.ask(

@@ -42,6 +42,7 @@ from oracles.programs.program import Program
 _COMPILERS = re.compile(
     r"<frozen importlib|numba/(core|cuda|cuda/core)/(compiler|codegen|caching)|numba/core/dispatcher|cudadrv/nv"
     r"|hostcuda/(compiler|backend|store|fingerprint|patches)|cupy/cuda/compiler"
+    r"|numba_cuda_mlir/(mlir_compiler|mlir_optimization|compiler|linker)"
     r"|triton/(compiler|runtime/build|testing)"  # the autotuner times its configurations in triton.testing
     r"|jax/_src/(compiler|interpreters/(mlir|partial_eval|pxla))|torch/(_inductor/compile|_dynamo/conv|utils/cpp_ext)"
 )
@@ -181,10 +182,12 @@ class KernelServer:
 
 
 def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
+    """Set this process up to run kernels for a worker, and return its server."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()
     if not gpu:
-        os.environ.setdefault(interpreter.SWITCH, "1")
+        interpreter.switch_on()
+        numba_support.refuse_mlir_launches()
     warnings.simplefilter("default")
     threading.Thread(target=_limit_output, daemon=True).start()
     return KernelServer(notify, gpu, _held)

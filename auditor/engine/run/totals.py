@@ -9,6 +9,7 @@ from msgspec.structs import replace as replace_struct
 from auditor.engine.causes.duplicates import same_bug
 from auditor.engine.search.own_shape import findings_of
 from auditor.engine.search.shard import SWEEP, Job, Shard, ShardResult, Sweep
+from auditor.errors import UsageError
 from auditor.model.profile import Profile
 from auditor.model.result import Audit, Status
 from auditor.model.saved import Saved
@@ -29,7 +30,7 @@ class _Entry:
 class Totals:
     def __init__(self, job: Job, known: Iterable[Saved], keep: Keep) -> None:
         self.job, self._keep = job, keep
-        self.known = tuple(saved for saved in known if (saved.target, saved.dtype) == (job.target.name, job.label))
+        self.known = tuple(saved for saved in known if _is_for(saved, job))
         self.spent = 0.0
         self.last_news = 0.0
         """How much had been spent when a shard last brought something new."""
@@ -116,6 +117,7 @@ class Totals:
             environment=outcome.environment or self._blank.environment,
             sweep=outcome.profile,
             own_shape=sweep.own_shape,
+            not_replayed=sweep.not_replayed,
             samples=sweep.samples,
             tables=sweep.tables,
             swept=sweep.ran / max(sweep.planned, 1),
@@ -161,6 +163,17 @@ class Totals:
         stop = next((stop for _, stop in sorted(self._ends.items()) if stop), None)
         timed = replace_struct(self._blank, seconds=round(self.spent, 2))
         self.audit = timed.concluded(self._profile, findings, stop)
+
+
+def _is_for(saved: Saved, job: Job) -> bool:
+    """Whether this audit answers for a known case. One in a format that its target has dropped goes to the first."""
+    if saved.target != job.target.name or saved.dtype == job.label:
+        return saved.target == job.target.name
+    try:
+        job.target.formats_for(saved.dtype)
+    except UsageError:
+        return job.label == next(iter(job.target.dtypes))
+    return False
 
 
 def _replaces(later: Saved, earlier: Saved) -> bool:

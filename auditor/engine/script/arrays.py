@@ -49,6 +49,7 @@ _SYNCHRONIZE = {
 }
 _IMPORTS = {"torch": "import torch", "jax": "import jax\nimport jax.numpy as jnp", "numpy": "import numpy as np"}
 _IMPORTS |= {"cupy": "import cupy\nimport numpy as np", "numba": "import numpy as np\nfrom numba import cuda"}
+_IMPORTS["numba_cuda_mlir"] = _IMPORTS["numba"].replace("numba", "numba_cuda_mlir")
 
 
 def literal(value: Any) -> str:
@@ -62,6 +63,7 @@ class Arrays:
     """With `separate`, each is an ordinary array of its own. Otherwise they lie in one buffer, as in the arena."""
 
     def __init__(self, library: str, device: str, calls: Sequence[Call], native_bfloat16: bool, separate: bool) -> None:
+        self.package, library = library, library.removesuffix("_cuda_mlir")  # the two Numbas differ only in the import
         self.library, self.gpu = library, library != "numpy" and not device.lower().startswith(("cpu", "unknown"))
         self.separate = separate or library == "jax"
         self._native, self._size = native_bfloat16, max(call.size for call in calls)
@@ -72,7 +74,7 @@ class Arrays:
     @property
     def imports(self) -> list[str]:
         return [
-            _IMPORTS[self.library],
+            _IMPORTS[self.package],
             *['jax.config.update("jax_enable_x64", True)'] * (self.library == "jax" and self._wide),
         ]
 

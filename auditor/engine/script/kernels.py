@@ -41,7 +41,7 @@ def before_imports(environment: Environment, arrays: Arrays) -> Iterator[str]:
         yield f'os.environ["{interpreter.SWITCH}"] = "1"'
     if arrays.library == "numba" and not arrays.gpu:
         yield 'os.environ["NUMBA_ENABLE_CUDASIM"] = "1"  # it was found without a GPU'
-    if arrays.library == "numba" and arrays.gpu:
+    if arrays.package == "numba" and arrays.gpu:
         yield "import numpy\nnumpy.row_stack = numpy.vstack  # numba-cuda 0.30 needs it, and NumPy 2.5 lacks it"
     if arrays.library == "jax" and not arrays.gpu:
         yield 'os.environ["JAX_PLATFORMS"] = "cpu"'

@@ -25,7 +25,7 @@ from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
 
 _SHRINK_SECONDS = 20.0
-_DIAGNOSIS_SECONDS = 10.0
+_DIAGNOSIS_SECONDS, _DIAGNOSIS_CALLS = 10.0, 1000
 _REPEATS = 12
 _SHORT_TIMEOUT = 0.5
 _MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
@@ -66,7 +66,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
         if again := with_earlier_calls(runner, contract, symptom, trial):
             count = len(again.history)
             cause = _bare(symptom, f"only after {'an earlier call' if count == 1 else f'{count} earlier calls'}")
-            return saved_finding(known, label, again, cause, "passes in a fresh process", again.history)
+            return saved_finding(known, label, again, cause, "it passes in a fresh process", again.history)
     if not stands_alone and symptom not in FATAL:  # it may be one that comes and goes, and seldom goes
         stands_alone = any(
             symptom in runner.run_elsewhere(minimal.case, contract, fresh=False).faults for _ in range(repeats)
@@ -78,7 +78,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
         cause = _bare(symptom, seldom, rate or 1 / (9 * repeats + 1), reproduced)
         return saved_finding(known, label, minimal, cause)
     experiment.tries, experiment.allowance = _tries(rate), _DIAGNOSIS_SECONDS
-    experiment.allow(_DIAGNOSIS_SECONDS)
+    experiment.allow(_DIAGNOSIS_SECONDS, calls=0 if symptom in FATAL else _DIAGNOSIS_CALLS)
     return saved_finding(known, label, minimal, *diagnose(experiment, minimal, None if rate == 1 else rate))
 
 
@@ -95,7 +95,7 @@ def saved_finding(
     seen, wrong_values = fault.message, trial.measurement if cause.symptom == VALUES else None
     if wrong_values:
         if not (witness := wrong_values.confirm()) or witness.passes:
-            raise OracleError("the fast oracle failed an element that mpmath passes")
+            raise OracleError("the fast check rejected an element that mpmath accepts")
         seen = observation(witness, trial.case)
     fenced = any(feature.detail in FENCES for each in cause.conditions for feature in each.any_of)
     kind = "memory" if fenced else fault.kind
@@ -123,7 +123,7 @@ def saved_finding(
 
 
 def _short_script(saved: Saved, known: Attribution, trial: Trial) -> str | None:
-    """It finds the kernel by a path within the project, so that a report holds no path of this machine."""
+    """Write the finding's program, if it can be short. Its paths are relative, so it runs on another machine."""
     target, cases = known.runner.target, [*saved.earlier_calls, saved.case]
     if sum(x.size for case in cases for x in case.operands.values()) > _MOST_SCRIPTED_VALUES:
         return None
@@ -141,14 +141,14 @@ def _note(known: Attribution, trial: Trial, cause: Cause) -> str | None:
     if cause.relaxation:
         preset = preset_that_accepts(cause.relaxation, trial.case, target.arrays, lambda x: not trial.under(x).faults)
         return preset or _about_the_reference(known, trial.measurement)
-    as_bits = (target.arrays, target.bfloat16) == ("numba", "bits") and "bfloat16" in trial.case.formats.values()
-    if as_bits and not cause.conditions:
+    as_bits = target.arrays.startswith("numba") and target.bfloat16 == "bits"
+    if as_bits and "bfloat16" in trial.case.formats.values() and not cause.conditions:
         return 'bfloat16 arrives as uint16 bits; declare bfloat16="native" for arrays of Numba\'s own type'
     return _about_the_reference(known, trial.measurement)
 
 
 def _about_the_reference(known: Attribution, failure: Measurement) -> str | None:
-    """A library may itself round more often than its formula says, and then a kernel may only be following it."""
+    """Say so if the reference errs as much when its own library runs it, since the kernel may be following that."""
     got = known.runner.reference_results(failure.case) if failure.case.op.program else None
     if not (
         got and (own := measure(failure.case, got, failure.contract)).kind and own.max_ratio >= failure.max_ratio / 2
@@ -163,7 +163,7 @@ def _bare(symptom: str, when: str, rate: float | None = None, reproduced: bool =
 
 
 def _really_hangs(known: Attribution, case: Case) -> bool:
-    """A slow kernel also times out, but then half the case takes a good part of the timeout too."""
+    """Tell a hang from a slow call, for which half the case would take a good part of the timeout too."""
     runner = known.runner
     if "hang" not in runner.run(case, known.contract).faults:
         return False
@@ -183,7 +183,7 @@ def _tries(rate: float) -> int:
 
 
 def _finding_id(target: str, label: str, kind: str, code: str) -> str:
-    """The same tomorrow, and from any folder: no prose, no sizes and no directories go into it."""
+    """Name a finding. No prose, size or directory goes into the name, so it is the same from run to run."""
     name = PurePath(target).name
     digest = hashlib.sha256("\n".join([name, label, kind, code]).encode()).hexdigest()[:4]
     formats = "-".join(dict.fromkeys(pair.rpartition("=")[2] for pair in label.split(",")))

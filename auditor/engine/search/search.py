@@ -31,7 +31,7 @@ from auditor.ops.case import Case
 from oracles.judging.expectation import OracleError
 from oracles.typical.runs import SHORT_SUM
 from strategies.ordinary import is_ordinary, is_sample
-from strategies.rounds import scatter, steer
+from strategies.rounds import scatter
 from strategies.space import Recipe
 from strategies.sweep import sweep
 
@@ -39,8 +39,6 @@ _EFFORT = 20_000
 """Terms that one case may spend on sharpening ULP figures."""
 _SPOT_CHECK_EVERY = 25
 _MOST_SPOT_CHECK_TERMS = 2048
-_STEER_EVERY = 8
-"""A steered round stays near a few cases, so most rounds scatter instead."""
 _LEAST_CASES = 2
 _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
@@ -55,11 +53,12 @@ of the result so far, for a run that is stopped.
 
 
 class _ShardEnds(BaseException):
-    """Hypothesis would take an Exception for a failure, and try to reproduce it."""
+    """Ends a shard. It is no Exception, since Hypothesis would take that for a failure and try to reproduce it."""
 
 
 @np.errstate(invalid="ignore")  # any arithmetic on a signalling NaN warns, and cases hold them on purpose
 def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe], notify: Notify) -> ShardResult:
+    """Run a shard's cases, and return what they measured and found. An error that ends it is in the result."""
     search = _Search(shard, runner, notify)
     stop: tuple[Status, str] | None = None
     environment = None
@@ -78,7 +77,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
     except UsageError as error:
         stop = "error", str(error)
     except OracleError as error:
-        stop = "error", f"the oracle's error, not the kernel's: {error}"
+        stop = "error", f"the auditor's own error, not the kernel's: {error}"
     never_returns = search.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW
     return replace(
         search.so_far(), found=tuple(search.found), environment=environment, stop=stop, never_returns=never_returns
@@ -108,7 +107,7 @@ class _Search:
         return ShardResult(self.coverage.profile(), self.spent, self.coverage.attempted, sweep=swept)
 
     def sweep(self) -> None:
-        """A sweep that cannot fit in the cases allowed leaves some of them to the random search."""
+        """Run the sweep. If the budget of cases is too small for all of it, some are left for the random search."""
         recipes, swept = sweep(self.space), self.swept
         swept.planned = len(recipes)
         self._replay_known()
@@ -128,21 +127,20 @@ class _Search:
             self._tabulate(function)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
-        job, steered = self.shard.job, self.shard.index % _STEER_EVERY == 0
+        """Try random recipes until the shard's budget ends it."""
+        job = self.shard.job
 
-        def examine(recipe: Recipe) -> float:
-            """The score that steers the search: high for a case that nearly fails."""
+        def examine(recipe: Recipe) -> None:
             try:
-                trial = self._try(recipe)
+                self._try(recipe)
             except Exception as error:
                 self.error = error
                 raise _ShardEnds from None
-            return trial.measurement.max_ratio if trial and trial.measurement and not trial.faults else 0.0
 
         for attempt in count():
             key = f"{self.shard.seed} {job.target.op.name} {job.label} {self.shard.index} {attempt}"
             seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
-            (steer if steered else scatter)(recipes, examine, seed)
+            scatter(recipes, examine, seed)
 
     def _note_swept(self, trial: Trial | None) -> Trial | None:
         """Count a case of the sweep. Returns its trial if it was judged."""
@@ -238,12 +236,15 @@ class _Search:
         return trial
 
     def _replay_known(self) -> None:
-        """A known finding stands only while its case still fails in its own way. One saved as fixed never does."""
+        """Replay the known cases. One stays known only while it fails in its own way, and was not saved as fixed."""
         changed = []
         for saved in sorted(self.shard.earlier, key=lambda saved: saved.finding.state == "fixed"):
             try:
+                if saved.dtype != self.shard.job.label:
+                    raise Unavailable(f"the target no longer takes {saved.dtype}")
                 outcome = rerun(saved, self.runner, self.contract, repeats=1)
-            except Unavailable:
+            except Unavailable as error:
+                self.swept.not_replayed.append(f"the known case {saved.finding.id} was not replayed: {error}")
                 continue
             trial, cause = outcome.trial, saved.cause
             relaxed = trial.under(cause.relaxed(self.contract))

@@ -92,6 +92,8 @@ class Sweep:
     samples: list[Sample] = field(default_factory=list)
     tables: list[Table] = field(default_factory=list)
     own_shape: OwnShape | None = None
+    not_replayed: list[str] = field(default_factory=list)
+    """Why each known case that could not be replayed was not."""
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ from strategies.space import Recipe, Space
 
 _MOST_REMEMBERED_COST = 1 << 14
 _MOST_STRETCH = 4
-"""How far compiling and restarting may stretch an allowance."""
+"""How far compiling, restarting and a slow kernel may stretch an allowance."""
 
 
 @dataclass
 class Experiment:
+    """Runs variants of a failing case within a time limit, and remembers the outcomes of the small ones."""
+
     runner: CaseRunner
     contract: Contract
     symptom: str
@@ -31,6 +33,7 @@ class Experiment:
     """Whether a failure is another bug's, and so says nothing for this one."""
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
+    _calls_owed: int = field(init=False)
     _latest_trial: Trial | None = field(init=False, default=None)
     _memory: dict[str, Trial] = field(init=False, default_factory=dict)
 
@@ -43,9 +46,12 @@ class Experiment:
 
     @property
     def expired(self) -> bool:
-        return time.monotonic() > min(self._deadline + self.runner.compiling, self._latest)
+        deadline = math.inf if self._calls_owed > 0 else self._deadline + self.runner.compiling
+        return time.monotonic() > min(deadline, self._latest)
 
-    def allow(self, seconds: float) -> None:
+    def allow(self, seconds: float, calls: int = 0) -> None:
+        """Start a new allowance. It lasts for at least so many `calls`, as far as it can be stretched."""
+        self._calls_owed = calls
         self._deadline = time.monotonic() - self.runner.compiling + seconds
         self._latest = time.monotonic() + _MOST_STRETCH * seconds
 
@@ -56,6 +62,7 @@ class Experiment:
         if remembered and case.digest in self._memory:
             return self._memory[case.digest]
         for _ in range(self.tries):
+            self._calls_owed -= 1
             trial = self.runner.run(case, self.contract, timeout=self.timeout)
             if self.symptom in trial.faults:
                 break
@@ -72,7 +79,7 @@ class Experiment:
         return self.could_show(case) and not self.fails(case)
 
     def could_show(self, case: Case) -> bool:
-        """A call that was declined shows nothing, and one that never returned shows nothing about its result."""
+        """Whether the symptom could have shown. It cannot in a declined call, or in the result of one that failed."""
         trial, in_result = self.run(case), self.symptom.startswith((VALUES, "memory"))
         return not trial.declined and not (in_result and trial.got is None and trial.faults)
 

@@ -94,20 +94,20 @@ class Gemmi(Linear):
     formula = "alpha·a@B + beta·c, with B in CSC form"
     traits: ClassVar = {
         "unsorted": Trait(
-            "rows stored out of order",
+            "a column stores its rows out of order",
             lambda case: bool((np.diff(_keys(case)) < 0).any()),
             lambda case, space: _keeping(case, np.argsort(_keys(case), kind="stable")),
         ),
         "duplicates": Trait(
-            "a row stored twice in a column", lambda case: len(np.unique(_keys(case))) < case.sizes["nnz"], _spread
+            "a column stores a row twice", lambda case: len(np.unique(_keys(case))) < case.sizes["nnz"], _spread
         ),
         "unstored": Trait(
-            "an unstored entry",
+            "some entry is not stored",
             lambda case: len(_unstored(case)) > 0,
             lambda case, space: _with_zeros_at(case, _unstored(case)),
         ),
         "empty-column": Trait(
-            "a column that stores nothing",
+            "a column stores nothing",
             lambda case: len(_empty_columns(case)) > 0,
             _without_empty_columns,
         ),

@@ -34,7 +34,7 @@ class Softmax(Op):
     may_lack_an_axis = True
     traits: ClassVar = {
         "vast-mask": Trait(
-            "a row that starts under a finite mask so large that one rounding of it overflows exp",
+            "a row starts with a finite mask value so large that its rounding error overflows exp",
             lambda case: bool(_under_a_vast_mask(case).any()),
             lambda case, space: case.with_values("x", -1e4, _under_a_vast_mask(case)[None]),
         )

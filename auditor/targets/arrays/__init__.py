@@ -9,7 +9,14 @@ from auditor.errors import Unavailable
 from auditor.targets.arrays.host import HostArrays
 from oracles.arrays import Array
 
-LIBRARIES = {"numpy": "numpy", "numba": "numba-cuda", "torch": "torch", "cupy": "cupy-cuda13x", "jax": "jax"}
+LIBRARIES = {
+    "numpy": "numpy",
+    "numba": "numba-cuda",
+    "numba_cuda_mlir": "numba-cuda-mlir",
+    "torch": "torch",
+    "cupy": "cupy-cuda13x",
+    "jax": "jax",
+}
 """With the package that provides each."""
 _DLPACK_GPUS = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""

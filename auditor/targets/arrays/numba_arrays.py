@@ -1,5 +1,6 @@
 """Numba's device arrays, on a GPU or on the CPU runner. A format that Numba lacks travels as unsigned bits."""
 
+import importlib
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,18 @@ def carrier(fmt: Format) -> np.dtype[Any]:
 
 
 def device_to_host(array: Any) -> Array:
-    """Numba copies only contiguous arrays, so any other is cut from a copy of everything that it spans."""
+    """Copy an array to the host. Numba copies only contiguous ones, so any other is cut from all that it spans."""
     plain = (array.is_c_contiguous() or array.is_f_contiguous()) and array.dtype.isbuiltin == 1
     if plain or hostcuda.installed() or not array.size:
         return array.copy_to_host()
     reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
     below, length = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + array.dtype.itemsize
-    span = _over(array.__cuda_array_interface__["data"][0] - below, (length,), (1,), np.dtype(np.uint8), array)
+    cuda = importlib.import_module(f"{type(array).__module__.partition('.')[0]}.cuda")  # Numba's, or its successor's
+    span = _over(cuda, array.__cuda_array_interface__["data"][0] - below, (length,), (1,), np.dtype(np.uint8), array)
     return np.ndarray(array.shape, array.dtype, span.copy_to_host(), below, array.strides)
 
 
-def _over(address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], owner: Any) -> Any:
-    from auditor.kernels.device import cuda
-
+def _over(cuda: Any, address: int, shape: tuple[int, ...], strides: tuple[int, ...], dtype: Any, owner: Any) -> Any:
     interface = {"shape": shape, "strides": strides, "typestr": dtype, "data": (address, False), "version": 3}
     return cuda.from_cuda_array_interface(interface, owner=owner, sync=False)
 
@@ -48,11 +48,9 @@ class RunnerArrays(HostArrays):
 
 
 class DeviceArrays(RunnerArrays):
-    def __init__(self) -> None:
-        from auditor.kernels.device import cuda
-
+    def __init__(self, cuda: Any, package: str) -> None:
         if not cuda.is_available():
-            raise Unavailable('there is a GPU, but Numba finds no CUDA toolkit: pip install "numba-cuda[cu13]"')
+            raise Unavailable(f'there is a GPU, but Numba finds no CUDA toolkit: pip install "{package}[cu13]"')
         self.cuda = cuda
         name = cuda.get_current_device().name
         self.device = name.decode() if isinstance(name, bytes) else name
@@ -70,7 +68,9 @@ class DeviceArrays(RunnerArrays):
     def view(self, view: View) -> Any:
         start = self.memory.__cuda_array_interface__["data"][0] + view.start
         fmt, native = STORAGE[view.dtype], self.native_bfloat16 and view.dtype == "bfloat16"
-        return _over(start, view.shape, view.byte_strides, fmt.dtype if native else carrier(fmt), self.memory)
+        return _over(
+            self.cuda, start, view.shape, view.byte_strides, fmt.dtype if native else carrier(fmt), self.memory
+        )
 
     def synchronize(self) -> None:
         self.cuda.synchronize()
@@ -83,6 +83,6 @@ def adapter(gpu: bool) -> HostArrays:
     if not numba_support.installed():
         raise Unavailable("numba-cuda is not installed: pip install numba-cuda")
     if gpu and not hostcuda.installed():
-        return DeviceArrays()
+        return DeviceArrays(importlib.import_module("numba.cuda"), "numba-cuda")
     hostcuda.install()
     return RunnerArrays()

@@ -4,6 +4,7 @@ As it stands, the interpreter computes on the bits of a bfloat16, lacks libdevic
 can take hours over a large grid. `adapt` mends those, or has the case declined.
 """
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -124,3 +125,8 @@ def _launched(launch: Callable[[], Any]) -> Any:
         if isinstance(cause, Unsupported):
             raise cause from None
         raise Unavailable(f"Triton's interpreter cannot run it, so it needs a GPU: {cause!r:.200}") from None
+
+
+def switch_on() -> None:
+    """Have the Triton kernels that are defined from now on run under the interpreter, unless the user has chosen."""
+    os.environ.setdefault(SWITCH, "1")
