@@ -78,7 +78,7 @@ def __dir__() -> list[str]:
 
 
 def _refuse_shadows() -> None:
-    """`oracles` and `strategies` are plain top-level packages, so a user's module of either name can hide ours."""
+    """Raise if a user's module hides our top-level package `oracles` or `strategies`."""
     for package in ("oracles", "strategies"):
         spec = importlib.util.find_spec(package)
         if spec and spec.origin and Path(spec.origin).resolve().parents[1] != Path(__file__).resolve().parents[1]:

@@ -1,4 +1,4 @@
-"""What each library does on a GPU by default and by design. docs/contracts.md gives the sources."""
+"""What each library does on a GPU by default and by design. docs/contracts.md lists the habits."""
 
 from collections.abc import Sequence
 from dataclasses import replace

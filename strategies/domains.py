@@ -40,7 +40,7 @@ def _whole_numbers(slot: Slot, shape: tuple[int, ...], rng: Generator) -> Array:
 
 
 def spread_over_range(values: Floats, tensor: Tensor, rng: Generator) -> Floats:
-    """A fill that overshoots a tensor's range would leave nothing but its ends, so most such values are drawn anew."""
+    """Draw most of the values outside a tensor's range anew, since clamping them would leave only its ends."""
     if not tensor.between or not np.isfinite(tensor.between).all():
         return values
     low, high = tensor.between

@@ -129,7 +129,7 @@ def _fills(space: Space) -> Iterator[Recipe]:
 
 
 def _paths(space: Space) -> Iterator[Recipe]:
-    """Kernels hand a single row, column or output to other routines, and full tiles to quicker and looser ones."""
+    """The stronger fills on a single row, column or output, and on whole tiles, which often have their own paths."""
     free = [dim for dim in space.usual_dims if dim not in (*space.long_dims(), *space.signature.batch_dims)]
     thin = [small(space, 9) | dict.fromkeys(ones, 1) for ones in dict.fromkeys([tuple(free), *zip(free)])]
     for name, weight in sorted(fill_weights(space).items(), key=lambda pair: -pair[1]):
@@ -161,7 +161,7 @@ def _layouts(space: Space) -> Iterator[Recipe]:
 
 
 def _layout_pairs(space: Space) -> Iterator[Recipe]:
-    """Every operand at once, since no operand's layout can hide a fault in another's."""
+    """Layouts that differ in two ways, in every operand at once, since one cannot hide a fault in another."""
     pairs = {name: list(slot.freedom.pairs()) for name, slot in space.slots.items()}
     for turn in range(max(map(len, pairs.values()))):
         layouts = {name: each[turn % len(each)] for name, each in pairs.items() if each}

@@ -109,7 +109,7 @@ def _exponents(recipe: Recipe, space: Space, rng: Generator) -> dict[str, int]:
 
 
 def _making_up_for(params: Mapping[str, Any], recipe: Recipe, space: Space) -> dict[str, int]:
-    """A tiny or huge scalar hides one of the terms, unless its operand makes up for it, which it mostly does."""
+    """Choose exponents by which operands make up for a tiny or huge scalar, which would otherwise hide a term."""
     extreme = [name for name, kind in recipe.scalars.items() if kind in EXTREME_SCALARS and name in space.scalars]
     chosen = extreme if recipe.seed % 4 and not space.fills else []
     return {x: -math.frexp(abs(params[name]))[1] for name in chosen for x in space.scalars[name].tensors[:1]}

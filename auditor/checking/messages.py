@@ -14,7 +14,7 @@ _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smal
 
 
 def weakness(judged: Judged) -> str:
-    """Of a result that passes."""
+    """Say that a result passes, but that little or nothing was checked."""
     name, share = judged.op, judged.verdict.constrained or 0
     if judged.least_slack >= 1:
         return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {_STRONGER}"
@@ -25,7 +25,7 @@ def weakness(judged: Judged) -> str:
 
 
 def failure(judged: Judged, mistake: str | None, arrays: str | None, passes: Callable[[Contract], bool]) -> str:
-    """`mistake` is one in the call that explains the failure. `passes` judges the whole result again."""
+    """Write the message for a failure. `mistake` is one in the call that explains it, and `passes` judges again."""
     verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
     assert evidence
     case, contract = evidence.case, evidence.contract

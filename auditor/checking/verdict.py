@@ -47,9 +47,11 @@ class Verdict:
         return self.ok
 
     def __str__(self) -> str:
-        answer = "passes" if self.ok else "is proved wrong" if self.proved else "errs more than rounding explains"
+        answer = f"{'passes' if self.ok else 'is proved wrong'}: error/bound is {self.max_ratio:.3g}"
+        if self.kind == "suspect":
+            answer = f"errs {self.typical_ratio:.3g} times as much as rounding explains"
         share = "" if self.constrained is None else f", and {self.constrained:.0%} of its elements are constrained"
-        return f"The result {answer}: error/bound is {self.max_ratio:.3g}{share}.\nIts worst element: {self.worst}"
+        return f"The result {answer}{share}.\nIts worst element: {self.worst}"
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def on_host(
     statistical: bool,
     placed: Callable[[Witness], Witness] = lambda witness: witness,
 ) -> Judged:
-    """If the case is a patch, `placed` gives an element its place in the whole."""
+    """Judge a result on the host. If the case is a patch, `placed` gives an element its place in the whole."""
     effort = max(_LEAST_EFFORT, case.cost * _EFFORT_SHARE)
     if statistical:
         return judged(*both_verdicts(case, got, contract, effort), placed)

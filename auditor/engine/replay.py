@@ -99,7 +99,7 @@ def replay_case(
     repeat: int,
     timeout: float,
 ) -> Replay:
-    """Without a `contract`, the target's present declaration applies, or the saved one if the run overrode it."""
+    """Replay one case. Without a `contract`, the target's applies, or the saved one if the run overrode that."""
     outcome = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, "")
     try:
         runner, contract = _runner_for(path, saved, kernel, source, contract, timeout)

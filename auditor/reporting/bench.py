@@ -97,7 +97,7 @@ def _show_notes(row: Row) -> None:
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run text that begins like a formula, so that gets a leading apostrophe."""
+    """Write a CSV cell. Text that begins like a formula gets an apostrophe, so that no spreadsheet runs it."""
     if isinstance(value, float):
         return f"{value:.6g}"
     if not isinstance(value, str):

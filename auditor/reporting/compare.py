@@ -57,7 +57,7 @@ def compare(result: Result, home: Path, baseline: Result, baseline_home: Path) -
 
 
 def _likeness(new: Audit, old: Audit) -> tuple[bool, bool]:
-    """A merged baseline may have one audit on several devices, or under several contracts."""
+    """Score a baseline's audit as a match. A merged baseline may have several, by device or contract."""
     return new.environment.device == old.environment.device, new.contract == old.contract
 
 
@@ -100,7 +100,7 @@ def _failing(new: Audit, old: Audit) -> Iterator[_Note]:
 
 
 def _gone(earlier: list[Recorded], present: list[Recorded]) -> Iterator[_Note]:
-    """Only a replay can show that a finding is fixed."""
+    """List the baseline's findings that were not seen again. Only a replay can show that one is fixed."""
     for old in earlier:
         if not any(old.same_bug(each) for each in present):
             yield "gone", f"{old.finding.kind}: {old.finding.cause}"

@@ -17,7 +17,7 @@ _LONGEST_TEXT = 1000
 
 
 def html_report(result: Result, folder: Path) -> str:
-    """A page that would be too large keeps every verdict, and gives details for the most urgent only."""
+    """Render the page. If it would be too large, it keeps every verdict but details only the most urgent."""
     audits = verdict.by_urgency(result.audits)
     numbers = {id(audit): number for number, audit in enumerate(audits, 1)}
     targets: dict[str, list[Audit]] = defaultdict(list)

@@ -60,7 +60,7 @@ def _add_audit(suite: Element, audit: Audit, outcome: str | None, folder: Path) 
 
 
 def _add(parent: Element, tag: str, text: str = "", /, **attributes: object) -> Element:
-    """ElementTree escapes markup, but lets through the control characters that XML forbids."""
+    """Add an element, escaping the control characters that XML forbids and that ElementTree lets through."""
     element = SubElement(parent, tag, {name: printable(str(value)) for name, value in attributes.items()})
     element.text = printable(text)
     return element

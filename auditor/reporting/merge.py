@@ -50,7 +50,7 @@ def merge(runs: Sequence[tuple[Path, Result]], folder: Folder) -> Result:
 
 
 def _alike(x: Audit, y: Audit) -> bool:
-    """Figures from different contracts or devices mean different things, and stay apart."""
+    """Whether two audits may be added up, which needs the same contract and device."""
     devices = {x.environment.device, y.environment.device} - {"unknown"}
     return x.contract == y.contract and len(devices) <= 1
 
@@ -91,7 +91,7 @@ def _distinct(parts: list[tuple[Path, Audit]], folder: Folder) -> list[Finding]:
 
 
 def _rank(finding: Finding) -> tuple[int, ...]:
-    """A finding that is new in any run is new. Its worst severity stands for it, and then its smallest case."""
+    """Sort the findings of one bug: new ones first, then the worst severity, and then the smallest case."""
     return *urgency(finding)[:2], product_of(finding.dims)
 
 

@@ -23,7 +23,7 @@ class Recorded:
         return self.saved.steady if self.saved else self.finding.rate is None
 
     def same_bug(self, later: "Recorded") -> bool:
-        """Without both files no experiment is on record, and only the same failure at the same sizes counts."""
+        """Whether two findings are one bug. Without both files, only the same kind at the same sizes counts."""
         if self.saved and later.saved:
             return same_bug(self.saved, later.saved)
         return (self.finding.kind, self.finding.dims) == (later.finding.kind, later.finding.dims)

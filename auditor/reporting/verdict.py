@@ -162,7 +162,7 @@ def also_in(result: Result, audit: Audit, finding: Finding) -> list[str]:
 
 
 def identity(audit: Audit, finding: Finding) -> object:
-    """The same exception from the same line is shown once, whatever the format. It decides no exit status."""
+    """A key by which the same exception in several formats is shown once. It decides no exit status."""
     if finding.kind == "exception" and finding.exhibit:
         return title(audit), finding.state, finding.cause, finding.exhibit.observation
     return title(audit), audit.dtype, id(finding)

@@ -135,7 +135,7 @@ def _import_file(path: Path, shown: str) -> ModuleType:
 
 
 def _import_package(path: Path, root: Path, shown: str) -> None:
-    """The package goes first, as it may import the file. If it fails elsewhere, the file may yet stand alone."""
+    """Import the file's package first. If that fails outside the file, the file may yet load alone."""
     try:
         if package := path.parent.relative_to(root).parts:
             importlib.import_module(".".join(package))

@@ -48,7 +48,7 @@ def time_calls(invoker: Invoker, call: Call, warm_ups: int, iterations: int) -> 
 
 
 def _wait_for(result: Any) -> None:
-    """JAX may not even have launched its work until it is asked for the result."""
+    """Wait for a result of JAX, which may not even launch its work until it is asked."""
     if hasattr(result, "block_until_ready"):
         result.block_until_ready()
 

@@ -1,4 +1,4 @@
-"""The truth, in mpmath. Every faster oracle is tested against these, and they confirm every finding."""
+"""True values in mpmath. The faster oracles are tested against these, which also confirm a wrong result."""
 
 import math
 from collections.abc import Iterable, Sequence

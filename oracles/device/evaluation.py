@@ -28,7 +28,7 @@ class Unsure(Exception):
 
 
 def can_screen(program: Program) -> bool:
-    """float64 needs a wider format to be judged in, which no GPU has."""
+    """Whether a GPU can take the first pass over a program. It cannot in float64, having no wider format."""
     known = all(step.primitive in VALUES or not step.args for step in program.steps)
     whole_bytes = all(STORAGE[program.output(name).fmt].bits % 8 == 0 for name in program.outputs)
     filled = all(math.prod(step.shape) for step in program.steps)
@@ -64,7 +64,7 @@ def estimates(
 
 
 def _contexts(lib: Library, program: Program, settings: Settings) -> Iterator[Context]:
-    """A built-in op rounds nothing on the way, and its sums stay exact whatever scales them later."""
+    """Work out what is wanted of each step. A built-in op rounds nothing on the way, and keeps exact sums exact."""
     before_sum, sized = set[int](), {formulas[0] for formulas in program.outputs.values()}
     for number, step in reversed(list(enumerate(program.steps))):
         effect = PRIMITIVES[step.primitive].effect

@@ -10,7 +10,7 @@ _WIDE_RANGE = -100
 
 
 def narrowed(at: Context, x: Estimate, fmt: Format, chops: bool = False, relative: bool = True) -> Estimate:
-    """A value that is scaled later may be scaled first, and so move either way, unless `relative` is off."""
+    """Allow for a rounding to a format. With `relative`, a value that is scaled later may move either way."""
     lib, rounding = at.lib, at.freedom.rounding
     steps = Arithmetic(fmt, chops or rounding.contract.rounding == "any", False)
     relative = relative and rounding.scaled

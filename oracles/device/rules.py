@@ -76,7 +76,7 @@ def _rising(at: Context, *args: Estimate) -> Estimate:
 
 
 def _own_rounding(at: Context, x: Estimate, count: float, of: Tensor | None = None) -> Estimate:
-    """Where the operands are exact and the accumulator holds the result, the host may allow nothing."""
+    """Allow for a step's own rounding, but not where its operands are exact and the accumulator holds its result."""
     rounding = at.freedom.rounding
     if STORAGE[at.step.fmt].integer:
         return x
@@ -133,7 +133,7 @@ def _divide(at: Context, a: Estimate, b: Estimate) -> Estimate:
 
 
 def _function(at: Context, x: Estimate) -> Estimate:
-    """The argument's error moves the result by at least the lesser of what it does on either side."""
+    """Allow for a function's error, and for the lesser of what its argument's error does on either side."""
     lib, rounding, result = at.lib, at.freedom.rounding, at.computed([x])
     unit, centre = rounding.arithmetic.unit, result.centre
     x = at.rounded(x, _ARGUMENT_ROUNDINGS * unit, x.magnitude)
@@ -163,7 +163,7 @@ def _running_product(at: Context, x: Estimate) -> Estimate:
 
 
 def _allow(at: Context, x: Estimate, size: Estimate) -> Estimate:
-    """The host keeps the sign of a value that has only one."""
+    """Allow for another algorithm's error, but not past zero, since the host keeps a value's sign."""
     (count, name), steps, xp = at.step.options, at.freedom.rounding.arithmetic, at.lib.xp
     if not (error := count * (STORAGE[name].unit if lacks(STORAGE[name], steps.fmt) else steps.unit)):
         return x

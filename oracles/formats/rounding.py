@@ -1,4 +1,4 @@
-"""Moving values into and out of a format. Libraries' casts differ on overflow and some round twice, so we round."""
+"""Rounding values to a format and reading them back. Libraries' casts differ on overflow, and some round twice."""
 
 from collections.abc import Callable
 from typing import Any

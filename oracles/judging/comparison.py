@@ -53,6 +53,11 @@ class Comparison:
 
 
 def compare(expected: Expectation, got: Floats, out: Format, contract: Contract) -> Comparison:
+    """Judge a block of results against its expectation, and measure their errors.
+
+    A result passes if it is legal for every true value within the radius, and has a ratio above 1 if it is legal for
+    none. One that is neither is left for a better tier.
+    """
     out, value, radius, limit, scale = out.real, expected.value, expected.radius, expected.limit, expected.scale
     if varies(scale):
         result, least_normal, top = (np.ldexp(x, -scale) for x in (got, 2.0**out.emin, 2.0**out.emax))

@@ -100,7 +100,7 @@ def _within_limit(
 def _between_given_ends(
     oracle: Oracle, results: Floats, expected: Expectation, contract: Contract, place: tuple[int, ...]
 ) -> Element:
-    """Exact arithmetic is a legal kernel, so mpmath's value must itself round to a legal result."""
+    """Judge a result by a program's own ends. Raises OracleError unless mpmath's value is legal too."""
     out, ends = oracle.out, (expected.lowest.item(), expected.highest.item())
     passes = allowed(results, expected.lowest, expected.highest, expected, out, contract).item()
     true = mp.nan if ends == (-math.inf, math.inf) and np.all(expected.open) else oracle.exact(contract, place)
@@ -118,7 +118,7 @@ def _between_given_ends(
 def _without_a_finite_truth(
     results: Floats, special: float, expected: Expectation, out: Format, contract: Contract
 ) -> list[Element]:
-    """The truth is a NaN or an Inf, or else nothing can be proved."""
+    """Judge a result whose true value is a NaN or an Inf, or of which nothing can be proved."""
     true, low, high = (special, special, special) if special != 0 else (math.nan, -math.inf, math.inf)
     passes = allowed(results, np.array(low), np.array(high), expected, out, contract)
     pairs = zip(results.ravel().tolist(), passes.ravel().tolist(), strict=True)

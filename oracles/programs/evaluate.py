@@ -44,7 +44,7 @@ Tighten: TypeAlias = Callable[[int, Freedom, Sequence[Enclosure], Enclosure], En
 def evaluate(
     program: Program, inputs: Mapping[str, Array], contract: Contract, tighten: Tighten | None = None
 ) -> dict[str, list[Enclosure]]:
-    """Each output by each of its formulas."""
+    """Run a program on enclosures. Returns each output's enclosure by each of its formulas."""
     dtype, last = working_dtype(program), uses_of(program).last
     held: dict[int, Enclosure] = {}
     for number, (step, freedom) in enumerate(zip(program.steps, freedoms_of(program, contract), strict=True)):
@@ -95,7 +95,7 @@ def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
 
 
 def working_dtype(program: Program) -> Any:
-    """float64 has 29 bits more than float32. Judging float64 takes the platform's long double, with 11 or more."""
+    """Choose the precision to judge in: long double if an input or output is float64, and otherwise float64."""
     wide = _FLOAT64 in input_formats(program) or any(program.output(name).fmt == "float64" for name in program.outputs)
     return np.longdouble if wide else np.float64
 
@@ -150,7 +150,7 @@ _INTEGERS = _Exact(Contract(), _UNUSED, _UNUSED, 0.0, 2.0**53, True, False, Fals
 def _rounding(
     contract: Contract, given: tuple[Format, ...], fmt: Format, forced: bool, room: float, *uses: Any
 ) -> Rounding:
-    """A step is as precise as the accumulator, or as its own format's accumulator if that is narrower.
+    """Find a step's arithmetic. It is the accumulator's, or that of its own format's accumulator if that is narrower.
 
     Its range is that of its own format's accumulator, or that of one that the contract names, and at most the `room`
     that the working precision has. With `forced`, `fmt` is itself the accumulator.

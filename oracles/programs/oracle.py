@@ -60,7 +60,7 @@ class Evaluation:
 
 
 class ProgramOracle:
-    """Its block is the whole output, as one row."""
+    """The oracle of one output of a program. Its block is the whole output, as one row."""
 
     terms = 1 << 62
     """There is no better tier to spend anything on."""
@@ -100,7 +100,7 @@ class ProgramOracle:
         return exact_element(program, self._evaluation.inputs, program.outputs[self._output][0], index[-1])
 
     def _doubt(self, width: Array) -> Array:
-        """The true value errs as a kernel with the working precision would. Only ULP figures depend on this."""
+        """Estimate the true value's own error from the interval's width. Only ULP figures depend on this."""
         accumulator = default_accumulator(*input_formats(self._evaluation.program))
         return np.nan_to_num(width * (np.finfo(width.dtype).eps / accumulator.unit / 16))
 

@@ -6,17 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from oracles.arrays import Ints
+from oracles.programs import rules  # noqa: F401  (it registers the primitives)
+from oracles.programs.primitive import PRIMITIVES, Elementwise
 from oracles.programs.program import Program, Step
-from oracles.programs.rules.functions import FUNCTIONS
 
-_ELEMENTWISE = {
-    *FUNCTIONS,
-    *("negate", "absolute", "add", "multiply", "divide", "maximum", "allow", "select"),
-    *("less", "less_or_equal", "less_or_tie", "equal", "isnan"),
-    *("floor", "truncate", "round_half_even", "round_half_away", "exponent"),
-    *("widen", "narrow", "to_integer", "bitcast"),
-    *("floor_divide", "shift_left", "shift_right", "bit_and", "bit_or", "bit_xor"),
-}
+_ELEMENTWISE = {"allow", "select", *(name for name, each in PRIMITIVES.items() if isinstance(each.exact, Elementwise))}
 _MOVES = ("reshape", "view")
 
 

@@ -42,9 +42,14 @@ def primitive(exact: ExactForm, effect: Effect, *, rounds: bool = False, name: s
     return register
 
 
-def elementwise(function: Callable[..., Exact]) -> ExactForm:
+@dataclass(frozen=True)
+class Elementwise:
     """The exact form of a function of one element of each operand, as they broadcast."""
-    return lambda values, step, place: function(*(values.facing(arg, step.shape, place) for arg in step.args))
+
+    function: Callable[..., Exact]
+
+    def __call__(self, values: "ExactValues", step: Step, place: int) -> Exact:
+        return self.function(*(values.facing(arg, step.shape, place) for arg in step.args))
 
 
 def of_line(function: Callable[..., Exact]) -> ExactForm:

@@ -9,7 +9,7 @@ import numpy as np
 from oracles.arrays import Array
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
-from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.primitive import Elementwise, primitive
 from oracles.programs.program import Program, Step
 from oracles.programs.rounding import Rounding, on_grid
 
@@ -22,9 +22,9 @@ DIRECTIONS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-@primitive(elementwise(lambda x: x), "decides")
+@primitive(Elementwise(lambda x: x), "decides")
 def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """Unlike a cast, which a kernel may skip. It is never confirmed in mpmath, as it decides no verdict."""
+    """Round to a format, which unlike a cast cannot be skipped. It decides no verdict, so mpmath never checks it."""
     fmt, direction = STORAGE[step.options[0]], DIRECTIONS[step.options[1]]
 
     def moved(values: Array) -> Array:

@@ -33,7 +33,7 @@ def is_arithmetic(step: Step) -> bool:
 
 
 def value_of(freedom: Freedom, step: Step, args: Sequence[Array]) -> Array:
-    """Of a step that has operands."""
+    """Compute the true value of a step that has operands."""
     if is_arithmetic(step):
         return np.asarray(ARITHMETIC[step.primitive](*args))
     return apply(freedom, step, [Enclosure.exactly(x) for x in args]).value
@@ -41,7 +41,7 @@ def value_of(freedom: Freedom, step: Step, args: Sequence[Array]) -> Array:
 
 @np.errstate(all="ignore")
 def true_values(program: Program, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """By each output's first formula. Steps that those do not need are left out."""
+    """Compute each output by its first formula. Steps that those do not need are left out."""
     held, dtype, freedoms = dict[int, Array](), working_dtype(program), freedoms_of(program, Contract())
     last = {formulas[0]: len(program.steps) for formulas in program.outputs.values()}
     for number in range(len(program.steps))[::-1]:

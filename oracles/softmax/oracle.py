@@ -64,7 +64,7 @@ class SoftmaxOracle:
         return expected
 
     def _excused(self, rows: Ints | slice, logits: Logits) -> Any:
-        """A row of only −Inf is uniform, unless its results are all zero or all NaN."""
+        """Find the rows of only −Inf whose results are all zero or all NaN. Any other such row must be uniform."""
         if not some(logits.empty) or self._results is None:
             return logits.empty
         (got,) = decode(self._results[rows])

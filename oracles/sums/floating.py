@@ -86,7 +86,7 @@ def _stack(parts: Parts) -> Floats:
 
 
 def _in_float64(sizes: SumSizes, bound: SumBound) -> Expectation:
-    """One float64 product has 29 bits to spare over a float32 accumulator."""
+    """Compute the true values with one float64 product, which has 29 bits more than a float32 accumulator."""
     sums, magnitude = sizes.sums, _stack(sizes.magnitude)
     value = _finish(sums, cross(product, sums.a.finite, sums.b.finite), lambda part: part)
     radius = magnitude * ((sums.parts * sizes.terms + 8) * (EPSILON / 1.99))

@@ -20,7 +20,7 @@ _MOST_TERMS, _MOST_GAIN = 256, 2.0**32
 
 
 class TypicalEvaluation(Evaluation):
-    """A quick one allows no more than a careful one, so it can pass a result, and only a careful one can reject it."""
+    """A program with its sums held to their typical errors. Only a `careful` one may reject a result."""
 
     def __init__(self, program: Program, inputs: Mapping[str, Array], careful: bool) -> None:
         super().__init__(program, inputs)

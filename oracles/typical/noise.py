@@ -11,6 +11,7 @@ from oracles.programs.enclosure import Enclosure
 from oracles.programs.evaluate import Freedom, apply
 from oracles.programs.program import Step
 from oracles.programs.rounding import lacks, on_grid, underflow_of
+from oracles.programs.rules.arithmetic import DIVISION_ROUNDINGS
 from oracles.programs.rules.casts import held_format
 from oracles.programs.rules.functions import FUNCTIONS
 from oracles.programs.values import ARITHMETIC, is_arithmetic
@@ -25,7 +26,7 @@ _UNIFORM = math.sqrt(3)
 
 
 class Run:
-    """Run 0 has no louder noise than a real kernel's, and really rounds to each narrow format."""
+    """One noisy run. Run 0 has no more noise than a real kernel, and really rounds to each narrow format."""
 
     def __init__(self, number: int) -> None:
         self._number, self._rng = number, np.random.default_rng(number)
@@ -53,7 +54,7 @@ class Run:
         elif name == "add":  # a common factor may be multiplied into each operand first
             x = self._rounded(x, steps, 2, np.copysign(np.abs(args[0]) + np.abs(args[1]), x))
         else:
-            x = self._rounded(x, steps, 5 if name == "divide" else 1)
+            x = self._rounded(x, steps, DIVISION_ROUNDINGS if name == "divide" else 1)
         return self._overflowed(x, rounding.largest)
 
     def given(self, freedom: Freedom, x: Array, fmt: Format) -> Array:

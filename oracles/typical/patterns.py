@@ -29,7 +29,7 @@ class Pattern:
 
 
 def of_sum(terms: Array, unit: float) -> Pattern:
-    """For sums along the last axis."""
+    """Measure the pattern of sums along the last axis."""
     lines = terms.reshape(-1, terms.shape[-1])
     figures = _measured(lambda chosen: lines[chosen], len(lines), terms.shape[-1], unit)
     reach, coherence = figures.reshape(2, *terms.shape[:-1])
@@ -37,14 +37,14 @@ def of_sum(terms: Array, unit: float) -> Pattern:
 
 
 def of_scan(terms: Array, unit: float) -> Pattern:
-    """Each line counts as its most coherent prefix. A scan's partial sums are known, so it needs no reach."""
+    """Measure running sums by each line's most coherent prefix. Their partial sums are known, so reach is zero."""
     lengths = (terms.shape[-1] >> power for power in range(0, terms.shape[-1].bit_length(), 2))
     coherence = np.maximum.reduce([of_sum(terms[..., :length], unit).coherence for length in lengths])
     return Pattern(0.0, coherence[..., None], rises_of(terms)[..., None])
 
 
 def of_product(a: Array, b: Array, shares: Array, unit: float) -> Pattern:
-    """`shares` says how much of each entry's terms fails to cancel."""
+    """Measure the pattern of a matrix product. `shares` says how much of each entry's terms fails to cancel."""
     *batch, m, n = shares.shape
     rows, columns = (np.broadcast_to(x, (*batch, *x.shape[-2:])) for x in (a, b.mT))
     rises = np.maximum(rises_of(a)[..., :, None], rises_of(b.mT)[..., None, :])

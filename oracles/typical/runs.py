@@ -85,7 +85,7 @@ class Tolerances:
         return self
 
     def of(self, number: int) -> Array:
-        """NaN where a run was not finite. A few runs say little of one element, so its line's median is a floor."""
+        """A sum's tolerance, or NaN where a run was not finite. No element inherits less than its line's median."""
         own = self.spreads[number].tolerance
         if (inherited := self._inherited.get(number)) is None:
             return own

@@ -87,7 +87,7 @@ def of_join(freedom: Freedom, operands: Sequence[Array], counts: Sequence[int], 
 
 
 def of_terms(freedom: Freedom, total: Any, squares: Any, count: Any, pattern: Pattern) -> Spread:
-    """A serial sum errs most. Each of its roundings is in proportion to a partial sum.
+    """Estimate the error of a serial sum, which errs most. Each rounding is in proportion to a partial sum.
 
     `squares` is the sum of the terms' squares. Only operators are used, so the arrays may be of any library.
     """

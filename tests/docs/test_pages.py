@@ -1,7 +1,7 @@
 """The manual's examples run as written, and print what the manual says. `...` stands for any text.
 
-A Python block that begins with `# name.py` is that file, or with `# name.py, continued` the next part of it. A diff that
-begins with `# name.py` changes that file. In a console block, each `$` line is run and the rest is its output.
+A Python block that begins with `# name.py` is that file, or with `# name.py, continued` the next part of it. A diff
+that begins with `# name.py` changes that file. In a console block, each `$` line is run and the rest is its output.
 """
 
 import doctest
@@ -76,7 +76,8 @@ def test_the_tutorial(tmp_path):
 def test_every_link_leads_somewhere(page):
     prose = re.sub(r"^```.*?^```|`[^`\n]*`", "", page.read_text(), flags=re.M | re.S)
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        assert (target := page.parent / path if path else page).exists(), path
+        target = page.parent / path if path else page
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in {re.sub(r"[^\w\- ]", "", x).lower().replace(" ", "-") for x in headings}, (path, anchor)

@@ -32,7 +32,7 @@ _MOST_FOR_FIGURES = 1 << 19
 
 
 def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Judged | None:
-    """None if the host must judge everything."""
+    """Judge a result where it lies. Returns None if the host must judge everything."""
     if call.program.elements + call.program.products // 256 < LEAST_WORK or not can_screen(call.program):
         return None
     if _is_stricter(call, contract) or not (found := _screened(lib, call, contract, statistical)):
@@ -58,7 +58,7 @@ def judge(lib: Library, call: Call, contract: Contract, statistical: bool) -> Ju
 
 
 def _is_stricter(call: Call, contract: Contract) -> bool:
-    """A wider accumulator tightens a built-in op's bound, and no program's."""
+    """Whether the contract names a wider accumulator, which tightens a built-in op's bound but no program's."""
     case, named = call.case, contract.accumulate
     return bool(named and not case.program and FORMATS[named].precision > case.op.scalar_format(case).precision)
 

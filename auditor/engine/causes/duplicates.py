@@ -45,7 +45,7 @@ class Explanation:
 
 
 class Attribution:
-    """The test, for failures of a kernel that is at hand."""
+    """Decides, by running the kernel, whether some findings explain a new failure."""
 
     def __init__(
         self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved], only_nonfinite: bool = False
@@ -115,7 +115,7 @@ class Attribution:
         return case
 
     def _needs_history(self, case: Case, symptom: str) -> bool:
-        """A pass in any other process shows it, so a fresh one is started only if the last one fails too."""
+        """Whether a case passes in another process. A fresh one is started only if the last one fails too."""
         return any(symptom not in self.runner.run_elsewhere(case, self.relaxed, fresh=x).faults for x in (False, True))
 
     def _comes_and_goes(self, trial: Trial, symptom: str, rate: float) -> bool:
@@ -152,7 +152,7 @@ def same_bug(one: Saved, other: Saved) -> bool:
 
 
 def _would_hide_an_overflow(saved: Saved) -> bool:
-    """A contract that lets a step be rounded to 16 bits lets it overflow too, which the finding may not have shown."""
+    """Whether a finding's relaxation would also allow an overflow that the finding itself did not show."""
     shown = saved.finding.kind == "nonfinite" and _is_ordinary(saved.case)
     return bool(saved.cause.relaxation.keys() & _NARROWINGS) and not shown
 

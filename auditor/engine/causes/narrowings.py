@@ -138,7 +138,7 @@ def _of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rel
 
 
 def _is_slight(failure: Measurement) -> bool:
-    """A narrow format's bound is so wide on a long case that a lost term would fit too."""
+    """Whether the error is small. On a long case, a narrow format's bound would allow a lost term too."""
     return not failure.gross
 
 
@@ -168,7 +168,7 @@ def _operands(program: Program) -> set[int]:
 
 
 def _around_products(program: Program) -> set[int]:
-    """As autocast does."""
+    """The operands and results of the matrix products, which are what autocast narrows."""
     return _operands(program) | {at for at, step in enumerate(program.steps) if step.primitive == "matmul"}
 
 

@@ -19,7 +19,7 @@ class SourceFiles:
 
     @staticmethod
     def of(sources: Iterable[str]) -> "SourceFiles":
-        """Imports are found by reading, since the target may not load on this machine."""
+        """Collect the files of some targets. Imports are found by reading, since a target may not load here."""
         files: dict[Path, bytes] = {}
         for source in (each for whole in sources for each in _parts(whole)):
             if (path := _file_of(source)) is None:

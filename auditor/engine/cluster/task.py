@@ -88,7 +88,7 @@ def version() -> str:
 
 @contextmanager
 def _borrowed(order: Order, slot: int) -> Iterator[RemoteWorker]:
-    """The slot's own remote worker has its kernel loaded. The slots of a lost Dask worker share those of the others."""
+    """Take an idle remote worker or start one. The slot's own is preferred, since it has the kernel loaded."""
     with _lock:
         idle = [remote for remote in _remote_workers if remote.run == order.run and remote.lease]
         if not (remote := min(idle, key=lambda remote: remote.slot != slot, default=None)):

@@ -27,6 +27,8 @@ _LEAST_TIMED_COST = 4096
 
 
 class CaseRunner:
+    """Calls one target on cases, and judges what comes back."""
+
     def __init__(self, kernel: KernelClient, target: Target, space: Space, timeout: float) -> None:
         self.kernel, self.target, self.space, self.timeout = kernel, target, space, timeout
         self.op = target.op
@@ -117,7 +119,7 @@ class CaseRunner:
         self.compiling += seconds if self._compilations <= _FREE_COMPILATIONS else 0.0
 
     def _require_a_result(self, reply: Reply) -> None:
-        """What goes wrong with every call is a matter of setting up. What goes wrong with only some is a finding."""
+        """Raise if not even the simplest calls return, since that is a matter of setting up and no finding."""
         usual = (dict.fromkeys(self.space.usual_dims, 1), small(self.space), dict.fromkeys(self.space.usual_dims, 8))
         for dims in usual:
             if self._has_returned:
@@ -138,13 +140,13 @@ class CaseRunner:
             raise Unavailable(f"{reply.missing} is not installed" if reply.missing else reply.message)
 
     def _along_the_batch(self, case: Case) -> bool:
-        """`batched=True` promises only the axes of one matrix. The batch axis is tried if the kernel shows it can."""
+        """Whether a case reduces along a batch axis, which `batched=True` alone does not promise to support."""
         fixed = self.target.ranks is None and self.op.leading == (0, 0)
         return fixed and any(dim in case.signature.batch_dims for dim in case.reduced)
 
     @cached_property
     def _takes_the_batch_axis(self) -> bool:
-        """Even a kernel with loose arithmetic gets an ordinary case nearly right, if it takes that axis at all."""
+        """Whether the kernel gets an ordinary case along the batch axis at least nearly right."""
         axis, dims = self.op.signature.axis_param or "", self.space.fit(small(self.space))
         cases = (self.op.build(Recipe(dims, choices={axis: at}), self.space) for at in (0, -len(dims)))
         trials = (self._observe(case, self.kernel).under(Contract()) for case in cases)

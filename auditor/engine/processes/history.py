@@ -19,7 +19,7 @@ class History:
         return bool(self._first or self._latest)
 
     def add(self, case: Case, fatal: bool) -> None:
-        """After a `fatal` call the process is a new one, which has repeated only the first call in each format."""
+        """Record a call. After a `fatal` one, the new process has repeated only each format's first call."""
         if fatal:
             firsts = {tuple(each.formats.values()): each for each in reversed(self._first)}
             self._first, self._latest, self._first_bytes, self._latest_bytes = list(firsts.values()), [], 0, 0

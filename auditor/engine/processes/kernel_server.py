@@ -202,7 +202,7 @@ def _held() -> tuple[int, int]:
 
 
 def _limit_output() -> None:
-    """Standard output is a temporary file, which a kernel that prints in an endless loop would fill the disk with."""
+    """Keep emptying the file that holds standard output, so that a kernel cannot fill the disk by printing."""
     output = os.dup(1)
     while True:
         time.sleep(_TICK)

@@ -67,7 +67,7 @@ class WorkerServer:
 
 
 def _release_freed_memory() -> None:
-    """Workers tell glibc to keep what they free, so without this each would stay as large as its largest case."""
+    """Give freed memory back to the system, or each worker would stay as large as its largest case."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 

@@ -26,7 +26,7 @@ class Request:
 
 
 def plan(targets: Sequence[Target], request: Request) -> list[Job]:
-    """A format that some of the targets do not take is left out for those, and is an error if none takes it."""
+    """List the audits. A format is left out for the targets that do not take it, and is an error if none does."""
     targets = list({target.source: target for target in targets}.values())
     chosen = {target.source: {} if request.dtypes else dict(target.dtypes) for target in targets}
     for entry in request.dtypes:

@@ -105,7 +105,7 @@ class Run:
         return bool(self._busy)
 
     def _next_for(self, slot: int) -> _RunningShard | None:
-        """A shard that lost its worker goes to one that it has not lost, unless there is nothing else to do."""
+        """Choose a worker's next shard. One that lost its worker goes to another, unless nothing else is left."""
         if not (running := next((each for each in self._orphans if slot not in each.losses), None)):
             if taken := self._schedule.take(self._last.get(slot)):
                 return _RunningShard(slot, *taken)

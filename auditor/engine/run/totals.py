@@ -90,7 +90,7 @@ class Totals:
         return None if displaced and not saved.replaces else entry.saved
 
     def note_unfinished(self, failure: str, index: int) -> None:
-        """The run was stopped before this failure became a finding, so the audit must not read as a pass."""
+        """Mark the audit as in error, since the run was stopped before this failure became a finding."""
         if not any(saved.finding.state == "new" for saved in self.standing()):
             self._ends[index] = "error", f"the run was stopped while it was shrinking a failure: {failure}"
             self._conclude()

@@ -67,7 +67,7 @@ class Findings:
         return None
 
     def consider_leak(self, latest: Case) -> None:
-        """The kernel's process has grown, which a library's caches also make it do."""
+        """Test for a leak, now that the kernel's process has grown. A library's caches also make it grow."""
         runner = self.known.runner
         if any(saved.cause.symptom == LEAK for saved in self.known.findings):
             return
@@ -78,12 +78,12 @@ class Findings:
                 self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
 
     def settle_suspects(self) -> None:
-        """They wait for the end of the shard, since a small case that proves the same bug shrinks better."""
+        """Account for what only the typical verdict rejected. That comes last, since a proved case shrinks better."""
         while self._suspects:
             self._consider_suspect(self._suspects.pop(0))
 
     def _consider_suspect(self, trial: Trial) -> None:
-        """A new bug of the worst severity stands for it, since the kernel must be mended anyway."""
+        """Explain a suspect, prove it, or report it. A new bug of the worst severity counts as explaining it."""
 
         def accounted_for() -> list[Saved] | None:
             new = [x for x in self.known.findings if (x.finding.state, x.finding.severity) == ("new", "wrong")]
@@ -134,7 +134,7 @@ class Findings:
         return len(new) >= _ENOUGH_FINDINGS or any(x.earlier_calls and x.cause.symptom == symptom for x in new)
 
     def _apart_from_known(self, found: Saved, failure: Trial, known: Attribution) -> Saved:
-        """A case that passed beside a known bug may shrink into that bug's. Then it is kept as it came."""
+        """Undo the shrinking of a failure that passed beside a known bug, if it has shrunk into that bug's case."""
         ruled_out = (
             saved
             for saved in self.known.findings
@@ -168,7 +168,7 @@ class Findings:
 
 
 def _may_replace(later: Saved, earlier: Saved) -> bool:
-    """Not if that would make a gross fault look milder, or lose a relaxation that was named."""
+    """Whether a finding may replace an earlier one. It may not make a large error look milder, or lose a cause."""
     milder = earlier.finding.severity == "wrong" != later.finding.severity and not earlier.cause.slight
     vaguer = earlier.cause.relaxation and not later.cause.relaxation
     alike = earlier.steady and later.steady and earlier.cause.symptom == later.cause.symptom

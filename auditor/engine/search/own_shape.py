@@ -11,7 +11,7 @@ from auditor.model.result import OwnShape
 
 
 def at_own_shape(known: Attribution, statistical: bool) -> OwnShape:
-    """It is allowed any looser arithmetic that has been found. No budget is charged for it."""
+    """Judge a solution at its problem's own shape, allowing any relaxation that was found. It costs no budget."""
     runner, started = known.runner, time.monotonic()
     kernel = runner.kernel.second(fresh=True)  # a process of its own gives its memory back
     try:

@@ -23,7 +23,7 @@ Results = Sequence[tuple[Case, Mapping[str, Array] | None]]
 
 
 def sample_of(runner: CaseRunner, space: Space, recipe: Recipe, trial: Trial) -> Sample | None:
-    """A small result, such as a loss, is pooled with those of other random values."""
+    """Measure a kernel and its reference on one case. A small result, such as a loss, is pooled over more calls."""
     if not (elements := sum(x.size for x in (trial.got or {}).values())):
         return None
     calls = min(math.ceil(_ENOUGH_ELEMENTS / elements), _MOST_CALLS) if trial.seconds < _QUICK_SECONDS else 1
@@ -35,7 +35,7 @@ def sample_of(runner: CaseRunner, space: Space, recipe: Recipe, trial: Trial) ->
 
 
 def _accuracy(results: Results) -> Accuracy | None:
-    """The contract plays no part, so that loosening it moves no figure."""
+    """Measure the errors of some results. The contract plays no part, so loosening it moves no figure."""
     pieces, norms = list[Array](), []
     for case, got in results:
         if got:

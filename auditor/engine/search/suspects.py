@@ -51,7 +51,7 @@ def proofs(known: Attribution, trial: Trial) -> Iterator[Trial]:
 
 
 def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
-    """Each size is halved for as long as fresh random values still fail. The values themselves stay random."""
+    """Make a finding of a suspect, halving each size for as long as fresh random values still fail."""
     if SUSPECT in (relaxed := trial.under(known.relaxed).typically()).faults:
         trial = relaxed
     else:  # it passed when the known relaxation was saved, so this is another fault

@@ -65,7 +65,7 @@ class Shrinker:
         return True
 
     def _prefer_finite(self) -> None:
-        """What overflows on odd values is often plainly inaccurate on ordinary ones, and that is the clearer case."""
+        """Try to trade a wrong NaN or Inf for a wrong number on ordinary values, which is the clearer case."""
         dims = {name: max(size, 3) for name, size in self.case.dims.items()}
         for recipe in islice(self._recipes(dims), _ORDINARY_VALUES if self.op.cost(dims) <= _COSTLY else 0):
             if self.best.faults[self.experiment.symptom].kind != "nonfinite":
@@ -136,7 +136,7 @@ class Shrinker:
             )
 
     def _cut(self, dims: list[str]) -> None:
-        """Failure is not monotonic in size, so try likely sizes from the least up, and only then bisect."""
+        """Make dimensions smaller. A bug may come and go with size, so likely sizes are tried before bisecting."""
         size, passing, sizes = self.case.sizes[dims[0]], 0, self.space.sizes_of(dims[0])
         powers = [1 << bit for bit in range(5, size.bit_length())]
         edges = ((power, power + 1, power * 3 // 2 + 1, size % power) for power in powers)

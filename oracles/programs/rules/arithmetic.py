@@ -14,23 +14,23 @@ from oracles.arrays import Array
 from oracles.contract import Arithmetic
 from oracles.formats import STORAGE
 from oracles.programs.enclosure import Enclosure, ceiling
-from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.primitive import Elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import MARGIN, Rounding, flushed, lacks, underflow_of
 
-_DIVISION_ROUNDINGS = 5
+DIVISION_ROUNDINGS = 5
 """An approximate reciprocal, good to 2 ULP, and a multiplication."""
 
 
-@primitive(elementwise(operator.neg), "passes")
+@primitive(Elementwise(operator.neg), "passes")
 def negate(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     low = -x.high
     return replace(x, value=-x.value, low=low, high=low if x.exact else -x.low)
 
 
-@primitive(elementwise(operator.add), "passes", rounds=True)
+@primitive(Elementwise(operator.add), "passes", rounds=True)
 def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
-    """The terms of each operand may now also pass through the additions of the other's, and one multiplication."""
+    """Enclose a + b. Each operand's terms may also pass through the other's additions, and one multiplication."""
     first, second = _open_terms(step, a), _open_terms(step, b)
     unit = rounding.unit if first + second == 2 else rounding.tensor_cores.unit * MARGIN
     error = gamma(second + 1, unit) * a.size + gamma(first + 1, unit) * b.size + 2 * rounding.underflow
@@ -45,9 +45,9 @@ def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure
     return rounding.rounded(total, error, signs=signs).voided(undefined)
 
 
-@primitive(elementwise(operator.mul), "scales", rounds=True)
+@primitive(Elementwise(operator.mul), "scales", rounds=True)
 def multiply(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
-    """Either factor may be multiplied into the other's terms one by one, but not both at once, nor in a square."""
+    """Enclose a·b. Either factor may enter the other's terms one by one, but not both at once, nor in a square."""
     if square := step.args[0] == step.args[1]:
         low, high = np.square(np.maximum(np.maximum(a.low, -a.high), 0)), np.square(np.maximum(-a.low, a.high))
         size, terms = np.square(a.extent), 1
@@ -66,19 +66,19 @@ def multiply(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Encl
     return result.voided((a.may_be_zero & (b.infinite | b.only_nan)) | (b.may_be_zero & (a.infinite | a.only_nan)))
 
 
-@primitive(elementwise(lambda a, b: a / b if b else mp.nan), "scales", rounds=True)
+@primitive(Elementwise(lambda a, b: a / b if b else mp.nan), "scales", rounds=True)
 def divide(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     least = np.maximum(b.low, -b.high)
     inverse = np.where(least > 0, np.minimum(1 / least, ceiling(least)), 0)
     quotient = _of(a.value / b.value, *_corners(np.divide, a, b), a.size * inverse, a, b)
     quotient.terms = _open_terms(step, a)
     quotient.gain = np.minimum(a.gains * np.maximum(inverse, 1), ceiling(least))
-    error = _DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
+    error = DIVISION_ROUNDINGS * (rounding.unit * quotient.size + rounding.underflow * quotient.gain)
     if a.exact and b.exact and not rounding.scaled:  # even an approximate reciprocal of a power of two is exact
         normal = np.minimum(np.minimum(least, inverse), quotient.size) >= rounding.arithmetic.fmt.least_normal
         error = np.where((np.frexp(least)[0] == 0.5) & normal, 0, error)
     if not quotient.finite:  # an Inf that is multiplied by a reciprocal that has underflowed to zero
-        quotient.nan = quotient.nan | (a.infinite & (b.extent * rounding.underflow * _DIVISION_ROUNDINGS >= 1))
+        quotient.nan = quotient.nan | (a.infinite & (b.extent * rounding.underflow * DIVISION_ROUNDINGS >= 1))
     undefined = least * ceiling(least) < 1
     result = rounding.rounded(quotient, error)
     if rounding.exponentials:  # it may be one exponential, as exp(x − logsumexp) is, and so be flushed

@@ -10,7 +10,7 @@ from oracles.formats import FORMATS, STORAGE, Format
 from oracles.formats.rounding import significant_bits
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.exact import ExactValues
-from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.primitive import Elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import MARGIN, Rounding, flushed, on_grid
 from oracles.programs.rules.integers import MOST_EXACT
@@ -73,7 +73,7 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
 
 
 def _integers(x: Enclosure) -> Enclosure:
-    """From 2⁵³ up, float64 may not hold an integer, so its neighbours are legal too."""
+    """Widen integers from 2⁵³ up to take in their neighbours, since float64 may not hold them."""
     if x.size.max(initial=0) < MOST_EXACT:
         return x
     doubt = x.size * (x.size >= MOST_EXACT) * 2.0**-52
@@ -92,14 +92,14 @@ def arange(rounding: Rounding, step: Step, values: Array) -> Enclosure:
     return Enclosure.exactly(values)
 
 
-@primitive(elementwise(lambda x: x), "passes", rounds=True)
+@primitive(Elementwise(lambda x: x), "passes", rounds=True)
 def widen(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast that changes no value, but for the wrapping of an integer."""
     fmt = STORAGE[step.fmt]
     return x if fmt.integer or not x.exact else _in_the_accumulator(rounding, x, fmt)
 
 
-@primitive(elementwise(lambda x: x), "passes", rounds=True)
+@primitive(Elementwise(lambda x: x), "passes", rounds=True)
 def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast to a floating-point format that lacks some of the operand's values. Whole numbers are cast as they are."""
     held, whole = held_format(rounding, step), step.options == ("integers",)
@@ -108,7 +108,7 @@ def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     return _in_the_accumulator(rounding, rounding.narrowed(x, held, relative=False if whole else None), held)
 
 
-@primitive(elementwise(lambda x: x), "decides", rounds=True)
+@primitive(Elementwise(lambda x: x), "decides", rounds=True)
 def to_integer(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast of whole floating-point numbers. C leaves it undefined outside the format's range."""
     fmt = STORAGE[step.fmt]
@@ -138,7 +138,7 @@ def bitcast(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     return Enclosure.between(value, low, low if every(low == high) else high).voided(~known)
 
 
-@primitive(elementwise(lambda x: mp.mpf(mp.frexp(x)[1]) if mp.isfinite(x) else mp.nan), "decides")
+@primitive(Elementwise(lambda x: mp.mpf(mp.frexp(x)[1]) if mp.isfinite(x) else mp.nan), "decides")
 def exponent(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """The exponent that frexp gives, of a size."""
     value, low, high = (np.frexp(end)[1].astype(x.low.dtype) for end in (x.value, x.low, x.high))

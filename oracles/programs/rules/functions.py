@@ -13,7 +13,7 @@ from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.exact import from_float
-from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.primitive import Elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding, flushed
 
@@ -119,7 +119,7 @@ FUNCTIONS = {
 
 
 def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """The argument may be off by a few roundings, as in exp2(x·log₂e), and then the result by `exp_ulps`."""
+    """Enclose a function. Its argument may be off by a few roundings, and then its result by `exp_ulps`."""
     ulps, (least, most) = rounding.contract.exp_ulps * function.errors, function.domain
     moved = (min(rounding.contract.exp_ulps, 8) - 1) * rounding.unit
     low, high = x.low * (1 - np.copysign(moved, x.low)), x.high * (1 + np.copysign(moved, x.high))
@@ -169,4 +169,4 @@ def _off_by(ulps: float, rounding: Rounding, low: Array, high: Array, ordinary: 
 
 
 for _name, _function in FUNCTIONS.items():
-    primitive(elementwise(_function.at), "scales", rounds=True, name=_name)(partial(_rule, _function))
+    primitive(Elementwise(_function.at), "scales", rounds=True, name=_name)(partial(_rule, _function))

@@ -46,7 +46,7 @@ def _exact_gather(values: ExactValues, step: Step, place: int) -> Exact:
 
 @primitive(_exact_gather, "passes")
 def gather(rounding: Rounding, step: Step, source: Enclosure, *indices: Enclosure) -> Enclosure:
-    """Nothing is known where an index is unsure, or out of range."""
+    """Enclose source[indices]. Anything is legal where an index is unsure or out of range."""
     shape, count = source.low.shape, len(indices)
     if not math.prod(shape[:count]):
         return Enclosure.exactly(np.zeros(step.shape, source.low.dtype)).voided(True)
@@ -108,7 +108,7 @@ def _added(rounding: Rounding, terms: Enclosure, together: Any, in_base: Array, 
 
 
 def _replaced(rounding: Rounding, terms: Enclosure, together: Any, in_base: Array, places: Ints) -> Enclosure:
-    """Of several updates to one place, any may win."""
+    """Combine by overwriting. Of several updates to one place, any may win."""
     last = together(np.maximum, 0, np.arange(len(places)))
     result = rearranged(lambda array: array[last], [terms])
     if np.bincount(places).max(initial=0) <= 2:

@@ -10,7 +10,7 @@ from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import every
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
-from oracles.programs.primitive import elementwise, primitive
+from oracles.programs.primitive import Elementwise, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding
 
@@ -37,7 +37,7 @@ def _of_integers(name: str, operation: Callable[[Any, Any], Any], defined: Calla
         known = mp.isfinite(a) and mp.isfinite(b) and defined(int(b), STORAGE["int64"])
         return mp.mpf(operation(int(a), int(b))) if known else mp.nan
 
-    @primitive(elementwise(exact), "decides", rounds=True, name=name)
+    @primitive(Elementwise(exact), "decides", rounds=True, name=name)
     def rule(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
         known = (a.low == a.high) & (b.low == b.high) & defined(b.low, STORAGE[step.fmt])
         left, right = (np.where(known, x.low, 1).astype(np.int64) for x in (a, b))

@@ -55,7 +55,7 @@ def matmul(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclos
 
 
 def _narrowed(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:
-    """A product may be narrowed before its factors are applied. Chopping a NaN's payload can leave an Inf."""
+    """Let an operand be narrowed, even before its own factors are applied. A chopped NaN can become an Inf."""
     relative = rounding.scaled or x.gain is not None or fmt.name not in FORMATS  # pieces' small products are dropped
     return rounding.narrowed(x, fmt, chops=True, relative=relative).voided(x.only_nan)
 

@@ -13,7 +13,7 @@ from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array, every
 from oracles.programs.enclosure import Enclosure, rearranged
 from oracles.programs.exact import ExactValues
-from oracles.programs.primitive import along_line, elementwise, of_line, primitive
+from oracles.programs.primitive import Elementwise, along_line, of_line, primitive
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding
 
@@ -25,9 +25,9 @@ def whole_numbers(value: Any, low: Any, high: Any, like: Enclosure) -> Enclosure
 
 
 def _comparison(name: str, relation: Any, surely: Callable[..., Any], perhaps: Callable[..., Any]) -> None:
-    """A comparison with NaN may go either way, since a kernel may test the opposite."""
+    """Register a comparison. One with NaN may go either way, since a kernel may test the opposite."""
 
-    @primitive(elementwise(lambda a, b: mp.mpf(int(relation(a, b)))), "decides", name=name)
+    @primitive(Elementwise(lambda a, b: mp.mpf(int(relation(a, b)))), "decides", name=name)
     def rule(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
         nan = a.nan | b.nan
         return whole_numbers(relation(a.value, b.value), surely(a, b) & np.logical_not(nan), perhaps(a, b) | nan, a)
@@ -44,7 +44,7 @@ _comparison(
 )
 
 
-@primitive(elementwise(lambda x: mp.mpf(int(mp.isnan(x)))), "decides")
+@primitive(Elementwise(lambda x: mp.mpf(int(mp.isnan(x)))), "decides")
 def isnan(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     return whole_numbers(np.isnan(x.value), x.only_nan, x.only_nan | x.nan, x)
 
@@ -55,7 +55,7 @@ def _exact_choice(values: ExactValues, step: Step, place: int) -> Exact:
 
 @primitive(_exact_choice, "passes")
 def select(rounding: Rounding, step: Step, flags: Enclosure, a: Enclosure, b: Enclosure) -> Enclosure:
-    """With the option "by multiplying", a NaN or Inf that is not chosen may be multiplied by 0, and so give NaN."""
+    """Enclose where(flags, a, b). With the option "by multiplying", a NaN or Inf that is not chosen may give NaN."""
     result = _selected(rounding, flags, a, b)
     if not step.options or (a.finite and b.finite):
         return result
@@ -82,9 +82,9 @@ def _greatest(line: list[Exact]) -> Exact:
     return mp.nan if any(map(mp.isnan, line)) else max(line)
 
 
-@primitive(elementwise(lambda *pair: _greatest(list(pair))), "passes")
+@primitive(Elementwise(lambda *pair: _greatest(list(pair))), "passes")
 def maximum(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
-    """IEEE 754 has one maximum that keeps a NaN and one that drops it."""
+    """Enclose max(a, b). It may keep a NaN or drop it, since IEEE 754 has a maximum of each kind."""
     value, low = np.maximum(a.value, b.value), np.fmax(a.low, b.low)
     if a.finite and b.finite:
         return Enclosure.between(value, low, low if a.exact and b.exact else np.maximum(a.high, b.high))
@@ -101,7 +101,7 @@ def keeping_nan(rounding: Rounding, x: Enclosure, met: Array) -> Enclosure:
 
 
 def _running_maximum(along: str, rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """Beside a NaN, the result is NaN or any of the others: a plain comparison loses what came before it."""
+    """Enclose a line's maximum. Beside a NaN it may be any element, since a comparison loses what came before."""
 
     def over(operation: Any, values: Any) -> Array:
         return getattr(operation, along)(values, axis=-1)
@@ -141,7 +141,7 @@ def argmax(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 @primitive(along_line(lambda line: [line[int(at)] for at in _order(line)]), "passes")
 def sort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """The k-th least value rises with each element."""
+    """Enclose a sorted line by sorting each end, since the k-th least value rises with each element."""
     low = np.sort(x.low, axis=-1)
     result = Enclosure.between(np.sort(x.value, axis=-1), low, low if x.exact else np.sort(x.high, axis=-1))
     return result.voided(_has_nan(x))
@@ -149,7 +149,7 @@ def sort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 @primitive(along_line(_order), "decides")
 def argsort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """A place is sure if its element overlaps no other. With the option "first", exact ties keep their order."""
+    """Enclose the order. A place is sure if its element overlaps no other. With "first", ties keep their order."""
     order = np.argsort(x.low, axis=-1, kind="stable")
     low, high = (np.take_along_axis(end, order, axis=-1) for end in (x.low, x.high))
     reach = np.maximum.accumulate(high, axis=-1)[..., :-1]
@@ -166,7 +166,7 @@ def _has_nan(x: Enclosure) -> Any:
     return np.broadcast_to(x.nan, x.low.shape).any(axis=-1, keepdims=True)
 
 
-@primitive(elementwise(abs), "passes")
+@primitive(Elementwise(abs), "passes")
 def absolute(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     high = np.maximum(-x.low, x.high)
     low = high if x.exact else np.maximum(np.maximum(x.low, -x.high), 0)
@@ -174,9 +174,9 @@ def absolute(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 
 def _staircase(name: str, fast: Callable[[Array], Array], exact: Callable[[Exact], Exact]) -> None:
-    """A rising function that rounds nothing takes either neighbour just where its argument may be on either side."""
+    """Register a rounding to whole numbers. Both neighbours are legal only where its argument may be on each side."""
 
-    @primitive(elementwise(lambda x: exact(x) if mp.isfinite(x) else x), "decides", name=name)
+    @primitive(Elementwise(lambda x: exact(x) if mp.isfinite(x) else x), "decides", name=name)
     def rule(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
         low, high = fast(x.low), fast(x.high)
         return Enclosure.between(fast(x.value), low, low if every(low == high) else high, x.nan)

@@ -45,7 +45,7 @@ def summed(rounding: Rounding, x: Enclosure, add_up: Callable[[Any], Array], lea
 
 
 def with_overflow(rounding: Rounding, total: Enclosure) -> Enclosure:
-    """A sum that overflows may be NaN, as a compensated or a running one then is.
+    """Allow NaN where a sum overflows, as a compensated or a running sum then gives.
 
     One that is weighted by a softmax is divided only at the end, so each weight may be 1 for a while.
     """
@@ -57,7 +57,7 @@ def with_overflow(rounding: Rounding, total: Enclosure) -> Enclosure:
 
 
 def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> Array:
-    """A running sum of exponentials may also be rescaled by another exponential at each of its `count` terms."""
+    """Limit the error of a sum. One of exponentials may also be rescaled at each of its `count` terms."""
     steps, roundings = rounding.tensor_cores, rounding.tensor_cores.additions(terms) + 1
     if rounding.exponentials:
         roundings = roundings + np.maximum(count - 1, 0) * (2 * rounding.contract.exp_ulps + 1)
@@ -68,7 +68,7 @@ def summation_error(rounding: Rounding, terms: Any, count: Any, size: Array) -> 
 
 @primitive(of_line(mp.fsum), "passes", rounds=True, name="sum")
 def total(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """A sum that is divided by its length may be a running mean, which rounds at zeros too.
+    """Enclose a line's sum. One that is divided by its length may be a running mean, which rounds at zeros too.
 
     Its k-th update subtracts and divides, which is six roundings of the new term and of 1/k of those before it.
     """
@@ -84,7 +84,7 @@ def cumulative_sum(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 @primitive(along_line(lambda line: list(accumulate(line, operator.mul))), "scales", rounds=True)
 def cumulative_product(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
-    """Some order multiplies all the factors above 1 first, and another multiplies them in after an underflow."""
+    """Enclose running products. A kernel may apply the factors above 1 first, or after an underflow."""
     multiply = partial(np.multiply.accumulate, axis=-1)
     middle, size = multiply((x.low + x.high) / 2), multiply(x.extent)
     spread, gain = size - np.abs(middle), np.fmin(multiply(np.maximum(x.extent, x.gains)), ceiling(size))
