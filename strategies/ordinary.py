@@ -7,7 +7,6 @@ _RANDOM_FILLS = (NORMAL, "uniform_01", "hpl")
 _MOST_COST = 1 << 20
 _SIDE, _SHORT_SIDE, _LENGTH = 64, 16, 4096
 _SEED = 1 << 20
-"""No other case of the sweep has it."""
 
 
 def samples(space: Space) -> list[Recipe]:
@@ -17,11 +16,7 @@ def samples(space: Space) -> list[Recipe]:
     shapes = [_affordable(space, _SIDE, {})]
     shapes += [_affordable(space, _SHORT_SIDE, {dim: _LENGTH}) for dim in space.long_dims()[:2]]
     distinct = [dims for at, dims in enumerate(shapes) if dims not in shapes[:at] and space.cost(dims) <= _MOST_COST]
-    return [Recipe(dims, NORMAL, seed=_SEED, pattern="random") for dims in distinct]
-
-
-def is_sample(recipe: Recipe) -> bool:
-    return recipe.seed == _SEED
+    return [Recipe(dims, NORMAL, seed=_SEED, pattern="random", sample=True) for dims in distinct]
 
 
 def is_ordinary(recipe: Recipe) -> bool:

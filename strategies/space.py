@@ -138,6 +138,8 @@ class Recipe:
     choices: Mapping[str, Any] = field(default_factory=dict)
     """The value of each other parameter that is not plain."""
     pattern: str = "dense"
+    sample: bool = False
+    """Whether accuracy is reported on it. Then indices, flags and values in a range are uniform, and never special."""
 
 
 def product_of(dims: Mapping[str, int]) -> int:

@@ -247,12 +247,13 @@ def _corners(space: Space) -> Iterator[Recipe]:
     for name, other in permutations(space.signature.inputs, 2):
         yield Recipe(small(space, 65), other_fills={other: "zero"}, planted=(Planted(name, "nan", "first"),))
     if "shifted_rows" in fill_weights(space) and space.filled:
-        yield from [Recipe(small(space) | _many_lines(space), "shifted_rows")] * 3
+        yield from [Recipe(small(space) | _many_lines(space, 100), "shifted_rows")] * 3
         yield Recipe(_lengthened(space, 70_001, {})[0], planted=(Planted(space.filled[0], "half-max"),))
 
 
-def _many_lines(space: Space) -> dict[str, int]:
-    return dict.fromkeys([dim for dim in space.usual_dims if dim not in space.long_dims()][:1], 100)
+def _many_lines(space: Space, count: int) -> dict[str, int]:
+    """A size for the first dimension that is not summed along. A fill such as a mask treats each line differently."""
+    return dict.fromkeys([dim for dim in space.usual_dims if dim not in space.long_dims()][:1], count)
 
 
 def _costly(space: Space) -> Iterator[Recipe]:
@@ -297,7 +298,8 @@ def _one_tensor_at_a_time(space: Space) -> Iterator[Recipe]:
                 lengths = [(7, 2, 70, 16, 3)[turn % 5]] * (weights[fill] >= (6 if at else 4) and len(space.filled) > 1)
             for length in lengths:
                 others = dict.fromkeys(set(space.filled) - {name}, next(ordinary))
-                yield Recipe(small(space) | ({dim: length} if dim else {}), fill, others)
+                lines = _many_lines(space, 12) if length > 1000 else {}
+                yield Recipe(small(space) | lines | ({dim: length} if dim else {}), fill, others)
 
 
 def _long_and_wide(space: Space) -> Iterator[Recipe]:

@@ -1,7 +1,7 @@
 """From a recipe to the values of its operands."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from oracles.formats import Format
 from oracles.formats.rounding import encode, join
 from strategies import axes
 from strategies.buffers import poisoned
-from strategies.domains import discrete_values, spread_over_range, within_range
+from strategies.domains import discrete_values, off_masks, spread_over_range, within_range
 from strategies.fills import FILLS, Grid
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space
@@ -38,7 +38,7 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
             values[:, rng.random(values.shape[1]) < 0.4] = 0.0
         if name in exponents:
             values = _moved(values, exponents[name], slot)
-        parts[name] = spread_over_range(np.abs(values) if recipe.positive else values, slot.tensor, rng)
+        parts[name] = spread_over_range(np.abs(values) if recipe.positive else values, slot.tensor, recipe, rng)
     for planted in (each for each in recipe.planted if each.operand in parts):
         _plant(planted, parts, grids, space, rng)
 
@@ -49,8 +49,20 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
         elif slot.tensor.use == "out":
             built[name] = poisoned(slot.fmt, space.signature.shape(name, recipe.dims))
         elif slot.tensor.role != "derived":
-            built[name] = discrete_values(slot, space.signature.shape(name, recipe.dims), recipe.dims, rng)
+            built[name] = discrete_values(slot, space.signature.shape(name, recipe.dims), recipe, rng)
+            for scores in _scores_picked_by(name, parts, recipe, space):
+                built[name] = off_masks(built[name], scores, rng)
     return built
+
+
+def _scores_picked_by(name: str, parts: Mapping[str, Floats], recipe: Recipe, space: Space) -> Iterator[Floats]:
+    """Yield each operand that has one line for each of these indices, with that line's axis last."""
+    tensor, signature = space.slots[name].tensor, space.signature
+    for other, values in parts.items() if tensor.below and not tensor.made else ():
+        names = signature.axes(other, recipe.dims)
+        for at in (at for at, axis in enumerate(names) if axis == tensor.below and values.size):
+            if (*names[:at], *names[at + 1 :]) == tuple(signature.axes(name, recipe.dims)):
+                yield np.moveaxis(values[0], at, -1)
 
 
 def _stored(parts: Floats, fmt: Format, rng: Generator) -> Array:

@@ -70,7 +70,7 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
-    start += "" if part.confirmed else " (too large for mpmath)"
+    start += "" if part.confirmed or part.passes else " (not confirmed by mpmath, since the case is too large)"
     allows = "typical rounding explains" if typical else "the contract allows"
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:
@@ -78,6 +78,10 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
     if (part.low, part.high) == (-math.inf, math.inf) and not part.passes:
         return f"{start}   {allows} anything but NaN"
     ends = dict.fromkeys(number(end, fmt) for end in (part.low, part.high))
+    if part.digits in ("inf", "-inf"):
+        return f"{start}   {allows} {part.digits} or nan"
+    if part.passes and not part.low <= part.got <= part.high and not math.isnan(part.true):
+        return f"{start}   {allows} that here"
     return f"{start}   {allows} {'only ' * (len(ends) == 1)}{' to '.join(ends)}"
 
 

@@ -130,7 +130,7 @@ def show_replays(outcomes: Iterable[Replay]) -> Counter[str]:
         lines = [f"saved as [{finding.severity}]  {finding.kind}: {finding.cause}", *case_lines(finding)] * (
             outcome.status != "cannot run"
         )
-        rate = f"failed {outcome.failures} of {counted(outcome.calls, 'call')}" * (outcome.calls > 1)
+        rate = f"{outcome.failures or 'none'} of {counted(outcome.calls, 'call')} failed" * (outcome.calls > 1)
         for line in filter(
             None, [*lines, outcome.message, rate, outcome.note, outcome.device and f"on {outcome.device}"]
         ):

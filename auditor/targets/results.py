@@ -42,9 +42,8 @@ def case_of_reference(
     program = program_of(reference, arrays, arguments, known=known)
     results = list(result) if isinstance(result, tuple | list) else [result]
     if len(results) != len(program.outputs):
-        raise UsageError(
-            f"{reference.name} gives {', '.join(program.outputs)}, and the result has {len(results)} of them"
-        )
+        outputs = ", ".join(program.outputs)
+        raise UsageError(f"{reference.name} gives exactly {outputs}, but the result has {len(results)} items")
     got, casts = dict[str, Array](), dict[str, str]()
     for name, each in zip(program.outputs, results, strict=True):
         step, got[name] = program.output(name), _array("the result", each, STORAGE, read)

@@ -249,3 +249,26 @@ def test_a_reference_traces_alike_once_the_interpreter_has_specialised_it():
 
     programs = [reference_of(doubled).program({"x": ((3,), "float32")}, {}) for _ in range(300)]
     assert len({each.steps for each in programs}) == 1
+
+
+def test_labels_mostly_keep_off_masked_scores():
+    @auditor.op("numpy", x="n rows", labels=Tensor("rows", below="n"))
+    def loss(x, labels):
+        top = x.max(axis=0)
+        return top + np.log(np.exp(x - top).sum(axis=0)) - np.take_along_axis(x, labels[None], 0)[0]
+
+    live = []
+
+    @auditor.target(loss)
+    def kernel(x, labels):
+        mostly_masked = (np.isneginf(x).mean(axis=0) > 0.9) & np.isfinite(x).any(axis=0)
+        live.extend(np.isfinite(np.take_along_axis(x, labels[None], 0)[0][mostly_masked]))
+        return loss(x, labels)
+
+    assert audit(kernel, cases=400).ok
+    assert 0.6 < np.mean(live) < 1
+
+
+def test_the_gradient_of_an_undeclared_function_says_what_to_do():
+    with pytest.raises(UsageError, match="<lambda> is not an op yet: declare its arguments with @auditor"):
+        auditor.grad(lambda x: x)

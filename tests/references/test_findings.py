@@ -235,3 +235,23 @@ def test_a_lambdas_finding_points_at_its_file_and_its_case_says_how_to_replay_it
     (finding,) = audit(lambda x: -x if len(x) < 3 else x.no_such_method(), **options).findings
     assert "test_findings.py, line" in finding.exhibit.observation
     assert "auditor.replay(case, target=kernel)" in auditor.replay(tmp_path / finding.case).message
+
+
+@pytest.mark.parametrize(("got", "ok"), [(np.nan, True), (np.inf, True), (1.0, False)])
+def test_a_verdict_says_that_a_true_inf_may_be_nan(got, ok):
+    verdict = auditor.check(lambda x: x.sum(axis=1), np.float32([got]), np.float32([[np.inf, 1]]))
+    assert (verdict.ok, verdict.worst.endswith("true inf   the contract allows inf or nan")) == (ok, True)
+
+
+def test_a_masked_first_block_of_a_loss_is_found_and_shrunk():
+    @auditor.op("numpy", x="rows n", labels=auditor.Tensor("rows", below="n"))
+    def loss(x, labels):
+        top = x.max(axis=1, keepdims=True)
+        return np.log(np.exp(x - top).sum(axis=1)) + (top - np.take_along_axis(x, labels[:, None], 1))[:, 0]
+
+    @auditor.target(loss, limits={"rows": (1, 8), "n": (1, 1100)})
+    def kernel(x, labels):
+        return np.where(np.isneginf(x[:, :256]).all(axis=1), np.float32("nan"), loss(x, labels))
+
+    (finding,) = auditor.audit(kernel, cases=600, seed=0, isolate=False).findings
+    assert finding.dims == {"rows": 1, "n": 257}

@@ -58,3 +58,25 @@ def test_a_finding_s_matrices_show_the_term_that_is_lost():
     a, b = finding.exhibit.operands
     assert a.note.endswith("columns 0, 1, 17, 38, 39") and b.note.endswith("rows 0, 1, 17, 38, 39")
     assert a.cells[0][3] != "0" != b.cells[3][0]
+
+
+def test_samples_have_no_ignored_labels_and_no_clamped_values():
+    shares = auditor.Tensor("rows", between=(10, 20))
+
+    @auditor.op("numpy", x="rows n", labels=auditor.Tensor("rows", below="n", also=[-100]), shares=shares)
+    def picked(x, labels, shares):
+        return np.where(labels < 0, 0, np.take_along_axis(x, labels.clip(0)[:, None], 1)[:, 0] / shares)
+
+    seen = []
+
+    @auditor.target(picked)
+    def kernel(x, labels, shares):
+        if x.shape == (64, 64):
+            seen.append((labels.copy(), shares.copy()))
+        return picked(x, labels, shares)
+
+    sample = auditor.audit(kernel, cases=30, seed=0, isolate=False).audits[0].samples[0]
+    assert len(seen) > 1 and all(
+        labels.min() >= 0 and len(set(labels)) > 20 and len(set(x)) == 64 for labels, x in seen
+    )
+    assert sample.kernel.median == pytest.approx(0.25, abs=0.05) and sample.kernel.frobenius > 1e-8

@@ -196,4 +196,6 @@ def _change(case: Case, changed: Case, condition: Condition) -> str:
         case "values":
             present = (each for each in condition.any_of if each.kind == "values" and has(case, each))
             return " and ".join(VALUE_CLASSES[each.detail].cure.format(each.subject) for each in present)
+        case "trait" if tensor := case.signature.tensors.get(name):
+            return f"{name} holds no {' or '.join(map(str, tensor.also)) or False}"
     return "that is not so"

@@ -24,8 +24,9 @@ from auditor.ops.case import Case
 from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
 
-_SHRINK_SECONDS = 20.0
-_DIAGNOSIS_SECONDS, _DIAGNOSIS_CALLS = 10.0, 1000
+_SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 20.0, 10.0
+_LEAST_CALLS = 1000
+"""Shrinking and diagnosis each get more time, within a limit, until a slow kernel has been called this often."""
 _REPEATS = 12
 _SHORT_TIMEOUT = 0.5
 _MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
@@ -43,7 +44,8 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     slow = runner.expected_seconds(dict(failure.case.dims)) > runner.timeout / 10
     if symptom == "hang" and (slow or not rate_of(failure, 1)):
         return "too slow"
-    experiment = Experiment(runner, contract, symptom, allowance=_SHRINK_SECONDS)
+    experiment, calls = Experiment(runner, contract, symptom), 0 if symptom in FATAL else _LEAST_CALLS
+    experiment.allow(_SHRINK_SECONDS, calls)
     experiment.excused = lambda trial: not known.counts(trial, symptom) or known.suspect(trial, symptom) is not None
     if symptom == "hang":  # every hang that shrinking meets costs a whole timeout
         experiment.timeout = min(runner.timeout, _SHORT_TIMEOUT)
@@ -78,7 +80,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
         cause = _bare(symptom, seldom, rate or 1 / (9 * repeats + 1), reproduced)
         return saved_finding(known, label, minimal, cause)
     experiment.tries, experiment.allowance = _tries(rate), _DIAGNOSIS_SECONDS
-    experiment.allow(_DIAGNOSIS_SECONDS, calls=0 if symptom in FATAL else _DIAGNOSIS_CALLS)
+    experiment.allow(_DIAGNOSIS_SECONDS, calls)
     return saved_finding(known, label, minimal, *diagnose(experiment, minimal, None if rate == 1 else rate))
 
 

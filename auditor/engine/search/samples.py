@@ -40,9 +40,9 @@ def _accuracy(results: Results) -> Accuracy | None:
     for case, got in results:
         if got:
             seen = measure(case, got, Contract(), _EFFORT, watch=lambda _, __, each: pieces.append(each.ulps.ravel()))
-            norms.append(seen.frobenius or 0.0)
+            norms += [] if seen.frobenius is None else [seen.frobenius]
     errors = np.abs(np.concatenate([[], *pieces]))
-    if not len(errors := errors[~np.isnan(errors)]):
+    if not norms or not len(errors := errors[~np.isnan(errors)]):
         return None
     figures = *np.percentile(errors, [50, 99, 100]), np.mean(errors <= 0.5), np.median(norms)
     return Accuracy(*(float(f"{figure:.4g}") for figure in figures))

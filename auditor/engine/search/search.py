@@ -30,7 +30,7 @@ from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.judging.expectation import OracleError
 from oracles.typical.runs import SHORT_SUM
-from strategies.ordinary import is_ordinary, is_sample
+from strategies.ordinary import is_ordinary
 from strategies.rounds import scatter
 from strategies.space import Recipe
 from strategies.sweep import sweep
@@ -119,7 +119,7 @@ class _Search:
         with suppress(_ShardEnds):
             for recipe in recipes:
                 trial = self._note_swept(self._try(recipe))
-                if trial and is_sample(recipe) and (sample := sample_of(self.runner, self.space, recipe, trial)):
+                if trial and recipe.sample and (sample := sample_of(self.runner, self.space, recipe, trial)):
                     swept.samples.append(sample)
         # Tables come last, since a failure that a small case shows shrinks better from there.
         self._most_cases = self.shard.cases

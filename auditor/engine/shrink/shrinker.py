@@ -147,15 +147,19 @@ class Shrinker:
             if smaller >= size or self._cut_to(dims, smaller):
                 break
             passing = smaller
+        self._bisect(dims, passing)
+        # A cut moves the values, so a size that passed may fail now. If the next one down does, all are tried again.
+        while (below := sizes.before(self.case.sizes[dims[0]])) and self._cut_to(dims, below):
+            self._bisect(dims, 0)
+        self._cut_before[dims[0]] = self.case.sizes[dims[0]]
+
+    def _bisect(self, dims: list[str], passing: int) -> None:
+        sizes = self.space.sizes_of(dims[0])
         while (size := self.case.sizes[dims[0]]) - passing > 1 and not self.experiment.expired:
-            middle = sizes.fit((passing + size) // 2)
-            if middle >= size:
+            if (middle := sizes.fit((passing + size) // 2)) >= size:
                 break
             if not self._cut_to(dims, middle):
                 passing = middle
-        while (below := sizes.before(self.case.sizes[dims[0]])) and self._cut_to(dims, below):
-            pass
-        self._cut_before[dims[0]] = self.case.sizes[dims[0]]
 
     def _cut_to(self, dims: list[str], size: int) -> bool:
         target = {**self.case.sizes, **dict.fromkeys(dims, size)}

@@ -50,6 +50,8 @@ def op_named(name: object) -> Op:
     if not isinstance(name, str) or name not in OPS:
         shown = repr(name) if isinstance(name, str) else getattr(name, "__name__", f"of type {type(name).__name__}")
         names = [*OPS, *ready_made_ops()]
+        if callable(name):
+            raise UsageError(f"{shown} is not an op yet: declare its arguments with @auditor.op")
         if isinstance(name, str) and (meant := _meant_by(name, names)):
             raise UsageError(f'unknown op {shown}; did you mean "{meant}"? `auditor list` shows all the ops')
         raise UsageError(
