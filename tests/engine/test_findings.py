@@ -339,3 +339,13 @@ def test_split_k_with_float16_atomics_is_one_finding_whose_line_allows_no_more_t
 
     (finding,) = audited(kernel, 500, declared={"dtypes": ["float16"]}).findings
     assert finding.accept == 'contract=Contract(accumulate="float16")'
+
+
+def test_an_error_that_is_small_only_beside_its_terms_is_not_called_slight():
+    @auditor.target("gemm", limits={"m": (1, 1), "n": (1, 1), "k": (2, 2)})
+    def kernel(a, b):
+        exact = a.astype(float) @ b.astype(float)
+        return np.where(exact == 0, 2.0**-12 * (np.abs(a) @ np.abs(b)), exact).astype(np.float32)
+
+    causes = [finding.cause for finding in auditor.audit(kernel, cases=200, seed=0, isolate=False).findings]
+    assert causes and not any("slightly" in cause for cause in causes), causes

@@ -56,7 +56,8 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         return Cause(symptom, text, relaxation.fields, tuple(sizes), slight), passing
 
     outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
-    text = symptom_text(symptom, slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
+    looks_slight = slight and bool(minimal.measurement and minimal.measurement.small_beside_result)
+    text = symptom_text(symptom, looks_slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
     if unwritten := symptom == VALUES and _unwritten(experiment, minimal):
         conditions = [each for each in conditions if each.any_of[0].detail != "old"]
         major, text = [each for each in conditions if not each.minor], f"leaves an element of {unwritten} unwritten"

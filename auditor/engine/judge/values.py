@@ -107,10 +107,13 @@ class Measurement:
         """Whether its wrong values are far off, both beside their own terms and beside the whole result."""
         if self.kind != "inaccurate" or not self.worst or self.case.format_of(self.worst[0]).integer:
             return self.kind is not None
-        if self._small_beside_terms:
-            return False
+        return not (self._small_beside_terms or self.small_beside_result)
+
+    @cached_property
+    def small_beside_result(self) -> bool:
+        """Whether the Frobenius error is below about 1%."""
         frobenius = self.frobenius if self.tally else measure(self.case, self.got, self.contract, effort=0).frobenius
-        return frobenius is None or frobenius > _SLIGHT
+        return frobenius is not None and frobenius <= _SLIGHT
 
     def confirm(self) -> Witness | None:
         """Judge the worst element again in mpmath. Raises OracleError if that contradicts the fast tiers."""

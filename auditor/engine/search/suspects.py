@@ -68,7 +68,7 @@ def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
         return not _rejected(trial.under(contract))
 
     relaxation = reproduced(proved, typical, passes)
-    text = f"errs {typical.measurement.max_ratio:.2g} times as much as rounding explains, on ordinary random values"
+    text = f"errs {typical.measurement.max_ratio:.3g} times as much as rounding explains, on ordinary random values"
     stands_alone = _rejected(known.runner.run_elsewhere(trial.case, known.relaxed))
     cause = Cause(SUSPECT, relaxation.text if relaxation else text, relaxation.fields if relaxation else {})
     cause = cause if stands_alone else Cause(SUSPECT, f"{text}, but not in a fresh process", reproduced=False)
