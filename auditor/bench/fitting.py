@@ -28,7 +28,7 @@ _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def dims_for(problem: Problem, target: Target) -> dict[str, int]:
-    """Raises UsageError if the target does not take these sizes."""
+    """The problem's sizes, as the target's dimensions. Raises UsageError if the target does not take them."""
     if problem.dims["batch"] != 1 and not target.batched:
         raise UsageError(f"{target.name} takes no batch, and batch_count is {problem.dims['batch']}")
     optional = target.op.signature.optional_dims

@@ -55,7 +55,7 @@ def commands_on(line: str) -> list[str]:
 
 
 def from_line(line: str) -> Command:
-    """Whatever a logger has put in front, such as a time or a rank, is passed over."""
+    """Read one line's command. Whatever a logger has put in front, such as a time or a rank, is passed over."""
     words = re.sub(r"&&|[;|]", r" \g<0> ", line).split()
     for at, word in enumerate(words):
         if clients.client_named(word):

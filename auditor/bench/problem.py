@@ -95,7 +95,7 @@ _GEOMETRY: dict[str, Callable[[Settings], dict[str, Any]]] = {
 
 
 def problem_of(command: Command) -> Problem:
-    """Raises UsageError, naming the flag, for a problem that is malformed or that no op computes."""
+    """Read a command's problem. Raises UsageError, naming the flag, if it is malformed or no op computes it."""
     settings = Settings(command)
     function = settings.text("function")
     if not (parts := _FUNCTION.fullmatch(function)):

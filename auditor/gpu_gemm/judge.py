@@ -10,7 +10,7 @@ from auditor import hostcuda
 from auditor.engine.judge.values import Measurement, Witness, measure
 from auditor.gpu_gemm import kernels
 from auditor.gpu_gemm.product import Product
-from auditor.gpu_gemm.resident import Resident, from_interface
+from auditor.gpu_gemm.resident import Resident, in_format
 from auditor.gpu_gemm.survey import Survey, Surveyor, bytes_needed, fetch
 from auditor.kernels.device import cuda
 from auditor.model.profile import greatest
@@ -69,7 +69,7 @@ class Judgement:
 
 
 def judge(product: Product, contract: Contract) -> Judgement | None:
-    """None if the device cannot settle it, so that the host must judge everything."""
+    """Judge a product on the device. Returns None if that cannot settle it, so that the host must."""
     if not _usable(product):
         return None
     cuda.synchronize()  # the arrays may still be being written, on any stream
@@ -92,7 +92,7 @@ def uploaded(case: Case, got: Array) -> Product | None:
 
 def _upload(array: Array) -> Resident:
     bits = np.ascontiguousarray(array).view(bits_dtype(array.dtype))
-    return from_interface(cuda.to_device(bits), FORMATS[array.dtype.name])
+    return in_format(cuda.to_device(bits), FORMATS[array.dtype.name])
 
 
 @cache

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from oracles.formats import Format, format_named
-from oracles.programs.slicing import strides_of
 
 
 @dataclass(frozen=True)
@@ -29,16 +28,16 @@ class Resident:
 def resident(array: Any) -> Resident | None:
     """None for anything but a Numba array in one of our formats, whose strides are whole elements."""
     try:
-        return from_interface(array, format_named(array.dtype)) if hasattr(array, "copy_to_host") else None
+        return in_format(array, format_named(array.dtype)) if hasattr(array, "copy_to_host") else None
     except ValueError:
         return None
 
 
-def from_interface(array: Any, fmt: Format) -> Resident:
-    """`fmt` is given apart, since Numba holds the formats that it lacks as unsigned bits."""
-    interface, size = array.__cuda_array_interface__, fmt.dtype.itemsize
-    shape, strides = tuple(interface["shape"]), interface.get("strides")
-    if any(stride % size for stride in strides or ()):
+def in_format(array: Any, fmt: Format) -> Resident:
+    """Describe a Numba array whose elements have this format. Numba holds a format that it lacks as unsigned bits."""
+    size = fmt.dtype.itemsize
+    # The array's interface is no source of strides, since it calls a broadcast array contiguous.
+    if any(stride % size for stride in array.strides):
         raise ValueError("the strides are not whole elements")
-    steps = tuple(stride // size for stride in strides) if strides else tuple(strides_of(shape))
-    return Resident(interface["data"][0], shape, steps, fmt, array)
+    steps = tuple(stride // size for stride in array.strides)
+    return Resident(array.__cuda_array_interface__["data"][0], tuple(array.shape), steps, fmt, array)

@@ -35,7 +35,7 @@ _first_seen: weakref.WeakKeyDictionary[Any, dict[str, str]] = weakref.WeakKeyDic
 
 
 def fingerprint(*values: Any) -> str | None:
-    """None if something that the values refer to cannot be described."""
+    """Digest the values and all that they refer to. Returns None if some of that cannot be described."""
     walk = _Walk()
     text = walk.everything(values)
     return hashlib.sha256(text.encode()).hexdigest() if walk.complete else None

@@ -40,7 +40,7 @@ class Tensor:
     """False for a table, such as a mask, whose gradient is audited only if it is asked for by name."""
 
     def declared(self) -> signature.Tensor:
-        """Raises ValueError for a declaration that makes no sense."""
+        """Turn it into a tensor of a signature. Raises ValueError for a declaration that makes no sense."""
         if not isinstance(self.axes, str):
             raise ValueError(f'its axes must be text such as "rows hidden", not {self.axes!r}')
         names, below = axis_names(self.axes), "" if self.below is None else "".join(axis_names(str(self.below)))
@@ -101,7 +101,7 @@ Entry = Tensor | list[Any]
 
 
 def axis_names(text: str) -> tuple[str, ...]:
-    """Axes may also have commas between them, and spaces around their operators."""
+    """Split text into axes. They may also have commas between them, and spaces around their operators."""
     names = tuple(re.sub(r"\s*([*+-])\s*", r"\1", text).replace(",", " ").split())
     for name in set(names) - {LEADING}:
         axes.terms(name)

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
-    """A module's are those of its `forward`. A built-in function may not say, and is then taken to accept anything."""
+    """The parameters of a function, or of a module's `forward`. A built-in that does not say may take anything."""
     try:
         return inspect.signature(getattr(function, "forward", function)).parameters
     except (TypeError, ValueError):

@@ -51,7 +51,10 @@ def inferred_op(
     formats: Mapping[str, str],
     hints: tuple[Dims, ...],
 ) -> TracedOp:
-    """`hints` are sizes that the kernel is known to take. Raises UsageError if the reference fails at every size."""
+    """Complete a draft op by tracing its reference. Raises UsageError if the reference fails at every size.
+
+    `hints` are sizes that the kernel is known to take.
+    """
     signature = draft.signature
 
     def traced(dims: Dims, params: Mapping[str, object] = {}, vetted: bool = False) -> Program:
@@ -100,7 +103,7 @@ def _seed_rank(program: Program) -> int:
 
 
 def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tuple[Dims, ...]) -> Iterator[Dims]:
-    """Sizes that differ come first, since those show a mix-up of axes."""
+    """Yield sizes to trace at. Those that differ come first, since they show a mix-up of axes."""
     names = [name for name in signature.dims if name not in set(signature.optional_dims) & {*signature.batch_dims[1:]}]
     for scale in (1, 2, 8):
         for order in (names, names[::-1]):
@@ -180,7 +183,7 @@ def _factors(program: Program) -> dict[str, Role]:
 
 
 def _reduced_lengths(program: Program) -> list[int]:
-    """A loop in Python shows as more steps."""
+    """The length of each reduction, and then the count of steps, which shows a loop in Python."""
     lengths = [program.steps[step.args[0]].shape[-1] for step in program.steps if step.primitive in _REDUCING]
     return [*lengths, len(program.steps)]
 

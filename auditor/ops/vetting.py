@@ -62,7 +62,7 @@ def _digests(program: Program) -> list[bytes]:
 
 @np.errstate(all="ignore")
 def _require_agreement(reference: Reference, program: Program) -> None:
-    """A mistaken formula would make the mistake legal, so each is compared with the first on ordinary values."""
+    """Compare each formula with the first on ordinary values, since a mistake in one would become legal."""
     others = [*(reference.forward.formulas if reference.forward else ()), *reference.formulas]
     if not others:
         return

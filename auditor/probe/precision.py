@@ -58,7 +58,7 @@ def leading(flags: Bools | Sequence[bool]) -> int:
 
 
 def window(rig: Rig) -> Window | None:
-    """None if the kernel cannot even multiply 1 by 1."""
+    """Find the exponents that experiments may use. Returns None if the kernel cannot even multiply 1 by 1."""
     a, b = rig.formats
     down = range(0, max(-_REACH, a.emin + b.emin, rig.out.emin) - 1, -1)
     intact = leading(rig.sums([{0: rig.term(e)} for e in down]) == np.exp2(down))

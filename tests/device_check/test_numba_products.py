@@ -154,3 +154,10 @@ def test_mpmath_catches_a_wrong_product_on_the_device(monkeypatch):
     got, operands = problem(normal)
     with pytest.raises(OracleError, match="mpmath gives"):
         auditor.check("gemm", cuda.to_device(got), **to_device(operands))
+
+
+def test_a_broadcast_operand_is_read_by_its_own_strides(judged):
+    _, operands = problem(normal)
+    a, b = np.broadcast_to(operands["a"][0], (M, K)), operands["b"]
+    assert agreed((a.astype(np.float32) @ b.astype(np.float32)).astype(np.float16), {"a": a, "b": b}).ok
+    assert all(judged) and judged

@@ -37,12 +37,12 @@ def is_fused(case: Case) -> bool:
 
 
 def activated(x: Value, activation: str | None, out: Format) -> Value:
-    """A kernel may store a 16-bit result before it applies the activation, as two calls of a library would."""
+    """Apply an activation. A kernel may store a 16-bit result first, as two calls of a library would."""
     return ACTIVATIONS[activation](x.to(out).to(x.fmt) if activation and out.bits == 16 else x)
 
 
 def fused_program(case: Case, shapes: Mapping[str, tuple[int, ...]] = {}) -> Program:
-    """`shapes` are those of any operands that the caller shares among the batch, or gives as a vector."""
+    """Write a case's program. `shapes` are those of operands that are shared among the batch, or are vectors."""
     call, out = _Call(case, shapes), FORMATS[case.out]
     alpha, beta = case.params.get("alpha", 1), case.params.get("beta", 0)
     zeros, products = moves.full(call.builder, case.shape("c"), 0, call.wide), call.products()

@@ -14,7 +14,7 @@ from oracles.programs.program import Program
 
 
 def program_of_call(case: Case, shapes: Mapping[str, tuple[int, ...]]) -> Program | None:
-    """`shapes` are those of the caller's own operands, which may be shared. None if the call has no program."""
+    """Write a call's program, or return None if it has none. `shapes` are those of the caller's own operands."""
     if case.program:
         return fused_program(case, shapes)
     formula, out, builder = _FORMULAS.get(case.op.name), FORMATS[case.out], Builder()

@@ -113,7 +113,7 @@ class Value:
         return self.apply("narrow", fmt=fmt, options=("integers",) * own.integer)
 
     def reshape(self, shape: Sequence[int]) -> "Value":
-        """One size may be −1."""
+        """Give it another shape, in which one size may be −1."""
         known = math.prod(size for size in shape if size != -1)
         sizes = tuple(int(self.size // max(known, 1) if size == -1 else size) for size in shape)
         if math.prod(sizes) != self.size:
@@ -183,7 +183,7 @@ BOOL, INDEX = STORAGE["bool"], STORAGE["int64"]
 
 
 def _sum(a: Value, b: Value) -> Value:
-    """1 + tanh x is 2·sigmoid(2x) and 1 + erf x is erfc(−x), so those sums may err as these functions may."""
+    """Add two values. 1 + tanh x and 1 + erf x may err as 2·sigmoid(2x) and erfc(−x) may, which equal them."""
     total = a.apply("add", b)
     if {a.builder.source(a), a.builder.source(b)} in ({"one", "tanh"}, {"one", "erf"}):
         return total.apply("allow", total, options=(_SIGMOID_ROUNDINGS, a.fmt.accumulator.name))

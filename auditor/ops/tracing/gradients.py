@@ -57,7 +57,7 @@ def _split(flags: Value, grad: Value) -> list[Value]:
 
 
 def _view(grad: Value, y: Value, x: Value, offset: int, *strides: int) -> list[Value]:
-    """Repeats are added up. What is left is written back to its places, or added there if windows overlap."""
+    """The gradient of a view. Repeats are added up, and the rest is written back, or added where windows overlap."""
     if repeated := [axis for axis, stride in enumerate(strides) if not stride and y.shape[axis] > 1]:
         grad = reductions.total(grad, repeated, keep=True)
     spans = sorted((abs(stride), size) for stride, size in zip(strides, grad.shape, strict=True) if size > 1)
@@ -85,7 +85,7 @@ def _from_the_end(x: Value) -> Value:
 
 
 def _cumulative_product(grad: Value, y: Value, x: Value) -> list[Value]:
-    """Each factor is divided out again, which a zero cannot be. The first zero is left out, and what follows gets 0."""
+    """The gradient of a running product. It divides each factor out, but skips the first zero, and gives 0 after it."""
     zero = x.equals(0)
     zeros = reductions.scan("cumulative_sum", zero.to(INDEX), -1)
     first, before = zero & zeros.equals(1), zeros.equals(0)
@@ -104,7 +104,7 @@ def _sort(grad: Value, y: Value, x: Value) -> list[Value]:
 
 
 def _cumulative_max(grad: Value, y: Value, x: Value) -> list[Value]:
-    """Each result is the last element so far that rose above all before it."""
+    """The gradient of a running maximum, which goes to the last element so far that rose above all before it."""
     rises = above(x, moves.pad(y, [(1, -1)], -math.inf))
     sources = reductions.scan("cumulative_max", where(rises, x.builder.arange(x.shape[-1]), 0), -1)
     return [indexing.scatter(moves.zeros_like(x), indexing.along(sources, x.shape, -1), grad, "scatter_add")]
@@ -122,7 +122,7 @@ def _at_updates(grad: Value, *rest: Any) -> Value:
 
 
 def _scatter(grad: Value, y: Value, base: Value, updates: Value, *rest: Any) -> list[Value]:
-    """Where updates share a place, PyTorch gives each the gradient and JAX only the winner. Either is legal."""
+    """The gradient of a scatter. Updates that share a place may all get it, as in PyTorch, or one, as in JAX."""
     indices, drop = [each for each in rest if isinstance(each, Value)], "drop" in rest
     kept = indexing.scatter(grad, indices, moves.zeros_like(updates), "scatter", drop)
     none = moves.full(y.builder, [*y.shape[: len(indices)], *[1] * (y.ndim - len(indices))], 0, INDEX)

@@ -91,7 +91,7 @@ def read(path: Path) -> Problem:
 
 
 def contract_for(problem: Problem) -> Contract:
-    """A solution may leave its convolutions to cuDNN, which chooses its own algorithm."""
+    """The contract of a problem. It lets a solution leave convolutions to cuDNN, which chooses its own algorithm."""
     convolves = any(
         "conv" in problem.program.origins[x.origin].call for x in problem.program.steps if x.primitive == "matmul"
     )
@@ -136,7 +136,7 @@ def _maker(problem: Problem, name: str, dims: Mapping[str, str]) -> Callable[...
 
 
 def _solution(path: Path, problem: Problem) -> Any:
-    """As in KernelBench, the solution's file sees the names that the problem's defines."""
+    """Load `ModelNew`. As in KernelBench, the solution's file sees the names that the problem's defines."""
     module = sys.modules["kernelbench_solution"] = ModuleType("kernelbench_solution")
     vars(module).update(problem.source.run({}), __name__=module.__name__, __file__=str(path))
     sys.path.insert(0, str(path.resolve().parent))

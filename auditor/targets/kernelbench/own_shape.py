@@ -38,7 +38,7 @@ _BYTES_A_NUMBER = 16
 
 
 def check_own_shape(own: Problem, kind: Any, gpu: bool, contract: Contract, statistical: bool) -> OwnShape:
-    """`kind` is the solution's class, or None for the problem's own."""
+    """Judge a solution as near the problem's own shape as fits. `kind` is its class, or None for `Model`."""
     outcome = OwnShape(sizes=_sizes_in_use(own))
     budgets = [_Budget(1 << 27, 1 << 37, torch.cuda.mem_get_info()[0] // _BYTES_A_NUMBER)] if gpu else []
     for budget in (*budgets, _ON_HOST):

@@ -34,7 +34,7 @@ def has_run() -> bool:
 
 
 def adapt(triton: Any) -> None:
-    """It must come before the kernel's module imports anything from libdevice."""
+    """Mend the interpreter, if it is on. This must come before the kernel's module imports anything from libdevice."""
     if not triton.knobs.runtime.interpret:
         return
     from scipy import special

@@ -45,7 +45,7 @@ def _places(x: Value, starts: Value, numbers: Any, shape: Shape, mode: str) -> t
 def gather(
     x: Value, starts: Value, dimension_numbers: Any, slice_sizes: Any, mode: Any, fill_value: Any, out: Any
 ) -> Value:
-    """Nothing is known of an element whose index breaks a promise to be in bounds."""
+    """Read windows of x. Nothing is known of an element whose index breaks a promise to be in bounds."""
     places, fits = _places(x, starts, dimension_numbers, out.shape, mode.name)
     if mode.name != "FILL_OR_DROP":
         return indexing.gather(x, places)

@@ -102,7 +102,7 @@ def _scan(interpreter: Interpreter, equation: Any, *args: Value) -> list[Value]:
 
 
 def _while(interpreter: Interpreter, equation: Any, *args: Value) -> list[Value]:
-    """The condition must depend on no input."""
+    """Unroll a loop. Its condition must depend on no input."""
     parameters = equation.params
     first, second = parameters["cond_nconsts"], parameters["cond_nconsts"] + parameters["body_nconsts"]
     carry = list(args[second:])
@@ -117,7 +117,7 @@ def _while(interpreter: Interpreter, equation: Any, *args: Value) -> list[Value]
 
 
 def _cond(interpreter: Interpreter, equation: Any, index: Value, *args: Value) -> list[Value]:
-    """Every branch is run. One that is not taken passes on no gradient, not even a NaN."""
+    """Run every branch, and choose among the results. One that is not taken passes on no gradient, not even a NaN."""
     branches = equation.params["branches"]
     if not interpreter.builder.varies[index.number]:
         return interpreter.run(branches[int(interpreter.builder.concrete(index))], *args)

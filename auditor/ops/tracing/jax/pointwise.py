@@ -1,7 +1,6 @@
 """JAX's elementwise primitives and casts."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from auditor.ops.tracing.builder import Refusal, Value
@@ -14,14 +13,10 @@ _BY_WIDTHS = {(11, 52): "float64", (8, 23): "float32", (8, 7): "bfloat16", (5, 1
 """The formats that have these numbers of exponent and mantissa bits."""
 
 
-def _primitive(name: str) -> Callable[..., Value]:
-    return lambda first, *others: first.apply(name, *others)
-
-
-RULES.update({name: _primitive(name) for name in (*FUNCTIONS, "floor", "shift_left")})
+RULES.update({name: ew.primitive(name) for name in (*FUNCTIONS, "floor", "shift_left")})
 RULES.update(
     {
-        "erf_inv": _primitive("erfinv"),
+        "erf_inv": ew.primitive("erfinv"),
         "tan": ew.tan,
         "atan2": ew.atan2,
         **dict.fromkeys(["add", "add_any"], lambda a, b: a + b),
@@ -70,7 +65,7 @@ def multiply(a: Value, b: Value, out: Any, out_dtype: Any = None) -> Value:
 
 @rule("logistic")
 def logistic(x: Value) -> Value:
-    """JAX compiles it to its formula, so in 16 bits each step of that rounds."""
+    """The sigmoid. JAX compiles it to its formula, so in 16 bits each step of that rounds."""
     if x.fmt == x.fmt.accumulator:
         return x.apply("sigmoid")
     result = 1 / (1 + (-x).apply("exp"))
@@ -79,7 +74,7 @@ def logistic(x: Value) -> Value:
 
 @rule("exp2")
 def exp2(x: Value) -> Value:
-    """JAX compiles it to exp(x·log 2), so in 16 bits the product rounds."""
+    """2 to the power x. JAX compiles it to exp(x·log 2), so in 16 bits the product rounds."""
     return x.apply("exp2") if x.fmt == x.fmt.accumulator else (x * math.log(2)).apply("exp")
 
 

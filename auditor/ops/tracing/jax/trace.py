@@ -26,9 +26,10 @@ _HALVES = {"int64": STORAGE["int32"], "uint64": STORAGE["uint32"]}
 
 
 def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
-    """64-bit inputs turn x64 on. If only integers asked for it, it must not bring in float64.
+    """Trace a JAX function, with x64 on if an input has 64 bits.
 
-    Where it would, the function is traced without x64, and its integer results are widened to the formats they had.
+    If only integers asked for x64 and it would bring in float64, the function is traced without it, and its integer
+    results are widened to the formats they had.
     """
     inputs = {name: x for name, x in arguments.items() if isinstance(x, Value)}
     formats = {x.fmt.name for x in inputs.values()}

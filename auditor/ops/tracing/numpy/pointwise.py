@@ -14,10 +14,6 @@ from auditor.ops.tracing.operations import products
 _MOST_MULTIPLIED = 64
 
 
-def _primitive(name: str) -> Callable[..., Value]:
-    return lambda first, *others: first.apply(name, *others)
-
-
 def _logical(operation: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *operands: operation(*(x.to(BOOL) for x in operands))
 
@@ -79,8 +75,8 @@ def _contraction(equation: str) -> Callable[[Value, Value], Value]:
 _SAME_NAME = "exp exp2 expm1 log log2 log10 log1p sqrt cbrt sin cos sinh cosh tanh erf erfc erfinv i0"
 
 UFUNCS: dict[str, Callable[..., Any]] = {
-    **{name: _primitive(name) for name in _SAME_NAME.split()},
-    **{f"arc{name}": _primitive(f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
+    **{name: ew.primitive(name) for name in _SAME_NAME.split()},
+    **{f"arc{name}": ew.primitive(f"a{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -96,10 +92,10 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "fmod": ew.fmod,
     "divmod": lambda a, b: (ew.floor_divide(a, b), ew.remainder(a, b)),
     "modf": lambda x: (x - x.apply("truncate"), x.apply("truncate")),
-    "floor": _whole(_primitive("floor")),
+    "floor": _whole(ew.primitive("floor")),
     "ceil": _whole(ew.ceil),
-    "trunc": _whole(_primitive("truncate")),
-    "rint": _primitive("round_half_even"),
+    "trunc": _whole(ew.primitive("truncate")),
+    "rint": ew.primitive("round_half_even"),
     "frexp": ew.frexp,
     "ldexp": ew.ldexp,
     "sign": lambda x: ew.where(ew.isnan(x), x, ew.sign(x)),
@@ -130,8 +126,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
     "invert": operator.invert,
-    "left_shift": _primitive("shift_left"),
-    "right_shift": _primitive("shift_right"),
+    "left_shift": ew.primitive("shift_left"),
+    "right_shift": ew.primitive("shift_right"),
     "logical_and": _logical(operator.and_),
     "logical_or": _logical(operator.or_),
     "logical_xor": _logical(operator.xor),
@@ -140,13 +136,13 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "vecdot": _contraction("...j,...j->..."),
     "matvec": _contraction("...ij,...j->...i"),
     "vecmat": _contraction("...j,...ji->...i"),
-    "expit": _primitive("sigmoid"),
+    "expit": ew.primitive("sigmoid"),
     "log_expit": lambda x: -ew.softplus(-x),
     "logit": lambda x: (x / (1 - x)).apply("log"),
     "xlogy": lambda x, y: ew.where(ew.isnan(y), y, ew.xlogy(x, y.apply("log"))),
     "xlog1py": lambda x, y: ew.where(ew.isnan(y), y, ew.xlogy(x, y.apply("log1p"))),
-    "gammaln": _primitive("lgamma"),
-    "psi": _primitive("digamma"),
+    "gammaln": ew.primitive("lgamma"),
+    "psi": ew.primitive("digamma"),
     "ndtr": lambda x: 0.5 * (x * -math.sqrt(0.5)).apply("erfc"),
 }
 """By the ufunc's own name."""

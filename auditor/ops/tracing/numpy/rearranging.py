@@ -59,11 +59,7 @@ RULES[np.delete] = lambda arr, obj, axis=None: _chosen_by(np.delete, arr, obj, a
 @rule(np.tile)
 def tile(A: Any, reps: Any) -> Value:
     x, counts = lifted(A).value, np.atleast_1d(_numbers(reps)).tolist()
-    pairs = list(zip([1] * (x.ndim - len(counts)) + counts, (1,) * (len(counts) - x.ndim) + x.shape, strict=True))
-    spread = moves.broadcast(
-        x.reshape([n for _, size in pairs for n in (1, size)]), [n for pair in pairs for n in pair]
-    )
-    return spread.reshape([count * size for count, size in pairs])
+    return moves.tile(x, [1] * (x.ndim - len(counts)) + counts)
 
 
 @rule(np.roll)

@@ -14,7 +14,7 @@ from auditor.ops.tracing.numpy.pointwise import UFUNCS, counted
 from auditor.ops.tracing.numpy.probes import operand, probed
 from auditor.ops.tracing.numpy.table import active, format_of, rule
 from auditor.ops.tracing.operations import elementwise as ew
-from auditor.ops.tracing.operations import indexing, moves, reductions
+from auditor.ops.tracing.operations import indexing, moves, products, reductions
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 
@@ -29,13 +29,6 @@ def _extreme(choose: Callable[..., Value], worst: float) -> Callable[..., Value]
         return ew.where(reductions.all_of(ew.isnan(x), axes, keep), math.nan, found)
 
     return reduce
-
-
-def _running_logsumexp(x: Value, axis: int) -> Value:
-    lines = moves.move_axis(x, axis, -1)
-    places = x.builder.arange(length := lines.shape[-1])
-    square = ew.where(places <= places.reshape([length, 1]), lines.reshape([*lines.shape[:-1], 1, length]), -math.inf)
-    return moves.move_axis(reductions.logsumexp(square, -1), -1, axis)
 
 
 _REDUCTIONS: dict[str, Callable[..., Value]] = {
@@ -57,7 +50,7 @@ _SCANS: dict[str, Callable[[Value, int], Value]] = {
         ["minimum", "logical_and"],
         lambda x, axis: reductions.scan("cumulative_max", x.apply("negate"), axis).apply("negate"),
     ),
-    "logaddexp": _running_logsumexp,
+    "logaddexp": products.running_logsumexp,
 }
 _SCATTERS: dict[str, indexing.Combine] = {
     **dict.fromkeys(["add", "subtract"], "scatter_add"),

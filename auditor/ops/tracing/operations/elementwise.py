@@ -15,6 +15,11 @@ _POW_ROUNDINGS = 8
 _FLOAT64 = FORMATS["float64"]
 
 
+def primitive(name: str) -> Callable[..., Value]:
+    """Make the operation that is just this elementwise primitive."""
+    return lambda first, *others: first.apply(name, *others)
+
+
 def widened(x: Value) -> Value:
     return x if x.fmt.integer else x.to(x.fmt.accumulator)
 
@@ -76,7 +81,7 @@ def allowing(x: Value, size: Value, roundings: float, fmt: Format | None = None)
 
 
 def where(flags: Value, a: Operand, b: Operand) -> Value:
-    """At least one of the choices is a tensor."""
+    """Choose a where the flags are set, and b elsewhere. At least one of the two must be a tensor."""
     model = a if isinstance(a, Value) else cast(Value, b)
     return flags.apply("select", model.like(a), model.like(b), fmt=model.fmt)
 
@@ -119,13 +124,13 @@ def nan_to_num(x: Value, nan: float | None = None, high: float | None = None, lo
 
 
 def sign(x: Value) -> Value:
-    """NumPy gives NaN for a NaN and PyTorch gives 0, so both are legal."""
+    """−1, 0 or 1. For a NaN, NumPy gives NaN and PyTorch gives 0, so both are legal."""
     signs = (x > 0).to(x.fmt) - (x < 0).to(x.fmt)
     return signs if x.fmt.integer else detach(where(isnan(x) & (x > 0), x, signs))
 
 
 def copysign(x: Value, signs: Operand) -> Value:
-    """The sign of a zero is not followed, so either is legal there."""
+    """x with these signs. The sign of a zero is not followed, so either is legal there."""
     return where(above(x.like(0), signs), -abs(x), abs(x))
 
 
@@ -148,13 +153,13 @@ def truncated_divide(a: Value, b: Operand) -> Value:
 
 @fused
 def remainder(a: Value, b: Operand) -> Value:
-    """It has the sign of b, as in Python."""
+    """The remainder with the sign of b, as in Python."""
     return a - floor_divide(a, b) * b
 
 
 @fused
 def fmod(a: Value, b: Operand) -> Value:
-    """It has the sign of a, as in C."""
+    """The remainder with the sign of a, as in C."""
     return a - truncated_divide(a, b) * b
 
 
@@ -245,7 +250,7 @@ def silu(x: Value) -> Value:
 
 @fused
 def gelu(x: Value, tanh: bool = False) -> Value:
-    """As it is defined, with the cancellation in 1 + erf that its kernels have."""
+    """GELU as it is defined, with the cancellation in 1 + erf that its kernels have."""
     if tanh:
         return 0.5 * x * (1 + (math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)).apply("tanh"))
     return 0.5 * x * (1 + (x * math.sqrt(0.5)).apply("erf"))

@@ -39,7 +39,7 @@ def _multiplied(base: Value, indices: Sequence[Value], updates: Value) -> Value:
 
 
 def wrapped(index: Value, size: int) -> Value:
-    """Negative indices count from the end."""
+    """Turn negative indices, which count from the end, into ones that count from the start."""
     index = index.to(INDEX)
     return where(index < 0, index + size, index)
 
@@ -50,12 +50,12 @@ def along(index: Value, shape: Sequence[int], axis: int) -> list[Value]:
 
 
 def take_along(x: Value, index: Value, axis: int) -> Value:
-    """The result has the index's shape."""
+    """Pick one element along an axis for each index. The result has the index's shape."""
     return gather(x, along(index, index.shape, axis)) if x.ndim else x.reshape(index.shape)
 
 
 def take(x: Value, index: Value, axis: int) -> Value:
-    """The axis is replaced by the index's axes."""
+    """Pick whole slices along an axis, which is replaced by the index's axes."""
     return subscript(x, [*[None] * moves.axis_of(x, axis), index], wrap=False)
 
 

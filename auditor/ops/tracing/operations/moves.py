@@ -23,7 +23,7 @@ def _whole(x: Value, shape: Shape, strides: Sequence[int], offset: int) -> bool:
 
 
 def view(x: Value, shape: Sequence[int], strides: Sequence[int], offset: int = 0) -> Value:
-    """The offset and the strides count x's elements in row-major order."""
+    """Make a strided view of x. The offset and the strides count x's elements in row-major order."""
     shape = tuple(map(int, shape))
     if _whole(x, shape, strides, offset):
         return x.reshape(shape)

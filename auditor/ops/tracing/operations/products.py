@@ -17,7 +17,7 @@ Padding = Sequence[Sequence[int]]
 
 
 def matmul(a: Value, b: Value, fmt: Format | None = None) -> Value:
-    """As NumPy's. The result has the operands' format, unless another is given."""
+    """Multiply matrices as NumPy does. The result has the operands' format, unless another is given."""
     left, right = a.reshape([1, *a.shape]) if a.ndim == 1 else a, b.reshape([*b.shape, 1]) if b.ndim == 1 else b
     if not (a.ndim and b.ndim) or left.shape[-1] != right.shape[-2]:
         raise ValueError(f"cannot multiply matrices of shapes {a.shape} and {b.shape}")
@@ -34,7 +34,7 @@ def transposed(x: Value) -> Value:
 
 
 def einsum(equation: str, *operands: Value) -> Value:
-    """Operands are contracted from the left, two at a time."""
+    """Evaluate an einsum by contracting its operands from the left, two at a time."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     spare = "".join(sorted(set(string.ascii_letters) - set(equation)))
@@ -92,7 +92,7 @@ def convolution(
     dilations: Sequence[int],
     groups: int = 1,
 ) -> Value:
-    """x is (batch, channels, *space), and weight is (outputs, channels / groups, *window). No window is flipped.
+    """Correlate x of shape (batch, channels, *space) with a weight of shape (outputs, channels / groups, *window).
 
     The padding is that of `moves.pad`, so it can also spread x out, as a transposed convolution does.
     """
@@ -118,7 +118,7 @@ def pooling_windows(
 
 
 def running_logsumexp(x: Value, axis: int) -> Value:
-    """Each element's window is the whole line, with what follows the element masked."""
+    """The logsumexp of each prefix along an axis, taken over the whole line with the rest masked."""
     lines = moves.move_axis(x, axis, -1) if x.ndim else x.reshape([1])
     shape = (*lines.shape, lines.shape[-1])
     earlier = moves.places(x.builder, shape, -1) <= moves.places(x.builder, shape, -2)

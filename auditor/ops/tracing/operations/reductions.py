@@ -82,7 +82,7 @@ def least(x: Value, axes: Axes = None, keep: bool = False) -> Value:
 
 
 def argmax(x: Value, axes: Axes = None, keep: bool = False, first: bool = True) -> Value:
-    """Unless `first`, any of several equal maxima is legal."""
+    """The place of the maximum. Unless `first`, any of several equal maxima is legal."""
     return reduced(x, axes, keep, _of_lines("argmax", "first" if first else "any"))
 
 
@@ -116,7 +116,7 @@ def top(x: Value, count: int, axis: int, largest: bool = True, stable: bool = Fa
 
 @fused
 def variance(x: Value, axes: Axes = None, keep: bool = False, correction: float = 0) -> Value:
-    """Two passes. The rules of means and products make that cover Welford's updates, and not E[x²] − E[x]²."""
+    """The variance by two passes. Its bound covers Welford's updates too, and not E[x²] − E[x]²."""
     deviations = x - detach(mean(x, axes, True))
     squares = total(deviations * deviations, axes, keep)
     count = max(count_of(x, axes) - correction, 0)
@@ -166,7 +166,7 @@ def _shifted(x: Value, axes: Axes) -> tuple[Value, Value, Value]:
 
 
 def logsumexp(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    """Partial results may be merged by logaddexp, which rounds the whole result once for each."""
+    """log Σ exp(x). Partial results may be merged by logaddexp, which rounds the whole result once for each."""
     top, _, weights = _shifted(widened(x), axes)
     result = top + weights.apply("log")
     result = allowing(result, result, max(count_of(x, axes) - 1, 0)).to(x.fmt)
@@ -175,7 +175,7 @@ def logsumexp(x: Value, axes: Axes = None, keep: bool = False) -> Value:
 
 
 def softmax(x: Value, axes: Axes = -1) -> Value:
-    """The gradient is taken from the stored result. PyTorch also stores its product with `grad`."""
+    """exp(x) / Σ exp(x). The gradient is taken from the stored result. PyTorch also stores its product with `grad`."""
     _, gaps, weights = _shifted(widened(x), axes)
     result = (gaps.apply("exp") / weights).to(x.fmt)
 

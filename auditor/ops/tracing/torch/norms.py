@@ -18,7 +18,7 @@ def _standardised(x: Value, axes: Sequence[int], eps: float) -> Value:
 
 
 def affine(x: Value, weight: Value | None, bias: Value | None, trailing: int = 0) -> Value:
-    """`trailing` is how many axes follow the ones that the weight and the bias have."""
+    """x·weight + bias. `trailing` is how many axes follow the ones that the weight and the bias have."""
     weight, bias = (
         None if each is None else each.to(x.fmt).reshape([*each.shape, *[1] * trailing]) for each in (weight, bias)
     )

@@ -12,18 +12,13 @@ from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.torch.table import RULES, as_dtype, held_in, promoted, rule
 from oracles.programs.rules.functions import FUNCTIONS
 
-
-def _primitive(name: str) -> Callable[..., Value]:
-    return lambda first, *others: first.apply(name, *others)
-
-
 _OF_FLOATS: dict[str, Callable[..., Value]] = {
-    **{name: _primitive(name) for name in FUNCTIONS},
+    **{name: ew.primitive(name) for name in FUNCTIONS},
     "reciprocal": lambda x: 1 / x,
     "tan": ew.tan,
     "special_erfcx": ew.fused(lambda x: (x * x).apply("exp") * x.apply("erfc")),
     "special_i0e": ew.fused(lambda x: (-abs(x)).apply("exp") * x.apply("i0")),
-    "special_modified_bessel_i0": _primitive("i0"),
+    "special_modified_bessel_i0": ew.primitive("i0"),
     "special_ndtri": ew.fused(lambda x: (2 * x - 1).apply("erfinv") * math.sqrt(2)),
     "angle": lambda x: ew.where(ew.isnan(x), x, ew.where(x < 0, x.like(math.pi), 0)),
     "atan2": ew.atan2,
@@ -47,17 +42,17 @@ _OF_ANY: dict[str, Callable[..., Value]] = {
     "bitwise_or": operator.or_,
     "bitwise_xor": operator.xor,
     "bitwise_not": operator.invert,
-    **dict.fromkeys(["bitwise_left_shift", "__lshift__"], _primitive("shift_left")),
-    **dict.fromkeys(["bitwise_right_shift", "__rshift__"], _primitive("shift_right")),
+    **dict.fromkeys(["bitwise_left_shift", "__lshift__"], ew.primitive("shift_left")),
+    **dict.fromkeys(["bitwise_right_shift", "__rshift__"], ew.primitive("shift_right")),
     **dict.fromkeys(["maximum", "clamp_min"], ew.maximum),
     **dict.fromkeys(["minimum", "clamp_max"], ew.minimum),
     "fmax": lambda a, b: ew.where(ew.isnan(a), b, ew.where(ew.isnan(b), a, ew.maximum(a, b))),
     "fmin": lambda a, b: ew.where(ew.isnan(a), b, ew.where(ew.isnan(b), a, ew.minimum(a, b))),
     "relu": lambda x: ew.maximum(x, 0),
-    "floor": _primitive("floor"),
+    "floor": ew.primitive("floor"),
     "ceil": ew.ceil,
-    "trunc": _primitive("truncate"),
-    "round.default": _primitive("round_half_even"),
+    "trunc": ew.primitive("truncate"),
+    "round.default": ew.primitive("round_half_even"),
     **dict.fromkeys(["sign", "sgn"], ew.sign),
     "signbit": lambda x: x < 0 if x.fmt.integer else ew.above(x.like(0), x),
     "floor_divide": ew.floor_divide,

@@ -76,7 +76,7 @@ class Storage:
         return self._alias(tensor := self.traced(tensor)).memory.read(*_place(tensor))
 
     def write(self, tensor: Any, values: Value, history: Callable[[Value, Value], Value] | None = None) -> None:
-        """`history` takes the allocation before and after, and gives it another gradient than that of the write."""
+        """Write to a tensor. `history` takes the allocation before and after, and gives it another gradient."""
         alias = self._alias(tensor := self.traced(tensor))
         if not alias.allocation.writable:
             raise Refusal.no_rule("a write to a tensor that has a view which depends on permuted strides")
