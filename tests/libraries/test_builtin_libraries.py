@@ -103,7 +103,8 @@ import auditor
 
 @cuda.jit
 def kernel(a, x, y):
-    if (row := cuda.grid(1)) < len(y):
+    row = cuda.grid(1)
+    if row < len(y):
         total = np.float32(0)
         for at in range(len(x)):
             total += np.float32(a[row, at]) * np.float32(x[at])

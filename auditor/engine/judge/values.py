@@ -60,6 +60,7 @@ class Measurement:
     wrong_outputs: dict[str, None] = field(default_factory=dict)
     _blocks: list[Block] | None = field(default=None, repr=False)
     _small_beside_terms: bool = field(default=True, repr=False)
+    _small_beside_truths: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
 
@@ -111,7 +112,9 @@ class Measurement:
 
     @cached_property
     def small_beside_result(self) -> bool:
-        """Whether the Frobenius error is below about 1%."""
+        """Whether the error is below about 1% of each wrong element, or else of the whole result."""
+        if self._small_beside_truths:
+            return True
         frobenius = self.frobenius if self.tally else measure(self.case, self.got, self.contract, effort=0).frobenius
         return frobenius is not None and frobenius <= _SLIGHT
 
@@ -195,7 +198,8 @@ def measure(
             result.max_ratio, result._worst = ratio, (block, worst, expected)
         if ratio > 1:
             result.wrong_outputs[block.output] = None
-            result._small_beside_terms &= _small_beside_terms(comparison, block.oracle.out)
+            result._small_beside_terms &= _small(comparison, block.oracle.out, comparison.condition)
+            result._small_beside_truths &= _small(comparison, block.oracle.out, 1.0)
         if result.tally:
             result.tally.add(comparison)
             squares[block.output].append((block.groups, log_squares(expected, comparison)))
@@ -220,8 +224,9 @@ def _place(flat: int, expected: Expectation) -> tuple[int, ...]:
     return tuple(map(int, np.unravel_index(flat, expected.value.shape)[1:]))
 
 
-def _small_beside_terms(comparison: Comparison, out: Format) -> bool:
-    relative = np.abs(comparison.ulps) * out.unit / np.maximum(comparison.condition, 1.0)
+def _small(comparison: Comparison, out: Format, condition: Any) -> bool:
+    """Whether every wrong element's relative error, divided by this condition number, is slight."""
+    relative = np.abs(comparison.ulps) * out.unit / np.maximum(condition, 1.0)
     return every((relative < max(_SLIGHT, 4 * out.unit))[comparison.ratio > 1])
 
 
