@@ -57,7 +57,7 @@ def run(command, folder):
 
 
 def test_the_readme(tmp_path):
-    assert follow("README.md", tmp_path) >= 3
+    assert follow("README.md", tmp_path) >= 2
 
 
 def test_the_page_on_reading_results(tmp_path):

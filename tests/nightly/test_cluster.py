@@ -12,7 +12,7 @@ RUN = ("run", "kernels.py::drops_a_tail", "--seed=5", "--cases=650")
 
 def results(project, folder):
     audits = project.summary(folder)["audits"]
-    cases = {path.name: path.read_text() for path in (project.path / folder).glob("cases/*")}
+    cases = {x.name: json.loads(x.read_text()) | {"run": None} for x in (project.path / folder).glob("cases/*")}
     return [audit | {"seconds": 0} for audit in audits], cases
 
 
