@@ -74,7 +74,7 @@ def test_one_that_is_right_only_at_its_own_shape_is_told_so_and_replays(tmp_path
     forward = "return super().forward(x) * (torch.arange(len(x)) < len(x) // 32 * 32)[:, None]"
     audit = audit_of(tmp_path, forward, out=tmp_path / "out")
     assert at_own_shape(audit).endswith("features = 48), but wrong at other shapes")
-    assert "batch_size not a multiple of 32" in audit.findings[0].cause
+    assert "batch_size is not a multiple of 32" in audit.findings[0].cause
     assert cli("replay", "out").returncode == 1
     script = cli("replay", tmp_path / "out" / audit.findings[0].case, "--script").stdout
     assert "and should be" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
