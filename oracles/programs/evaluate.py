@@ -48,7 +48,7 @@ def evaluate(
     dtype, last = working_dtype(program), uses_of(program).last
     held: dict[int, Enclosure] = {}
     for number, (step, freedom) in enumerate(zip(program.steps, freedoms_of(program, contract), strict=True)):
-        args: list[Any] = [held[arg] for arg in step.args] or [source_of(program, step, inputs).astype(dtype)]
+        args: list[Any] = [held[arg] for arg in step.args] or [source_of(program, step, inputs, dtype)]
         result = apply(freedom, step, args)
         if tighten:
             result = tighten(number, freedom, args, result)
@@ -106,10 +106,16 @@ def input_formats(program: Program) -> tuple[Format, ...]:
     return tuple(fmt for fmt in formats if not fmt.integer) or (_FLOAT32,)
 
 
-def source_of(program: Program, step: Step, inputs: Mapping[str, Array]) -> Array:
+def source_of(program: Program, step: Step, inputs: Mapping[str, Array], dtype: Any) -> Array:
+    """The values of a step that has no operands, in the working precision, with every NaN quiet.
+
+    The rules rely on `fmin` and `fmax` to skip a NaN, and C libraries let a signalling one through.
+    """
     if step.primitive == "arange":
-        return np.arange(step.shape[0])
-    return np.asarray(inputs[step.options[0]] if step.primitive == "input" else program.constants[step.options[0]])
+        return np.arange(step.shape[0], dtype=dtype)
+    values = np.array((inputs if step.primitive == "input" else program.constants)[step.options[0]], dtype)
+    values *= 1
+    return values
 
 
 def _of_product(program: Program, step: Step, contract: Contract) -> tuple[Contract, Format | None]:

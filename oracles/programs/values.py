@@ -50,9 +50,7 @@ def true_values(program: Program, inputs: Mapping[str, Array]) -> dict[str, Arra
     for number in sorted(last):
         step = program.steps[number]
         args = [held[arg] for arg in step.args]
-        held[number] = (
-            value_of(freedoms[number], step, args) if args else source_of(program, step, inputs).astype(dtype)
-        )
+        held[number] = value_of(freedoms[number], step, args) if args else source_of(program, step, inputs, dtype)
         for arg in (arg for arg in set(step.args) if last[arg] == number):
             del held[arg]
     return {name: held[formulas[0]] for name, formulas in program.outputs.items()}

@@ -112,7 +112,7 @@ class Tolerances:
                 del held[done]
 
     def _source(self, freedom: Freedom, step: Step, runs: Sequence[Run]) -> _Held:
-        true = source_of(self._program, step, self._inputs).astype(working_dtype(self._program))
+        true = source_of(self._program, step, self._inputs, working_dtype(self._program))
         if step.primitive == "input" and not STORAGE[step.fmt].integer:
             return _held(true, [run.given(freedom, true, STORAGE[step.fmt]) for run in runs])
         enclosure = apply(freedom, step, [true])

@@ -20,6 +20,7 @@ from tests.programs.judging import (
     FLOATS,
     assert_sound,
     enclosure,
+    enclosures,
     extreme,
     finite_extreme,
     held,
@@ -48,6 +49,16 @@ def test_a_primitive_encloses_the_truth_and_every_legal_kernel(name, fmt):
         assert_sound(CASES[name], x, y, pushes=pushes)
         if fill is not finite_extreme:
             assert_sound(blurred(CASES[name]), x, y, held(16 * ordinary(rng, SHAPE, fmt), fmt), pushes=pushes[:1])
+
+
+@pytest.mark.parametrize("fmt", [F64, F16], ids=str)
+@pytest.mark.parametrize("name", CASES)
+def test_a_signalling_nan_is_enclosed_as_a_quiet_one_is(name, fmt):
+    quiet = held([[np.nan, 1, -2], [3, np.nan, 0], [0.5, 2, np.nan]], fmt)
+    signalling = np.where(np.isnan(quiet), held(np.inf, fmt), quiet)
+    signalling.view(f"u{quiet.itemsize}")[np.isnan(quiet)] += 1
+    for x, y in zip(*(enclosures(CASES[name], z, z[::-1]) for z in (quiet, signalling)), strict=True):
+        np.testing.assert_array_equal([x.low, x.high], [y.low, y.high])
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
