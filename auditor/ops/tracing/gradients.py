@@ -11,7 +11,7 @@ from typing import Any
 
 from auditor.ops.tracing.builder import BOOL, INDEX, Builder, Refusal, Value
 from auditor.ops.tracing.operations import indexing, moves, reductions
-from auditor.ops.tracing.operations.elementwise import above, minimum, no_gradient, where, widened
+from auditor.ops.tracing.operations.elementwise import above, minimum, no_gradient, or_nan, where, widened
 from auditor.ops.tracing.operations.products import matmul, transposed
 
 _ROOT_PI = math.sqrt(math.pi)
@@ -46,6 +46,8 @@ _SLOPES: dict[str, Callable[[Value, Value], Value]] = {
 """The derivative of each function, from its argument x and its result y."""
 
 _FLAT = ("floor", "truncate", "round_half_even", "round_half_away", "bitcast")
+_BLIND_TO_NAN = ("absolute", "maximum", "max", "log", "log2", "log10", "log1p", "atanh")
+"""Their formulas can give a slope where their result is NaN. A kernel may give NaN there instead."""
 
 
 def _split(flags: Value, grad: Value) -> list[Value]:
@@ -180,6 +182,7 @@ def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value])
         origin, grad, result = builder.origins[step.origin], found[number], builder.values[number]
         builder.at(origin._replace(call=f"{origin.call}_backward"))
         args: Sequence[Value] = [builder.values[arg] for arg in step.args]
+        grad = or_nan(result, grad) if step.primitive in _BLIND_TO_NAN else grad
         try:
             if number in builder.gradients:
                 args, own = builder.gradients[number]

@@ -11,8 +11,6 @@ from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Refusal, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import products
 
-_MOST_MULTIPLIED = 64
-
 
 def _logical(operation: Callable[..., Value]) -> Callable[..., Value]:
     return lambda *operands: operation(*(x.to(BOOL) for x in operands))
@@ -20,10 +18,6 @@ def _logical(operation: Callable[..., Value]) -> Callable[..., Value]:
 
 def _whole(operation: Callable[[Value], Value]) -> Callable[[Value], Value]:
     return lambda x: x if x.fmt.integer else operation(x)
-
-
-def _skipping_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
-    return lambda a, b: ew.where(ew.isnan(a), b, ew.where(ew.isnan(b), a, choose(a, b)))
 
 
 def counted(x: Value) -> Value:
@@ -36,21 +30,13 @@ def _known(x: Value) -> Any:
 
 
 def _power(x: Value, exponent: Operand) -> Value:
-    """A negative number has whole powers too, however large they are, and whether or not they are one number."""
-    y, exponents = x.like(exponent), _known(exponent) if isinstance(exponent, Value) else exponent
-    if x.fmt.integer and exponents is not None and np.any(exponents < 0):
-        raise ValueError("Integers to negative integer powers are not allowed.")
-    if exponents is not None and not y.ndim and (exponents % 1 or abs(float(exponents)) <= _MOST_MULTIPLIED):
-        return ew.power(x, exponent)
-    bases = _known(x)
-    if x.fmt.integer and bases is not None and exponents is not None:
-        return x.builder.constant(bases**exponents, x.fmt)
-    if bases is not None and np.all(bases > 0):
-        return ew.power(x, y)
-    size = ew.where(y.equals(0), 1, ew.power(abs(x), y))
-    odd = (y & 1).equals(1) if y.fmt.integer else ~(y * 0.5).apply("floor").equals(y * 0.5)
-    signed = ew.where((x < 0) & odd, -size, size)
-    return signed if x.fmt.integer else ew.where((x < 0) & (y.apply("floor") < y), math.nan, signed)
+    exponents = _known(exponent) if isinstance(exponent, Value) else exponent
+    if x.fmt.integer and exponents is not None:
+        if np.any(exponents < 0):
+            raise ValueError("Integers to negative integer powers are not allowed.")
+        if (bases := _known(x)) is not None:
+            return x.builder.constant(bases**exponents, x.fmt)
+    return ew.power(x, exponent)
 
 
 def _reciprocal(x: Value) -> Value:
@@ -98,7 +84,7 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "rint": ew.primitive("round_half_even"),
     "frexp": ew.frexp,
     "ldexp": ew.ldexp,
-    "sign": lambda x: ew.where(ew.isnan(x), x, ew.sign(x)),
+    "sign": lambda x: ew.where(ew.isnan(x), ew.detach(x), ew.sign(x)),
     "signbit": lambda x: ew.above(x.like(0), x),
     "copysign": ew.copysign,
     "heaviside": lambda x, at_zero: ew.where(ew.isnan(x), x, ew.where(x.equals(0), at_zero, (x > 0).to(x.fmt))),
@@ -111,8 +97,8 @@ UFUNCS: dict[str, Callable[..., Any]] = {
     "logaddexp2": ew.fused(lambda a, b: ew.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2)),
     "maximum": ew.maximum,
     "minimum": ew.minimum,
-    "fmax": _skipping_nan(ew.maximum),
-    "fmin": _skipping_nan(ew.minimum),
+    "fmax": ew.skipping_nan(ew.maximum),
+    "fmin": ew.skipping_nan(ew.minimum),
     "equal": Value.equals,
     "not_equal": lambda a, b: ~a.equals(b),
     "less": operator.lt,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Refusal, Value
+from auditor.ops.tracing.operations.moves import broadcast
 from oracles.formats import FORMATS, Format
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -75,6 +76,17 @@ def unspecified(flags: Value, x: Value) -> Value:
     return where(flags, anything, x)
 
 
+def slope_unspecified(flags: Value, x: Value) -> Value:
+    """x in the shape of the flags, with any gradient at all legal where they are set."""
+    x = broadcast(x, flags.shape)
+    return x.builder.with_gradient(x, [x], lambda grad: [unspecified(flags, grad)])
+
+
+def or_nan(x: Value, result: Operand) -> Value:
+    """The result, with NaN legal as well where x is NaN."""
+    return where(isnan(x) & (x > 0), detach(x), result)  # a comparison with NaN is unsure
+
+
 def allowing(x: Value, size: Value, roundings: float, fmt: Format | None = None) -> Value:
     """x, where another algorithm may err by this many more roundings of `size`, in x's format or the one given."""
     return x.apply("allow", size, options=(math.ceil(roundings), (fmt or x.fmt).name))
@@ -97,6 +109,10 @@ def maximum(a: Value, b: Operand) -> Value:
 
 def minimum(a: Value, b: Operand) -> Value:
     return a.apply("negate").apply("maximum", a.like(b).apply("negate")).apply("negate")
+
+
+def skipping_nan(choose: Callable[[Value, Value], Value]) -> Callable[[Value, Value], Value]:
+    return lambda a, b: where(isnan(b), a, where(isnan(a), b, choose(a, b)))
 
 
 def clamp(x: Value, low: "Operand | None", high: "Operand | None") -> Value:
@@ -126,7 +142,7 @@ def nan_to_num(x: Value, nan: float | None = None, high: float | None = None, lo
 def sign(x: Value) -> Value:
     """−1, 0 or 1. For a NaN, NumPy gives NaN and PyTorch gives 0, so both are legal."""
     signs = (x > 0).to(x.fmt) - (x < 0).to(x.fmt)
-    return signs if x.fmt.integer else detach(where(isnan(x) & (x > 0), x, signs))
+    return signs if x.fmt.integer else or_nan(x, signs)
 
 
 def copysign(x: Value, signs: Operand) -> Value:
@@ -140,7 +156,8 @@ def ceil(x: Value) -> Value:
 
 @fused
 def floor_divide(a: Value, b: Operand) -> Value:
-    return a.apply("floor_divide", b) if a.fmt.integer else (a / b).apply("floor")
+    """Python takes a quotient by an Inf of the other sign as −1, and C as −0, so that is left open."""
+    return a.apply("floor_divide", b) if a.fmt.integer else unspecified(isinf(a.like(b)), (a / b).apply("floor"))
 
 
 @fused
@@ -163,16 +180,21 @@ def fmod(a: Value, b: Operand) -> Value:
     return a - truncated_divide(a, b) * b
 
 
-@fused
 def power(x: Value, exponent: Operand) -> Value:
-    """A small whole power is a product, which a negative number may have too. Any other is exp(y·log x)."""
-    builder = x.builder
-    if isinstance(exponent, Value) and not exponent.shape and not builder.varies[exponent.number]:
-        exponent = float(builder.concrete(exponent)) if builder.concrete(exponent) * 2 % 1 == 0 else exponent
-    if isinstance(exponent, Value) or exponent * 2 % 1 or abs(exponent) > _MOST_MULTIPLIED:
-        if x.fmt.integer:
-            return power(x.to(_FLOAT64), x.like(exponent).to(_FLOAT64)).apply("round_half_even")
-        return _any_power(x, exponent)
+    """A small whole power is a product. Any other is exp(y·log x), where libraries round y to the format of x."""
+    y, number = x.like(exponent), math.nan if isinstance(exponent, Value) else exponent
+    if isinstance(exponent, Value) and not y.shape and not x.builder.varies[y.number]:
+        number = float(x.builder.concrete(y))
+    if abs(number) <= _MOST_MULTIPLIED and number * 2 % 1 == 0:
+        return _small_power(x, number)
+    if x.fmt.integer:
+        return _any_power(x.to(_FLOAT64), y.to(_FLOAT64)).apply("round_half_even").to(x.fmt)
+    return _fractional_power(x, y) if number % 1 > 0 else _any_power(x, y)
+
+
+@fused
+def _small_power(x: Value, exponent: float) -> Value:
+    """A power that is a multiple of ½."""
     if abs(exponent) == 0.5:
         return x.apply("sqrt" if exponent > 0 else "rsqrt")
     if exponent % 1:
@@ -180,20 +202,26 @@ def power(x: Value, exponent: Operand) -> Value:
     if exponent < 0:
         return 1 / power(x, -exponent)
     if exponent < 2:
-        return x if exponent else where(isnan(x), x.like(1), 1)
+        return x if exponent else or_nan(x, 1)  # IEEE 754 gives 1 only for a quiet NaN
     half = power(x, exponent // 2)
     result = half * half * x if exponent % 2 else half * half
     return result if exponent == 2 or x.fmt.integer else allowing(result, result, _POW_ROUNDINGS)
 
 
-def _any_power(x: Value, exponent: Operand) -> Value:
-    """A negative number has a power only if the exponent is whole."""
-    if not isinstance(exponent, Value) and exponent % 1 > 0:
-        return (x.apply("log") * exponent).apply("exp")
-    exponent = x.like(exponent)
-    size = (abs(x).apply("log") * exponent).apply("exp")
-    odd = (exponent.to(INDEX) & 1).to(BOOL)
-    return where(x < 0, where(exponent.apply("floor").equals(exponent), where(odd, -size, size), math.nan), size)
+@fused
+def _fractional_power(x: Value, y: Value) -> Value:
+    return (x.apply("log") * y).apply("exp")
+
+
+@fused
+def _any_power(x: Value, y: Value) -> Value:
+    """A finite negative number has a power only if y is whole, and so has no slope along y. A zero may be −0."""
+    whole = y.apply("floor").equals(y)
+    undefined = (x < 0) & ~whole & ~isinf(x)
+    negative, odd = broadcast(x < 0, undefined.shape), whole & (y.to(INDEX) & 1).to(BOOL)
+    size = slope_unspecified(undefined, _fractional_power(abs(x), slope_unspecified(negative, y)))
+    signed = where(above(x.like(0), x) & odd, -size, size)
+    return where(undefined, math.nan, where(x.equals(0) & y.equals(0), 1, signed))
 
 
 @fused
@@ -205,13 +233,14 @@ def tan(x: Value) -> Value:
 def atan2(y: Value, x: Value) -> Value:
     steep = (x / y).apply("atan")
     flat = (y / x).apply("atan")
-    half_turn = copysign(where(x < 0, x.like(math.pi), 0), y)
+    half_turn = copysign(where(above(x.like(0), x), x.like(math.pi), 0), y)
     return where(abs(y) > abs(x), copysign(y.like(math.pi / 2), y) - steep, flat + half_turn)
 
 
 @fused
 def hypot(a: Value, b: Value) -> Value:
-    return (a * a + b * b).apply("sqrt")
+    """An Inf wins over a NaN, as IEEE 754 has it."""
+    return where(isinf(a) | isinf(b), math.inf, (a * a + b * b).apply("sqrt"))
 
 
 def frexp(x: Value) -> tuple[Value, Value]:
@@ -257,9 +286,9 @@ def gelu(x: Value, tanh: bool = False) -> Value:
 
 
 def xlogy(x: Value, logarithm: Value) -> Value:
-    """x times a logarithm, which is zero where x is. The slope along x there is the logarithm, if finite."""
+    """x times a logarithm, which is zero where x is. The slope along x there is the logarithm, or 0 for −Inf."""
 
     def gradient(grad: Value) -> list[Value]:
-        return [where(x.equals(0) & ~isfinite(logarithm), 0, grad * logarithm), grad * x]
+        return [where(x.equals(0) & logarithm.equals(-math.inf), 0, grad * logarithm), grad * x]
 
     return x.builder.with_gradient(where(x.equals(0), 0, x * logarithm), [x, logarithm], gradient)
