@@ -50,6 +50,8 @@ class Trait:
     text: str
     present: Callable[[Case], bool]
     remove: Callable[[Case, Space], Case]
+    absent: str
+    """What holds once it is removed, as in "it passes when ..."."""
 
 
 @dataclass(frozen=True)

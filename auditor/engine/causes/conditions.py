@@ -185,10 +185,10 @@ def _values_text(group: list[Feature], case: Case) -> str:
         f"{holders} holds {' or '.join(texts)}" + " before the call" * is_output
         for (holders, is_output), texts in sorted(together.items())
     ]
-    return " or ".join([*words, *(_trait_text(each.subject, case) for each in group if each.kind == "trait")])
+    return " or ".join([*words, *(trait_text(each.subject, case) for each in group if each.kind == "trait")])
 
 
-def _trait_text(name: str, case: Case) -> str:
-    if name in case.op.traits:
-        return case.op.traits[name].text
-    return f"{name} holds {' or '.join(map(str, case.signature.tensors[name].also)) or 'False'}"
+def trait_text(name: str, case: Case, present: bool = True) -> str:
+    if trait := case.op.traits.get(name):
+        return trait.text if present else trait.absent
+    return f"{name} holds {'no ' * (not present)}{' or '.join(map(str, case.signature.tensors[name].also)) or 'False'}"

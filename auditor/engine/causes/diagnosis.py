@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from auditor.engine.causes.conditions import conditions_of
+from auditor.engine.causes.conditions import conditions_of, trait_text
 from auditor.engine.causes.features import has, without
 from auditor.engine.causes.narrowings import NEAR_UNDERFLOW
 from auditor.engine.causes.relaxation import Relaxation
@@ -197,6 +197,4 @@ def _change(case: Case, changed: Case, condition: Condition) -> str:
         case "values":
             present = (each for each in condition.any_of if each.kind == "values" and has(case, each))
             return " and ".join(VALUE_CLASSES[each.detail].cure.format(each.subject) for each in present)
-        case "trait" if tensor := case.signature.tensors.get(name):
-            return f"{name} holds no {' or '.join(map(str, tensor.also)) or False}"
-    return "that is not so"
+    return trait_text(name, case, present=False)

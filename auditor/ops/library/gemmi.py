@@ -97,19 +97,25 @@ class Gemmi(Linear):
             "a column stores its rows out of order",
             lambda case: bool((np.diff(_keys(case)) < 0).any()),
             lambda case, space: _keeping(case, np.argsort(_keys(case), kind="stable")),
+            "each column stores its rows in order",
         ),
         "duplicates": Trait(
-            "a column stores a row twice", lambda case: len(np.unique(_keys(case))) < case.sizes["nnz"], _spread
+            "a column stores a row twice",
+            lambda case: len(np.unique(_keys(case))) < case.sizes["nnz"],
+            _spread,
+            "no column stores a row twice",
         ),
         "unstored": Trait(
             "some entry is not stored",
             lambda case: len(_unstored(case)) > 0,
             lambda case, space: _with_zeros_at(case, _unstored(case)),
+            "the missing entries are stored as zeros",
         ),
         "empty-column": Trait(
             "a column stores nothing",
             lambda case: len(_empty_columns(case)) > 0,
             _without_empty_columns,
+            "every column stores something",
         ),
     }
 

@@ -37,6 +37,7 @@ class Softmax(Op):
             "a row starts with a finite mask value so large that its rounding error overflows exp",
             lambda case: bool(_under_a_vast_mask(case).any()),
             lambda case, space: case.with_values("x", -1e4, _under_a_vast_mask(case)[None]),
+            "that mask value is -10,000",
         )
     }
 
