@@ -12,7 +12,7 @@ from auditor.model.finding import Exhibit, Matrix
 from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
-from oracles.formats.rounding import decode, join, round_to
+from oracles.formats.rounding import decode, join, round_to, unusual_nans
 from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR
 from strategies.space import Space
 
@@ -39,7 +39,7 @@ def number(value: complex, fmt: Format) -> str:
         return f"{number(value.real, fmt)}{'-' if value.imag < 0 else '+'}{number(abs(value.imag), fmt)}j"
     x = float(value.real)
     if not math.isfinite(x) or (x == round(x) and abs(x) < 1e10):
-        return f"{x:.0f}" if x else "0"
+        return f"{x:.0f}"
     fraction, exponent = math.frexp(x)
     if abs(fraction) == 0.5 and abs(exponent) > 6:
         return f"{'-' * (x < 0)}2^{exponent - 1}"
@@ -62,11 +62,14 @@ def layout_words(differences: Mapping[str, Any]) -> str:
 
 
 def observation(witness: Witness, case: Case, typical: bool = False) -> str:
-    """One output: what it is, what it should be, and what the contract allows or else what rounding explains."""
+    """One output: what it is, what it should be, and what the contract allows or else what rounding explains.
+
+    The oracle does not follow the sign of a zero, so adding 0.0 drops it from what should be.
+    """
     fmt = case.format_of(witness.output).real
     which = max(range(len(witness.parts)), key=lambda i: (not witness.parts[i].passes, abs(witness.parts[i].ulps)))
     part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else witness.part
-    exact = number(part.true, FORMATS["float64"])
+    exact = number(part.true + 0.0, FORMATS["float64"])
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
@@ -77,7 +80,7 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
         return f"{start}   off by {abs(part.ulps):.4g} ULP, where {allows} {part.allowed_ulps:.4g}"
     if (part.low, part.high) == (-math.inf, math.inf) and not part.passes:
         return f"{start}   {allows} anything but NaN"
-    ends = dict.fromkeys(number(end, fmt) for end in (part.low, part.high))
+    ends = dict.fromkeys(number(end + 0.0, fmt) for end in (part.low, part.high))
     if part.digits in ("inf", "-inf"):
         return f"{start}   {allows} {part.digits} or nan"
     if part.passes and not part.low <= part.got <= part.high and not math.isnan(part.true):
@@ -96,7 +99,7 @@ def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earl
         output, index = wrong.worst
         along = [weights.get(axis) for axis in case.axes(output)]
         got = _matrix("got", _numbers(wrong.got[output]), case.format_of(output), along, index)
-        true = _matrix("true", wrong.truth(output), FORMATS["float64"], along, index)
+        true = _matrix("true", wrong.truth(output) + 0.0, FORMATS["float64"], along, index)
     return Exhibit(_operands(case, weights), _settings(case, space), seen, list(map("   ".join, calls)), got, true)
 
 
@@ -142,7 +145,7 @@ def _numbers(stored: Array) -> Array:
 
 
 def _settings(case: Case, space: Space) -> list[str]:
-    """The parameters and layouts that are not plain, and any zero that keeps an output's old values from counting.
+    """The parameters, layouts and NaNs that are not plain, and any zero that discards an output's old values.
 
     A reference's own parameters are always shown, since a reader cannot know which value is the plain one.
     """
@@ -156,6 +159,9 @@ def _settings(case: Case, space: Space) -> list[str]:
         if words := layout_words(layout.differences(space.slots[name].freedom.plain)):
             strides = layout.strides(case.operands[name].shape)
             settings.append(f"{name} {words}" + f": strides {strides}" * (not layout.far))
+    for name in _shown(case):
+        for bits in unusual_nans(case.operands[name], case.format_of(name))[:1]:
+            settings.append(f"{name} holds a NaN with the bits {bits:#x}")
     return settings
 
 

@@ -64,6 +64,13 @@ def decode(stored: Array) -> Floats:
     return stored.astype(np.float64, order="C")[None]
 
 
+def unusual_nans(stored: Array, fmt: Format) -> Ints:
+    """The bits of each NaN that has another sign or payload than Python's `nan` gets in this format."""
+    parts, unsigned = np.ravel(stored).view(fmt.real.dtype), f"u{fmt.real.dtype.itemsize}"
+    nans = parts.view(unsigned)[np.isnan(decode(parts)[0])]
+    return nans[nans != encode(np.array(np.nan), fmt.real).view(unsigned)] if len(nans) else nans
+
+
 def join(parts: Floats) -> Array:
     """The real or complex array with these parts."""
     if len(parts) == 1:

@@ -67,6 +67,21 @@ def scaled(x, weight):
 def kernel(x, weight):
     return x * (weight if "FIXED" in os.environ else {stopped})
 """
+BITS = """
+import os
+
+import auditor
+import {library} as xp
+
+@auditor.op("{library}".partition(".")[0], x="n")
+def doubled(x):
+    return x * 2
+
+@auditor.target(doubled, layouts="contiguous", limits={{"n": (1, 40)}})
+def kernel(x):
+    bits = x.view(xp.int32)
+    return xp.where(({wrong}) & ("FIXED" not in os.environ), 1.0, x * 2)
+"""
 WITHOUT_THE_AUDITOR = "import sys; sys.modules.update(auditor=None, oracles=None); exec(sys.stdin.read(), {})"
 
 
@@ -101,6 +116,28 @@ def test_a_script_exits_with_1_while_the_bug_is_there_and_needs_no_auditor(tmp_p
     broken, fixed = run(script, tmp_path), run(script, tmp_path, FIXED="1")
     assert (broken.returncode, fixed.returncode) == (1, 0), fixed.stderr
     assert says in broken.stderr
+
+
+@pytest.mark.parametrize(
+    ("library", "device"),
+    [("numpy", "cpu"), ("torch", "cpu"), ("jax.numpy", "cpu"), pytest.param("torch", "cuda", marks=pytest.mark.gpu)],
+)
+def test_a_nan_whose_payload_matters_is_shown_and_written_by_its_bits(tmp_path, library, device):
+    pytest.importorskip(library)
+    text = BITS.format(library=library, wrong="bits & 0x7FFFFFFF == 0x7F800001")
+    finding = first_finding(tmp_path, "kernel", text, 400, device)
+    assert any(
+        x.startswith("x holds a NaN with the bits 0x") and x.endswith("f800001") for x in finding.exhibit.settings
+    )
+    assert (run(finding.script, tmp_path).returncode, run(finding.script, tmp_path, FIXED="1").returncode) == (1, 0)
+
+
+@pytest.mark.parametrize(("wrong", "shown"), [("x != x", "[nan]"), ("bits == -(2**31)", "[-0]")])
+def test_the_bits_of_a_nan_or_the_sign_of_a_zero_stay_only_if_they_matter(tmp_path, wrong, shown):
+    finding = first_finding(tmp_path, "kernel", BITS.format(library="numpy", wrong=wrong), 400)
+    assert (finding.exhibit.operands[0].line, finding.exhibit.settings) == (shown, [])
+    assert "uint32" not in finding.script
+    assert run(finding.script, tmp_path).returncode == 1
 
 
 def test_the_report_offers_a_script_that_holds_no_path_of_this_machine(tmp_path):

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -13,6 +13,7 @@ from auditor.errors import Unavailable
 from auditor.targets.call import Call
 from oracles.arrays import Array
 from oracles.formats import STORAGE
+from oracles.formats.rounding import unusual_nans
 from strategies.buffers import PAGE, View
 
 _MOST_NESTED, _LEAST_RUN, _WIDTH = 32, 6, 110
@@ -106,10 +107,13 @@ class Arrays:
                 size if stride else min(size, 1) for size, stride in zip(view.shape, view.strides, strict=True)
             ),
         )
-        values = _listed(_values(once, call))
+        values, cast = _values(once, call), ""
+        if view.itemsize <= 8 and len(unusual_nans(values, STORAGE[view.dtype])):  # only bits can spell those
+            values, cast = values.view(f"u{view.itemsize}"), f".view({self._dtype(view.dtype)})"
+        listed, dtype = _listed(values, hex if cast else literal), values.dtype.name
         if self.separate:
-            return self._separate(values, view)
-        made = f"place({values}, {self._place(once)})"
+            return self._separate(f"{listed}, dtype={self._dtype(dtype)}", cast, view)
+        made = f"place({listed}, {self._place(replace(once, dtype=dtype))}){cast}"
         if once.shape == view.shape:
             return made
         return f"{made}.expand({view.shape})" if self.library == "torch" else f"np.broadcast_to({made}, {view.shape})"
@@ -158,10 +162,10 @@ class Arrays:
             f"result = torch.autograd.grad(outputs, [{names}], {seeds}, materialize_grads=True)",
         ]
 
-    def _separate(self, values: str, view: View) -> str:
+    def _separate(self, values: str, cast: str, view: View) -> str:
         maker = {"torch": "torch.tensor", "jax": "jnp.array"}.get(self.library, "np.array")
         device = ', device="cuda"' * (self.gpu and self.library == "torch")
-        made = f"{maker}({values}, dtype={self._dtype(view.dtype)}{device})"
+        made = f"{maker}({values}{device}){cast}"
         made += f".reshape({view.shape})" * (not _nested(math.prod(view.shape), view.dtype))
         if self.library not in _ON_DEVICE:
             return made
@@ -194,13 +198,13 @@ def _values(view: View, call: Call) -> Array:
 
 
 @np.errstate(invalid="ignore")
-def _listed(values: Array) -> str:
+def _listed(values: Array, spelt: Callable[[Any], str]) -> str:
     """A small array as nested lists, and a larger one in a row, with its runs written as products."""
     fmt = STORAGE[values.dtype.name]
     plain = values if values.dtype.isbuiltin == 1 else values.astype(np.int64 if fmt.integer else np.float64)
     if _nested(plain.size, fmt.name):
-        return _wrapped(repr(plain.tolist()))
-    runs = [(text, len(list(run))) for text, run in groupby(map(literal, plain.ravel().tolist()))]
+        return _wrapped(_nested_lists(plain.tolist(), spelt))
+    runs = [(text, len(list(run))) for text, run in groupby(map(spelt, plain.ravel().tolist()))]
     lists = []
     for long, own in groupby(runs, key=lambda run: run[1] >= _LEAST_RUN):
         if long:
@@ -209,6 +213,10 @@ def _listed(values: Array) -> str:
             lists.append(f"[{', '.join(text for text, count in own for _ in range(count))}]")
     many = len(lists) > _MOST_NESTED  # Python's parser nests each +
     return _wrapped(f"[{', '.join(f'*{each}' for each in lists)}]" if many else " + ".join(lists) or "[]")
+
+
+def _nested_lists(value: Any, spelt: Callable[[Any], str]) -> str:
+    return f"[{', '.join(_nested_lists(x, spelt) for x in value)}]" if isinstance(value, list) else spelt(value)
 
 
 def _nested(size: int, dtype: str) -> bool:

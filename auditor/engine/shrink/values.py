@@ -82,6 +82,8 @@ def simplify_values(
         cluttered = np.flatnonzero((values(name) != 0) & (values(name) != 1))
         for place in cluttered if len(cluttered) <= _MOST_SINGLE_ENTRIES else ():
             plainer(name, (np.arange(values(name).size) == place).reshape(values(name).shape))
+    for name in names:
+        _simplify_bits(name, current, attempt)
     for name in space.scalars:
         value = complex(current().params[name])
         parts = np.array([value.real, value.imag])
@@ -102,6 +104,14 @@ def _simplify_discrete(name: str, current: Callable[[], Case], attempt: Callable
         changed.flat[places] = plain
         if attempt(current().with_operands(**{name: changed})) and places is odd:
             return
+
+
+def _simplify_bits(name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]) -> None:
+    """Give NaNs the usual sign and payload, and make zeros positive."""
+    for plain, like in ((np.nan, np.isnan), (0.0, np.logical_not)):
+        case = current()
+        if (changed := case.with_values(name, plain, like(decode(case.operands[name])))).digest != case.digest:
+            attempt(changed)
 
 
 def _all_but(shape: tuple[int, ...], place: int) -> Any:
