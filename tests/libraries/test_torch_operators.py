@@ -99,3 +99,11 @@ def test_a_case_on_which_the_reference_itself_raises_is_declined():
     (audit,) = auditor.audit(pooled, reference=pooled, example=torch.ones(6), cases=20, device="cpu", seed=0).audits
     assert audit.status == "pass"
     assert "the reference raises RuntimeError too" in audit.profile.declines
+
+
+def test_real_numbers_viewed_as_complex_ones_are_refused_by_name():
+    def turned(x):
+        return torch.view_as_real(torch.view_as_complex(x) * 1j)
+
+    with pytest.raises(auditor.UsageError, match="uses view_as_complex, which has no rule"):
+        auditor.check(turned, torch.ones(3, 2), torch.ones(3, 2))

@@ -92,7 +92,7 @@ def _cumulative_product(grad: Value, y: Value, x: Value) -> list[Value]:
     zeros = reductions.scan("cumulative_sum", zero.to(INDEX), -1)
     first, before = zero & zeros.equals(1), zeros.equals(0)
     without = _from_the_end(grad * reductions.scan("cumulative_product", where(first, 1, x), -1))
-    return [where(before, _from_the_end(grad * y) / where(zero, 1, x), where(first, without, 0))]
+    return [where(before, _from_the_end(grad * y) / where(zero, 1, x), _split(first, without)[0])]
 
 
 def _max(grad: Value, y: Value, x: Value) -> list[Value]:

@@ -13,6 +13,7 @@ from auditor.ops.tracing.operations.elementwise import (
     fused,
     isfinite,
     isinf,
+    or_nan,
     power,
     where,
     widened,
@@ -139,7 +140,7 @@ def norm(x: Value, order: float = 2, axes: Axes = None, keep: bool = False) -> V
     if math.isinf(order):
         return (greatest if order > 0 else least)(abs(x), axes, keep)
     if order == 0:
-        return total(x.to(BOOL).to(x.fmt), axes, keep)
+        return total(or_nan(x, x.to(BOOL).to(x.fmt)), axes, keep)
     return power(total(power(x if order == 2 else abs(x), order), axes, keep), 1 / order)
 
 

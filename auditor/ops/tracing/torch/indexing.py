@@ -106,7 +106,7 @@ def embedding_bag(
     builder, count = table.builder, offsets.size - ends
     rows = ew.widened(embedding(table, indices, -1, by_frequency))
     rows = rows if weights is None else rows * ew.widened(weights).reshape([indices.size, 1])
-    bags = searchsorted(offsets.to(INDEX), builder.arange(indices.size), right=True) - 1
+    bags = _run_of(builder.arange(indices.size), offsets.to(INDEX)) - 1
     bags = bags if padding is None else ew.where(indices.equals(padding % table.shape[0]), count, bags)
     members = bags.equals(builder.arange(count).reshape([count, 1]))
     sizes = reductions.total(members.to(INDEX), 1, True)
@@ -123,12 +123,19 @@ def embedding_bag(
 def searchsorted(
     edges: Value, x: Any, out_int32: bool = False, right: bool = False, side: str | None = None, sorter: Any = None
 ) -> Value:
-    """How many edges come before each element, which does not depend on their order."""
-    edges, x = promoted(edges, x)
-    x = x.reshape([*x.shape, 1])
-    edges = edges if edges.ndim == 1 else edges.reshape([*edges.shape[:-1], 1, edges.shape[-1]])
-    counts = reductions.total((edges <= x if right or side == "right" else edges < x).to(INDEX), -1)
-    return counts.to(FORMATS["int32"]) if out_int32 else counts
+    """How many edges come before each element. If they are out of order, a search may stop wherever they cross it."""
+    edges, x = promoted(edges if sorter is None else indexing.take_along(edges, sorter, -1), x)
+    x, length = x.reshape([*x.shape, 1]), edges.shape[-1]
+    edges = edges if edges.ndim == 1 else edges.reshape([*edges.shape[:-1], 1, length])
+    before, places = edges <= x if right or side == "right" else edges < x, x.builder.arange(length)
+    first = reductions.least(moves.pad(ew.where(before, length, places), [(0, 1)], length), -1)
+    last = reductions.greatest(moves.pad(ew.where(before, places + 1, 0), [(0, 1)], 0), -1)
+    return ew.either(first, last).to(FORMATS["int32"] if out_int32 else INDEX)
+
+
+def _run_of(places: Value, ends: Value) -> Value:
+    """For each place, how many of the ends it has reached."""
+    return reductions.total((ends <= places.reshape([*places.shape, 1])).to(INDEX), -1)
 
 
 RULES["bucketize"] = lambda x, edges, **options: searchsorted(edges, x, **options)
@@ -138,7 +145,7 @@ RULES["bucketize"] = lambda x, edges, **options: searchsorted(edges, x, **option
 def repeated_places(counts: Value, output_size: int | None = None) -> Value:
     size = int(counts.builder.concrete(counts).sum()) if output_size is None else output_size
     ends = reductions.scan("cumulative_sum", counts.to(INDEX), 0)
-    return searchsorted(ends, counts.builder.arange(size), right=True).to(counts.fmt)
+    return _run_of(counts.builder.arange(size), ends).to(counts.fmt)
 
 
 @rule("nonzero", "nonzero_static")

@@ -73,3 +73,26 @@ def _reduced(losses: Value, reduction: int) -> Value:
 def mse_loss(x: Value, y: Value, reduction: int = _MEAN) -> Value:
     x, y = promoted(x, y)
     return _reduced((x - y) * (x - y), reduction)
+
+
+@rule("binary_cross_entropy_with_logits")
+def logistic_loss(x: Value, target: Value, weight: Any = None, positive: Any = None, reduction: int = _MEAN) -> Value:
+    """Its slopes may come from the chain rule or from autograd's own formulas, which cancel in other places."""
+    if x.shape != target.shape:
+        raise ValueError(f"a target of shape {target.shape} does not suit an input of shape {x.shape}")
+    fmt, (x, target, weight, positive) = target.fmt, promoted(x, target, weight, positive)
+
+    def weighted(y: Value) -> Value:
+        return y if positive is None else y * positive
+
+    factor = 1 if positive is None else (positive - 1) * target + 1
+    below = ew.softplus(-x)
+
+    def gradient(grad: Value) -> list[Value]:
+        along_x = 1 - target - (-x).apply("sigmoid") * factor, x.apply("sigmoid") * factor - weighted(target)
+        along_target = weighted(below) - below - x, weighted(below) - ew.softplus(x)
+        return [grad * ew.either(*along_x), grad * ew.either(*along_target), grad * target * below]
+
+    operands = [each for each in (x, target, positive) if each is not None]
+    losses = x.builder.with_gradient((1 - target) * x + below * factor, operands, gradient)
+    return _reduced((losses if weight is None else losses * weight).to(fmt), reduction)

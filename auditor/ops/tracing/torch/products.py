@@ -102,9 +102,13 @@ def _convolved(x: Value, weight: Value, *options: Any) -> Value:
     inputs, outputs, *window = weight.shape
     weight = moves.move_axis(weight.reshape([groups, inputs // groups, outputs, *window]), 1, 2)
     weight = moves.flip(weight.reshape([groups * outputs, inputs // groups, *window]), range(2, x.ndim))
-    edges = [dilation * (size - 1) - pad for size, dilation, pad in zip(window, dilations, padding, strict=True)]
+    edges = [dilation * (size - 1) for size, dilation in zip(window, dilations, strict=True)]
     spread = [(edge, edge + more, step - 1) for edge, more, step in zip(edges, extra, steps, strict=True)]
-    return products.convolution(x, weight, None, [1] * rank, spread, dilations, groups)
+    # The padding is cut off last, since a gradient multiplies its zeros by the weights, and those may be infinite.
+    result = products.convolution(x, weight, None, [1] * rank, spread, dilations, groups)
+    for axis, pad in enumerate(padding, 2):
+        result = moves.sliced(result, axis, pad, -pad or None)
+    return result
 
 
 @rule("dropout", "feature_dropout", "alpha_dropout")

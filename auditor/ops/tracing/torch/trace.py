@@ -158,7 +158,7 @@ class _Tracer(TorchDispatchMode):
 
     def _view(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """Results are packed here, where PyTorch's may be permuted, so a view that it allows may need a copy."""
-        if name in ("_neg_view", "_conj"):
+        if name in ("_neg_view", "_conj", "view_as_complex"):
             raise Refusal.no_rule(name)
         base = self._storage.alias(args[0], cut) if (cut := _cut()) else args[0]
         try:
