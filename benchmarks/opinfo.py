@@ -1,10 +1,13 @@
 """PyTorch's own operators, judged by `auditor.check` on the samples of its OpInfo database.
 
 pip install expecttest
-python benchmarks/opinfo.py [--device cuda] [--dtype float32] [--workers 8] [NAME ...]
+python benchmarks/opinfo.py [--device cuda] [--dtype float32] [--workers 8] [--special] [--backward] [NAME ...]
 
 Each operator is its own reference. An entry is *proved* if every one of its samples gets the proved verdict, and some
 output of theirs is constrained. The others are listed by what they lack.
+
+With --special, each proved entry is judged again with a quarter of its values replaced by zeros, infinities and NaN.
+With --backward, what is judged is autograd's gradient of an entry's first output along its first tensor.
 """
 
 import argparse
@@ -50,7 +53,14 @@ def samples_of(op: Any, device: str, dtype: str) -> list[Any]:
     return every[:: -(-len(every) // SAMPLES) or 1]
 
 
-def check_sample(op: Any, sample: Any) -> auditor.Verdict:
+def with_special_values(x: torch.Tensor) -> torch.Tensor:
+    if not x.is_floating_point():
+        return x
+    specials = x.new_tensor([0.0, -0.0, torch.inf, -torch.inf, torch.nan])
+    return x.where(torch.rand(x.shape, device=x.device) > 0.25, specials[torch.randint(len(specials), x.shape)])
+
+
+def check_sample(op: Any, sample: Any, special: bool, backward: bool) -> auditor.Verdict:
     leaves, layout = pytree.tree_flatten(((sample.input, *sample.args), sample.kwargs))
     places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]
 
@@ -60,23 +70,34 @@ def check_sample(op: Any, sample: Any) -> auditor.Verdict:
         return tuple(each for each in pytree.tree_leaves(op.op(*args, **kwargs)) if each is not None)
 
     # Some operators change an argument, and `check` takes the library from the arguments, which a factory lacks.
-    tensors = [leaves[at] for at in places] or [torch.zeros(())]
+    tensors = [with_special_values(leaves[at]) if special else leaves[at] for at in places] or [torch.zeros(())]
+    if backward:
+        return check_gradient(lambda x: reference(copied(x), *map(copied, tensors[1:]))[0], tensors[0])
     return auditor.check(lambda *xs: reference(*map(copied, xs)), reference(*map(copied, tensors)), *tensors)
+
+
+def check_gradient(reference: Any, x: torch.Tensor) -> auditor.Verdict:
+    result = reference(leaf := x.detach().requires_grad_())
+    (gradient,) = torch.autograd.grad(result, leaf, seed := torch.randn_like(result))
+    op = auditor.op(x=" ".join(f"axis{at}" for at in range(x.ndim)))(reference)
+    return auditor.check(auditor.grad(op), gradient, x, grad_output=seed)
 
 
 def copied(x: torch.Tensor) -> torch.Tensor:
     return x.clone()
 
 
-def outcome_of(device: str, dtype: str, name: str) -> Outcome:
+def outcome_of(device: str, dtype: str, backward: bool, special: bool, name: str) -> Outcome:
     warnings.simplefilter("ignore")
     torch.set_num_threads(1)
     op, outcome = entries(device, dtype)[name], Outcome(name)
     if "empty" in name:
         return Outcome(name, lacks=["a defined result"])
+    if special and backward and "grid_sampl" in name:
+        return Outcome(name, lacks=["a gradient that does not crash the process on a NaN"])
     for number, sample in enumerate(samples_of(op, device, dtype)):
         try:
-            verdict = check_sample(op, sample)
+            verdict = check_sample(op, sample, special, backward)
         except auditor.UsageError as error:
             outcome.lacks.append(str(error))
             continue
@@ -106,10 +127,16 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--special", action="store_true")
+    parser.add_argument("--backward", action="store_true")
     given = parser.parse_args()
-    names = given.names or list(entries(given.device, given.dtype))
+    every = entries(given.device, given.dtype)
+    names = given.names or [name for name, op in every.items() if op.supports_autograd or not given.backward]
+    judge = partial(outcome_of, given.device, given.dtype, given.backward)
     with ProcessPoolExecutor(given.workers, get_context("spawn")) as pool:
-        outcomes = list(pool.map(partial(outcome_of, given.device, given.dtype), names))
+        outcomes = list(pool.map(partial(judge, False), names))
+        if given.special:
+            outcomes = list(pool.map(partial(judge, True), [each.name for each in outcomes if not each.lacks]))
     lacking = defaultdict(list)
     for outcome in outcomes:
         if outcome.lacks:
