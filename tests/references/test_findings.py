@@ -255,3 +255,62 @@ def test_a_masked_first_block_of_a_loss_is_found_and_shrunk():
 
     (finding,) = auditor.audit(kernel, cases=600, seed=0, isolate=False).findings
     assert finding.dims == {"rows": 1, "n": 257}
+
+
+@auditor.op("numpy", q="rows n", k="rows n")
+def both_doubled(q, k):
+    return q * 2, k * 2
+
+
+def unless_strided(x):
+    return x * (2 if x.shape[-1] == 1 or x.strides[-1] == x.itemsize else 3)
+
+
+def test_a_bug_in_each_output_gives_a_finding_for_each_and_none_for_both_together():
+    @auditor.target(both_doubled, limits={"rows": (1, 30), "n": (1, 30)})
+    def kernel(q, k):
+        return unless_strided(q), unless_strided(k)
+
+    first, second = sorted(finding.cause for finding in audit(kernel, cases=200).findings)
+    assert first.startswith("wrong out[0] when q ") and " k " not in first
+    assert second.startswith("wrong out[1] when k ") and " q " not in second
+
+
+def test_one_trigger_that_spoils_two_outputs_gives_one_finding():
+    @auditor.op("numpy", x="rows n", a="rows n", b="rows n")
+    def two_products(x, a, b):
+        return x * a, x * b
+
+    @auditor.target(two_products, limits={"rows": (1, 30), "n": (1, 30)}, dtypes=["float32"])
+    def kernel(x, a, b):
+        x = x if x.shape[-1] <= 8 else np.zeros_like(x)
+        return x * a, x * b
+
+    (finding,) = audit(kernel, cases=200).findings
+    assert finding.cause.startswith("wrong out[0] and out[1] when n ")
+
+
+def test_a_bug_in_one_output_does_not_hide_another_output_that_the_same_inputs_spoil():
+    @auditor.target(both_doubled, limits={"rows": (1, 30), "n": (1, 30)})
+    def kernel(q, k):
+        spoilt = unless_strided(q)
+        return spoilt, k * 2 + (k.shape[-1] > 8) * (spoilt - q * 2)
+
+    assert any("out[1]" in finding.cause for finding in audit(kernel, cases=200).findings)
+
+
+def test_a_nan_from_a_row_of_zeros_is_put_down_to_them():
+    @auditor.op("numpy", x=auditor.Tensor("rows n", between=(0, 1)))
+    def shares(x):
+        return x / (x.sum(-1, keepdims=True) + 1e-30)
+
+    @auditor.target(shares, dtypes=["float32"])
+    def kernel(x):
+        with np.errstate(all="ignore"):
+            return x / (x.sum(-1, keepdims=True) + np.float32(1e-30) * x.any(-1, keepdims=True))
+
+    (finding,) = audit(kernel, cases=300).findings
+    assert (finding.cause, finding.passing) == (
+        "wrong when x holds a zero",
+        "it passes when each zero in x is replaced by 1",
+    )

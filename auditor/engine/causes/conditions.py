@@ -10,10 +10,10 @@ from itertools import chain, groupby
 from auditor.engine.causes.features import has, layout_features, value_features, without
 from auditor.engine.causes.similar_cases import other_values, roomy
 from auditor.engine.causes.sizes import FEW, size_conditions
-from auditor.engine.causes.value_classes import VALUE_CLASSES, WITHIN, described
+from auditor.engine.causes.value_classes import VALUE_CLASSES, WITHIN, described, holders
 from auditor.engine.exhibit import layout_words, number
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.cause import Condition, Feature
+from auditor.model.cause import VALUES, Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from strategies.layouts import FENCES
@@ -26,7 +26,7 @@ _MOST_CONFIG_COST = 1 << 22
 def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Condition]:
     """Find the conditions of a minimal failure: on its sizes, its layouts, its parameters and its values."""
     layouts, variants = _layout_conditions(experiment, case)
-    needed = _needed_values(experiment, case)
+    needed = _needed_values(experiment, case) or _needed_zeros(experiment, case)
     call = [*layouts, *_choice_conditions(experiment, case), *_scalar_conditions(experiment, case, needed)]
     sizes = size_conditions(experiment, case, variants, slight)
     # Other values are tried at the same lengths, so that they meet no other bug, but on more outputs.
@@ -133,6 +133,15 @@ def _needed_values(experiment: Experiment, case: Case) -> list[Feature]:
     return needed
 
 
+def _needed_zeros(experiment: Experiment, case: Case) -> list[Feature]:
+    """List the inputs whose zeros bring on a NaN or an Inf, as in a division by a row's sum."""
+    measured = experiment.run(case).measurement
+    if experiment.symptom != VALUES or not measured or measured.kind != "nonfinite":
+        return []
+    zeros = (Feature("values", name, "zero") for name in holders(case, "zero") if name in case.signature.inputs)
+    return [feature for feature in zeros if _cures(experiment, case, feature)]
+
+
 def _value_conditions(
     experiment: Experiment, case: Case, needed: list[Feature], dims: dict[str, int]
 ) -> list[Condition]:
@@ -160,7 +169,7 @@ def _instead(experiment: Experiment, case: Case, kept: Sequence[Feature]) -> Fea
             case = without(case, Condition("", (feature,)), experiment.space)
             if experiment.passes(case):
                 return feature
-    return None
+    return next(iter(_needed_zeros(experiment, case)), None)
 
 
 def _within(narrow: Feature, wide: Feature) -> bool:
@@ -179,13 +188,13 @@ def _values_text(group: list[Feature], case: Case) -> str:
         text, is_output = described(case, feature.subject, feature.detail), feature.subject in case.signature.outputs
         places.setdefault((text, is_output), []).append(feature.subject)
     together: dict[tuple[str, bool], list[str]] = {}
-    for (text, is_output), holders in places.items():
-        together.setdefault((" or ".join(sorted(holders)), is_output), []).append(text)
+    for (text, is_output), names in places.items():
+        together.setdefault((" or ".join(sorted(names)), is_output), []).append(text)
     words = [
-        f"{holders} holds {' or '.join(texts)}" + " before the call" * is_output
-        for (holders, is_output), texts in sorted(together.items())
+        f"{names} holds {' or '.join(texts)}" + " before the call" * is_output
+        for (names, is_output), texts in sorted(together.items())
     ]
-    return " or ".join([*words, *(trait_text(each.subject, case) for each in group if each.kind == "trait")])
+    return ", or ".join([*words, *(trait_text(each.subject, case) for each in group if each.kind == "trait")])
 
 
 def trait_text(name: str, case: Case, present: bool = True) -> str:

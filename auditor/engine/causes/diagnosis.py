@@ -11,7 +11,7 @@ from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
 from auditor.engine.causes.sizes import FEW
-from auditor.engine.causes.value_classes import VALUE_CLASSES
+from auditor.engine.causes.value_classes import LARGE, VALUE_CLASSES
 from auditor.engine.exhibit import layout_words
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Measurement
@@ -21,6 +21,7 @@ from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
 from strategies.layouts import FENCES, Layout
+from strategies.space import Space
 
 _WITNESSES = 3
 _LEAST_ORDINARY = 0.15
@@ -43,6 +44,7 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
     """Find the cause of a minimal failure. Also returns a sentence on the nearest case that passes, if one does."""
     case, symptom = minimal.case, experiment.symptom
     slight = symptom == VALUES and not minimal.gross
+    experiment.outputs = outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     conditions = conditions_of(experiment, case, slight)
     passing = _passing(experiment, case, conditions)
     experiment.allow(experiment.allowance)
@@ -55,7 +57,6 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
         text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
         return Cause(symptom, text, relaxation.fields, tuple(sizes), slight), passing
 
-    outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     looks_slight = slight and bool(minimal.measurement and minimal.measurement.small_beside_result)
     text = symptom_text(symptom, looks_slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
     if unwritten := symptom == VALUES and _unwritten(experiment, minimal):
@@ -71,13 +72,20 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
             f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
         )
     elif not shown:
-        plainest = all(size <= max(FEW, experiment.space.dims[dim].fit(1)) for dim, size in case.dims.items())
-        text += " even on the simplest input" * plainest + _UNEXPLAINED * (symptom == VALUES)
+        text += " even on the simplest input" * _is_simplest(case, experiment.space)
+        text += _UNEXPLAINED * (symptom == VALUES)
     return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate, outputs=outputs), passing
 
 
 def symptom_text(symptom: str, slight: bool) -> str:
     return "slightly wrong" if slight else _SYMPTOMS.get(symptom) or f"raises {symptom.partition(':')[2]}"
+
+
+def _is_simplest(case: Case, space: Space) -> bool:
+    """Whether a case is tiny, and holds only small whole numbers."""
+    tiny = all(size <= max(FEW, space.dims[dim].fit(1)) for dim, size in case.dims.items())
+    values = (decode(case.operands[name]) for name in case.numeric)
+    return tiny and all(((np.abs(x) < LARGE) & (x == np.rint(x))).all() for x in values)
 
 
 def _all_of(conditions: list[Condition]) -> str:

@@ -9,13 +9,14 @@ A finding explains a failure only if all of this holds, and a failure that none 
 - If the finding comes and goes, or needs earlier calls, so does the failure.
 - The failure is not a reference's NaN or Inf from ordinary values, where the finding showed only rounding.
 
-No text and no id plays a part.
+Where several outputs are wrong, each may have a finding of its own. No text and no id plays a part.
 """
 
+import dataclasses
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 from msgspec.structs import replace
@@ -44,29 +45,48 @@ class Explanation:
     """The findings that were not ruled out."""
 
 
+@dataclass(frozen=True)
 class Attribution:
     """Decides, by running the kernel, whether some findings explain a new failure."""
 
-    def __init__(
-        self, runner: CaseRunner, contract: Contract, findings: Iterable[Saved], only_nonfinite: bool = False
-    ) -> None:
-        self.runner, self.contract, self.findings = runner, contract, list(findings)
-        self.only_nonfinite = only_nonfinite
-        """Findings of rounding have been set aside, so the finite errors that they explain must not count."""
-        self.relaxed = reduce(lambda so_far, saved: saved.cause.relaxed(so_far), self.findings, contract)
+    runner: CaseRunner
+    contract: Contract
+    findings: list[Saved]
+    only_nonfinite: bool = False
+    """Findings of rounding have been set aside, so the finite errors that they explain must not count."""
+    only_output: str | None = None
+    """The one output whose errors count."""
+
+    @cached_property
+    def relaxed(self) -> Contract:
         """The contract with every relaxation that was found, under which other bugs stand out."""
+        return reduce(lambda so_far, saved: saved.cause.relaxed(so_far), self.findings, self.contract)
 
     def among(self, findings: Iterable[Saved]) -> "Attribution":
-        return Attribution(self.runner, self.contract, findings, self.only_nonfinite)
+        return dataclasses.replace(self, findings=list(findings))
 
     def counts(self, trial: Trial, symptom: str) -> bool:
-        return symptom in trial.faults and (not self.only_nonfinite or trial.faults[symptom].kind == "nonfinite")
+        if symptom not in trial.faults or self.only_output not in (None, *trial.wrong_outputs):
+            return False
+        return not self.only_nonfinite or trial.faults[symptom].kind == "nonfinite"
 
     def explain(self, trial: Trial, symptom: str) -> Explanation:
-        """Whether the findings account for a failure. Those whose kernel passed this very case cannot."""
+        """Whether the findings account for a failure, as a whole or one wrong output at a time."""
+        whole = self._explain(trial, symptom)
+        if not whole.stray or symptom != VALUES or len(outputs := trial.under(self.contract).wrong_outputs) < 2:
+            return whole
+        parts = []
+        for output in outputs:
+            if (own := dataclasses.replace(self, only_output=output)._explain(trial, symptom)).stray:
+                return whole
+            parts += own.parts
+        return whole if _should_be_one(parts) else Explanation(None, parts, self)
+
+    def _explain(self, trial: Trial, symptom: str) -> Explanation:
+        """Findings whose kernel passed this very case cannot account for it."""
         others = [saved for saved in self.findings if not _would_hide_an_overflow(saved)]
         if symptom == VALUES and len(others) < len(self.findings) and _overflows(trial.under(self.contract)):
-            return Attribution(self.runner, self.contract, others, only_nonfinite=True).explain(trial, symptom)
+            return dataclasses.replace(self, findings=others, only_nonfinite=True)._explain(trial, symptom)
         stray, parts = self._remove_triggers(trial, symptom)
         ruled_out = [saved for saved in self.findings if _passed(saved, trial.case)]
         if stray or not any(saved in ruled_out for saved in parts):
@@ -91,10 +111,11 @@ class Attribution:
 
     def suspect(self, trial: Trial, symptom: str) -> Saved | None:
         """A finding that passes every part of the test but the removal of its conditions."""
+        outputs = (self.only_output,) if self.only_output else trial.wrong_outputs
         for saved in self.findings:
             cause = saved.cause
             if cause.relaxation or not _could_explain(
-                saved, trial.case, symptom, cause.slight and trial.gross, trial.wrong_outputs
+                saved, trial.case, symptom, cause.slight and trial.gross, outputs
             ):
                 continue
             if any(_stays(trial.case, each, self.runner) for each in cause.conditions):
@@ -149,6 +170,13 @@ def same_bug(one: Saved, other: Saved) -> bool:
     )
     grosser = one.cause.slight and not other.cause.slight
     return _could_explain(one, other.case, other.cause.symptom, grosser, other.cause.outputs) and all(theirs_met)
+
+
+def _should_be_one(findings: list[Saved]) -> bool:
+    """Whether findings are new and have the same conditions, so that one for all their outputs can replace them."""
+    bugs = [saved for saved in findings if not saved.cause.relaxation]
+    needs = {frozenset(each.any_of[0] for each in saved.cause.conditions if not each.minor) for saved in bugs}
+    return len(needs) == 1 and all(saved.finding.state == "new" for saved in bugs)
 
 
 def _would_hide_an_overflow(saved: Saved) -> bool:

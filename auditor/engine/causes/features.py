@@ -64,8 +64,8 @@ def rank(case: Case) -> int:
 
 
 def value_features(case: Case) -> Iterator[Feature]:
-    """The features of a case's values, the rarest first."""
-    for name in value_classes.VALUE_CLASSES:
+    """The features of a case's values, the rarest first. Zeros are left out, since shrinking puts them everywhere."""
+    for name in (name for name in value_classes.VALUE_CLASSES if name != "zero"):
         if name == "old":
             traits = [Feature("trait", name) for name in (*case.op.traits, *case.operands)]
             yield from (trait for trait in traits if _has_trait(case, trait))

@@ -34,6 +34,10 @@ def _from(x: Floats, least: float, most: float) -> Any:
     return (np.abs(x) >= least) & (np.abs(x) < most) & (x != 0)
 
 
+def _zero(x: Floats, fmt: Format) -> Any:
+    return (np.arange(len(x)) == 0).reshape(-1, *[1] * (x.ndim - 1)) & ~x.any(axis=0)
+
+
 def _imaginary(x: Floats, fmt: Format) -> Any:
     return (np.arange(len(x)) == 1).reshape(-1, *[1] * (x.ndim - 1)) & (x != 0)
 
@@ -73,6 +77,7 @@ VALUE_CLASSES = {
         lambda x, fmt: _from(x, 0, _TINY),
         lambda x, fmt: mantissa(x),
     ),
+    "zero": ValueClass("a zero", "each zero in {} is replaced by 1", _zero, lambda x, fmt: 1.0),
     "old": ValueClass("a nonzero value", "{} is zero before the call", lambda x, fmt: x != 0, lambda x, fmt: 0.0),
     "imaginary": ValueClass("an imaginary part", "{} is real", _imaginary, lambda x, fmt: 0.0),
     "precision": ValueClass(

@@ -44,7 +44,7 @@ class Findings:
         announce: Callable[[str], None],
     ) -> None:
         self.searched, self.label, self.report, self.announce = searched, label, report, announce
-        self.known = Attribution(runner, contract, earlier)
+        self.known = Attribution(runner, contract, list(earlier))
         self._suspects: list[Trial] = []
         self.shrinking = 0.0
         """Seconds spent on new findings, which the search is not charged for."""

@@ -31,6 +31,8 @@ class Experiment:
     """Seconds from now, compiling aside."""
     excused: Callable[[Trial], bool] = lambda trial: False
     """Whether a failure is another bug's, and so says nothing for this one."""
+    outputs: tuple[str, ...] = ()
+    """If any are given, wrong values count only in these."""
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
     _calls_owed: int = field(init=False)
@@ -72,7 +74,9 @@ class Experiment:
         return trial
 
     def fails(self, case: Case) -> bool:
-        return self.symptom in (trial := self.run(case)).faults and not self.excused(trial)
+        trial = self.run(case)
+        elsewhere = bool(self.outputs) and set(self.outputs).isdisjoint(trial.wrong_outputs)
+        return self.symptom in trial.faults and not elsewhere and not self.excused(trial)
 
     def passes(self, case: Case) -> bool:
         """Whether the kernel had the chance to show the symptom, and did not."""
