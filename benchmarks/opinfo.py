@@ -130,6 +130,8 @@ def main() -> None:
     parser.add_argument("--special", action="store_true")
     parser.add_argument("--backward", action="store_true")
     given = parser.parse_args()
+    if given.special and given.device != "cpu":
+        parser.error("--special needs the CPU: on a GPU, a value that an operator refuses ends the process's use of it")
     every = entries(given.device, given.dtype)
     names = given.names or [name for name, op in every.items() if op.supports_autograd or not given.backward]
     judge = partial(outcome_of, given.device, given.dtype, given.backward)
