@@ -40,7 +40,7 @@ from strategies.specials import SPECIALS
 __all__ = ["operands", "shapes", "special_values"]
 
 _LIMITS = st.integers(1, MOST_ELEMENTS)
-"""An upper limit that is seldom reached. Hypothesis shrinks it for as long as the test still fails."""
+"""An upper limit, which Hypothesis shrinks for as long as the test still fails. About half are under 4,096."""
 
 
 def operands(
@@ -59,8 +59,8 @@ def operands(
         op: A built-in op's name, or a reference.
         dtype: The format of the floating-point arrays. The default is the example's, or else float32.
         optional: Arguments to draw besides the required ones, such as "alpha", "beta" and "c".
-        fills: Use only these patterns of values, which `auditor list` shows. Now and then some entries are zeroed,
-            which is how a failing example shrinks.
+        fills: Use only these patterns of values, which `auditor list` shows. Some entries may be zeroed, more
+            often in a large operand, which is how a failing example shrinks.
         example: The arguments of one call, for a reference that has no declaration.
         device: "cpu" or "cuda". The default is the example's, or else the GPU if there is one.
         **declared: Keywords of `auditor.target`, such as `arrays`, `layouts` and `limits`.
