@@ -1,9 +1,7 @@
 """`kernelbench:PROBLEM.py[:SOLUTION.py]`."""
 
-import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -50,6 +48,29 @@ def get_inputs():
 
 def get_init_inputs():
     return []
+"""
+LAYERED = """
+import torch
+from torch import nn
+
+class Model(nn.Module):
+    def __init__(self, channels, hidden):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(channels, hidden, 3, stride=2), nn.BatchNorm2d(hidden), nn.SiLU(True))
+        self.local = nn.Conv2d(hidden, hidden, 5, padding=2, groups=hidden)
+        self.gate = nn.Conv2d(hidden, hidden, 1)
+
+    def forward(self, image):
+        h = self.stem(image)
+        return torch.cat([h, self.local(h) * self.gate(h.mean((2, 3), keepdim=True)).sigmoid()], 1)
+
+batch_size, channels, hidden, side = 12, 4, 24, 33
+
+def get_inputs():
+    return [torch.rand(batch_size, channels, side, side)]
+
+def get_init_inputs():
+    return [channels, hidden]
 """
 
 
@@ -136,8 +157,7 @@ def test_a_mistake_is_named(tmp_path, monkeypatch, source, message):
     assert "ast.py" not in str(caught.value)
 
 
-@pytest.mark.skipif("AUDITOR_DATA" not in os.environ, reason="needs KernelBench's problems")
-def test_a_real_problem_passes():
-    problem = Path(os.environ["AUDITOR_DATA"], "kernelbench/level3/17_SqueezeNetFireModule.py")
+def test_a_problem_of_several_layers_passes_as_its_own_solution(tmp_path):
+    (problem := tmp_path / "problem.py").write_text(LAYERED)
     (audit,) = auditor.audit(f"kernelbench:{problem}", cases=3, seed=0, device="cpu").audits
     assert (audit.status, audit.own_shape.kind) == ("pass", None)
