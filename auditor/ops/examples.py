@@ -9,8 +9,8 @@ import numpy as np
 from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import Entry, Tensor, is_choice
 from auditor.ops.functions import name_of, parameters_of, with_fixed
-from auditor.ops.reference import OUT, Reference, Shapes
-from auditor.ops.tracing.builder import Known
+from auditor.ops.reference import OUT, Casts, Reference, Shapes
+from auditor.ops.tracing.builder import Call
 from auditor.ops.vetting import vetted_program
 from oracles.arrays import Array
 from oracles.formats import STORAGE
@@ -61,11 +61,11 @@ def program_of(
     reference: Reference,
     arrays: Mapping[str, Array],
     params: Mapping[str, Any] = {},
-    casts: Mapping[str, str] = {},
-    known: Known | None = None,
+    casts: Casts = None,
+    call: Call | None = None,
 ) -> Program:
     try:
-        return vetted_program(reference, shapes_of(arrays), params, casts, known)
+        return vetted_program(reference, shapes_of(arrays), params, casts, call)
     except Unsupported as error:
         raise UsageError(
             str(error).replace("the reference", f"on these arguments, the reference {reference.name}", 1)

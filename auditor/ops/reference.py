@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -10,12 +11,13 @@ from auditor.errors import UsageError
 from auditor.ops.arguments import Entry, Tensor, declared_parts
 from auditor.ops.autograd import gradients_by
 from auditor.ops.functions import by_name, name_of, require_arguments
-from auditor.ops.tracing.builder import Builder, Known, Refusal, Value, format_for
+from auditor.ops.state import Reach, undone
+from auditor.ops.tracing.builder import Builder, Call, Refusal, Value, format_for
 from auditor.ops.tracing.gradients import gradients
-from auditor.ops.tracing.operations.elementwise import is_saved, unrounded
+from auditor.ops.tracing.operations.elementwise import either, is_saved, unrounded
 from auditor.ops.tracing.operations.moves import zeros_like
 from auditor.ops.tracing.source import origin_of_function
-from auditor.ops.tracing.trace import explained, trace
+from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, trace
 from oracles.programs.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,7 +25,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 OUT, GRAD_OUTPUT = "out", "grad_output"
 Shapes = Mapping[str, tuple[tuple[int, ...], str]]
 """The shape and the format of each tensor."""
+Casts = Mapping[str, str] | Callable[[Mapping[str, Value]], Mapping[str, str]] | None
+"""Formats for the outputs, by name or under "" for all that are not integers. Or what chooses them from the outputs."""
 
+_MOST_PATHS = 16
 _ATTRIBUTE = "__auditor_reference__"
 
 
@@ -68,21 +73,33 @@ class Reference:
         function = gradients_by(self.library, self.function, chosen)
         return replace(self, name=f"grad({self.name})", function=function, formulas=[], forward=self, wanted=chosen)
 
-    def program(
-        self, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str] = {}, known: Known | None = None
-    ) -> Program:
-        """Trace it. `casts` are formats for its outputs, by name, or under "" for all that are not integers.
+    def program(self, shapes: Shapes, params: Mapping[str, Any], casts: Casts = None) -> Program:
+        """Trace it. Raises Unsupported if it fails on these arguments, and UsageError if it cannot be judged."""
+        return self.written(Builder(None, self.wanted), shapes, params, casts)
 
-        Raises Unsupported if the reference fails on these arguments, and UsageError if it cannot be judged.
-        """
-        builder = Builder(known)
+    def written(self, builder: Builder, shapes: Shapes, params: Mapping[str, Any], casts: Casts) -> Program:
+        """Its program, as this new builder writes it down."""
         with explained((self.forward or self).name):
-            arguments: dict[str, Any] = {
-                x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors
-            }
-            formulas = self._formulas(builder, arguments | self.with_choices(params))
-            outputs = {name: [self._cast(each[name], name, casts) for each in formulas] for name in formulas[0]}
+            inputs = {x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors}
+            formulas = self._every_path(builder, inputs | self.with_choices(params))
+        formats = casts(formulas[0]) if callable(casts) else casts or {}
+        with explained((self.forward or self).name):
+            outputs = {name: [self._cast(each[name], name, formats) for each in formulas] for name in formulas[0]}
         return builder.program(outputs, every_input=True)
+
+    def _every_path(self, builder: Builder, arguments: dict[str, Any]) -> list[dict[str, Value]]:
+        """The outputs by each formula. Where the contract leaves a branch open, those of either way are legal."""
+        found = self._formulas(builder, arguments)
+        for _ in range(_MOST_PATHS):
+            if all(builder.turns):
+                return found
+            last = max(at for at, turned in enumerate(builder.turns) if not turned)
+            builder.turns, builder.forks = [*builder.turns[:last], True], 0
+            other = self._formulas(builder, arguments)
+            if (list(other[0]), _described(other[0].values())) != (list(found[0]), _described(found[0].values())):
+                break
+            found = [{x: either(ours[x], theirs[x]) for x in ours} for ours, theirs in zip(found, other, strict=True)]
+        raise Refusal.undecided().at(origin_of_function(self.function))
 
     def _cast(self, value: Value, name: str, casts: Mapping[str, str]) -> Value:
         fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
@@ -125,7 +142,12 @@ class Reference:
         flat = dict(arguments)
         if isinstance(seeds := flat.get(GRAD_OUTPUT), tuple):
             flat |= dict(zip(numbered(GRAD_OUTPUT, len(flat.pop(GRAD_OUTPUT))), seeds, strict=True))
-        traced = trace(self.library, builder, lambda **given: function(**grouped(given)), flat)
+        try:
+            traced = self._traced(builder, function, flat, lock=True)
+        except Exception as error:
+            if not re.search("read-?only", str(error)):
+                raise
+            traced = self._traced(builder, function, flat, lock=False)  # it writes to a NumPy array that it holds
         returned = list(traced.returned) if isinstance(traced.returned, tuple | list) else [traced.returned]
         if traced.changed and all(each is None or any(each is x for x in traced.changed.values()) for each in returned):
             returned = []
@@ -138,6 +160,31 @@ class Reference:
             )
             raise refusal.at(origin_of_function(function))
         return dict(zip(numbered(OUT, len(returned)), returned, strict=True)) | dict(traced.changed)
+
+    def _traced(self, builder: Builder, function: Callable[..., Any], arguments: dict[str, Any], lock: bool) -> Traced:
+        """One run, which leaves the caller's objects as they were. An array that is passed twice has one stand-in."""
+        if self.ready_made or self.library == OPERATIONS:
+            return trace(self.library, builder, lambda **given: function(**grouped(given)), arguments)
+        call = builder.call
+        twins = {} if builder.differentiated else twins_among(call, arguments)
+
+        def run(**given: Any) -> Any:
+            with undone(reach_of(function, call), real=False, lock=lock):
+                returned = function(**grouped(given | {name: given[first] for name, first in twins.items()}))
+                return tuple(returned) if isinstance(returned, list) else returned
+
+        return trace(self.library, builder, run, {name: x for name, x in arguments.items() if name not in twins})
+
+
+def twins_among(call: Call, names: Iterable[str]) -> dict[str, str]:
+    """The arguments that are the very same array as an earlier one, with that one's name."""
+    given = {name: id(call.originals[name]) for name in names if name in call.originals}
+    firsts = {identity: name for name, identity in reversed(given.items())}
+    return {name: firsts[identity] for name, identity in given.items() if firsts[identity] != name}
+
+
+def reach_of(function: Callable[..., Any], call: Call) -> Reach:
+    return Reach(function, *(getattr(x, "__dict__", None) for x in call.originals.values()))
 
 
 def numbered(argument: str, count: int) -> list[str]:

@@ -1,80 +1,166 @@
-"""Checks on a reference that one trace cannot make: that it is not random, and that its formulas agree."""
+"""Checks that one trace cannot make: that a reference is not random, fits its program, and has formulas that agree."""
 
 import hashlib
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from auditor.ops.functions import name_of
-from auditor.ops.reference import Reference, Shapes
-from auditor.ops.tracing.builder import Known, Refusal
+from auditor.ops.reference import Casts, Reference, Shapes
+from auditor.ops.running import own_results
+from auditor.ops.tracing.builder import Builder, Call, Refusal
 from auditor.ops.tracing.source import origin_of_function
-from auditor.ops.tracing.trace import explained
+from auditor.ops.tracing.trace import OPERATIONS, explained
 from oracles.arrays import Array
 from oracles.contract import Contract
-from oracles.formats import STORAGE
+from oracles.formats import STORAGE, Format
 from oracles.formats.rounding import encode
+from oracles.programs.enclosure import Enclosure
 from oracles.programs.evaluate import evaluate
+from oracles.programs.oracle import too_large
 from oracles.programs.program import Program, Step
+from oracles.resident import Resident
 
 _MOST_TRACES, _SECONDS = 100, 0.05
 """A small random mask often comes out the same twice, so a reference that holds arrays is traced many times."""
 _MOST_COMPARED = 1 << 22
 _MOST_APART = 0.01
 """An approximation, such as GELU's by tanh, is much nearer than this. A slip of the pen is not."""
+_ARITHMETIC = {"add", "sub", "rsub", "subtract", "mul", "multiply", "div", "divide", "neg", "negative"}
+"""The calls that no library gets wrong."""
 
 
 def vetted_program(
-    reference: Reference,
-    shapes: Shapes,
-    params: Mapping[str, Any],
-    casts: Mapping[str, str] = {},
-    known: Known | None = None,
+    reference: Reference, shapes: Shapes, params: Mapping[str, Any], casts: Casts = None, call: Call | None = None
 ) -> Program:
-    """Like `Reference.program`, but it raises UsageError for a reference that fails these checks."""
-    deadline, first = time.monotonic() + _SECONDS, reference.program(shapes, params, casts, known)
-    digests = _digests(first)
+    """Like `Reference.program`, but it raises UsageError for a reference that fails these checks.
+
+    Every call traces once, since only that shows what the reference does now. A program that has been seen before gets
+    the same tuple of steps, and is not checked again.
+    """
+    builder = Builder(call, reference.wanted)
+    program = reference.written(builder, shapes, params, casts)
+    steps, passed = _record_of(program.steps)
+    program = Program(steps, program.outputs, program.constants, program.origins)
+    numbers = b"".join(x.tobytes() for x in program.constants if not x.ndim)
+    key = hash((program.origins, *program.outputs.items(), numbers, *map(type, builder.call.originals.values())))
+    if key in passed:
+        return program
+    deadline = time.monotonic() + _SECONDS
     for _ in range(_MOST_TRACES):
-        again = set(_digests(reference.program(shapes, params, casts, known)))
-        if odd := next((x for x, digest in zip(first.steps, digests, strict=True) if digest not in again), None):
-            with explained((reference.forward or reference).name):
-                raise Refusal.random("two calls gave different values").at(first.origins[odd.origin])
-        if time.monotonic() > deadline or not any(step.primitive == "constant" and step.shape for step in first.steps):
+        again = reference.written(Builder(call, reference.wanted), shapes, params, casts)
+        shared = set(map(_address, program.constants)) & set(map(_address, again.constants))
+        with explained((reference.forward or reference).name):
+            _require_same(program, again, shared)
+        if time.monotonic() > deadline or all(_address(x) in shared for x in program.constants if x.ndim):
             break
-    with explained((reference.forward or reference).name):
-        # Random numbers cannot stand in for a tensor that is derived from the others.
-        if first.elements <= _MOST_COMPARED and not any(tensor.make for tensor in reference.tensors.values()):
-            _require_agreement(reference, first)
-    return first
+    if program.elements <= _MOST_COMPARED and not too_large(program):
+        with explained((reference.forward or reference).name):
+            _compare(reference, program, params, builder)
+        if reference.forward:  # its own gradient is autograd's, whose defects a verdict should show
+            vetted_program(reference.forward, shapes, params, None, call)
+    passed.add(key)
+    return program
 
 
-def _digests(program: Program) -> list[bytes]:
+@lru_cache(maxsize=128)
+def _record_of(steps: tuple[Step, ...]) -> tuple[tuple[Step, ...], set[int]]:
+    """The first tuple of these steps, and the hashes of the programs with them that have passed. It holds no array."""
+    return steps, set()
+
+
+def _address(constant: Any) -> Any:
+    """It is the same for two constants that are the same memory, whose values then need no comparing."""
+    if isinstance(constant, Resident):
+        array = constant.array
+        return (array.data_ptr(), array.stride(), array.shape) if hasattr(array, "data_ptr") else id(array)
+    return constant.__array_interface__["data"][0], constant.strides, constant.shape
+
+
+def _require_same(first: Program, again: Program, shared: set[Any]) -> None:
+    theirs = set(_digests(again, shared))
+    if odd := next((x for x, own in zip(first.steps, _digests(first, shared), strict=True) if own not in theirs), None):
+        raise Refusal.random("two calls gave different values").at(first.origins[odd.origin])
+
+
+def _digests(program: Program, shared: set[Any]) -> list[bytes]:
     """What each step computes, whatever the order of the steps."""
     digests: list[bytes] = []
     for step in program.steps:
-        own = program.constants[step.options[0]].tobytes() if step.primitive == "constant" else step.options
+        own: Any = step.options
+        if step.primitive == "constant":
+            constant = program.constants[step.options[0]]
+            own = address if (address := _address(constant)) in shared else np.asarray(constant).tobytes()
         text = repr((step.primitive, step.shape, step.fmt)).encode() + b"".join(digests[arg] for arg in step.args)
         digests.append(hashlib.sha256(text + (own if isinstance(own, bytes) else repr(own).encode())).digest())
     return digests
 
 
-@np.errstate(all="ignore")
-def _require_agreement(reference: Reference, program: Program) -> None:
-    """Compare each formula with the first on ordinary values, since a mistake in one would become legal."""
-    others = [*(reference.forward.formulas if reference.forward else ()), *reference.formulas]
-    if not others:
+def _compare(reference: Reference, program: Program, params: Mapping[str, Any], builder: Builder) -> None:
+    """Compare a program with its reference's own result, and its formulas with each other."""
+    call, others = builder.call, [*(reference.forward.formulas if reference.forward else ()), *reference.formulas]
+    given = {step.options[0]: step for step in program.steps if step.primitive == "input"}
+    # Random numbers cannot stand in for a tensor that is derived from the others.
+    drawable = not any(tensor.make for tensor in reference.tensors.values())
+
+    def ordinary() -> dict[str, Array]:
+        rng = np.random.default_rng(0)
+        return {name: _ordinary(reference, step, rng) for name, step in given.items()}
+
+    if others and drawable and not builder.turns:
+        _require_agreement(others, program, ordinary())
+    if reference.forward or reference.ready_made or reference.library == OPERATIONS or _is_one_operator(builder):
         return
-    rng = np.random.default_rng(0)
-    inputs = {step.options[0]: _ordinary(reference, step, rng) for step in program.steps if step.primitive == "input"}
+    if call.values_of or drawable:
+        inputs = {name: call.values_of(name) for name in given} if call.values_of else ordinary()
+        try:
+            require_fit(program, inputs, own_results(reference, list(program.outputs), inputs, params, call))
+        except Refusal as refusal:
+            raise refusal.at(origin_of_function(reference.function)) from None
+
+
+def _is_one_operator(builder: Builder) -> bool:
+    """If its result does not fit, then it is the library that is wrong, and a verdict should say so."""
+    return len({site for site, _ in builder.sites}) == 1 and not {call for _, call in builder.sites} <= _ARITHMETIC
+
+
+@np.errstate(all="ignore")
+def require_fit(program: Program, inputs: Mapping[str, Array], own_results: Mapping[str, Array]) -> None:
+    """Raise Refusal if what the reference really gave, by output, is far from anything that its program allows.
+
+    It looks for another computation, and not for a library's roundings. So it allows tf32, sums in the narrowest
+    format of 16 bits that the program has, and any treatment of subnormals, NaN and Inf.
+    """
+    formats = {step.fmt for step in program.steps}
+    narrowest = next((name for name in ("bfloat16", "float16") if name in formats), None)
+    contract = Contract(inputs="tf32", accumulate=narrowest, subnormals="flush")
+    enclosures = evaluate(program, inputs, contract) if own_results else {}
+    for name, result in own_results.items():
+        own, first = np.asarray(result).astype(np.float64), enclosures[name][0]
+        if own.shape != program.output(name).shape or _far_apart(first, own, own, STORAGE[program.output(name).fmt]):
+            raise Refusal(
+                f"gives another {name} when it really runs than when it is traced, so it cannot be judged: make it "
+                "depend only on the values, shapes and dtypes of its arguments"
+            )
+
+
+@np.errstate(all="ignore")
+def _require_agreement(others: list[Any], program: Program, inputs: Mapping[str, Array]) -> None:
+    """Compare each formula with the first on ordinary values, since a mistake in one would become legal."""
     for name, (first, *rest) in evaluate(program, inputs, Contract()).items():
         for formula, other in zip(others, rest, strict=True):
-            gaps = np.maximum(np.maximum(first.low - other.high, other.low - first.high), 0)
-            known = np.isfinite(gaps) & np.isfinite(first.value)
-            if np.linalg.norm(gaps[known]) > _MOST_APART * np.linalg.norm(first.value[known]):
+            if _far_apart(first, other.low, other.high, STORAGE[program.output(name).fmt]):
                 refusal = Refusal(f"and its other formula {name_of(formula)} give different values for {name}")
                 raise refusal.at(origin_of_function(formula))
+
+
+def _far_apart(first: Enclosure, low: Array, high: Array, fmt: Format) -> bool:
+    gaps = np.maximum(np.maximum(first.low - high, low - first.high) - (0 if fmt.integer else fmt.least_normal), 0)
+    known = np.isfinite(gaps) & np.isfinite(first.value) & np.logical_not(first.nan)
+    return bool(np.linalg.norm(gaps[known]) > _MOST_APART * np.linalg.norm(first.value[known]))
 
 
 def _ordinary(reference: Reference, step: Step, rng: np.random.Generator) -> Array:

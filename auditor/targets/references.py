@@ -10,6 +10,7 @@ from auditor.ops.arguments import GENERATORS
 from auditor.ops.case import Case
 from auditor.ops.functions import parameters_of
 from auditor.ops.reference import Reference, grouped
+from auditor.ops.running import outputs_among, side_effects_undone
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import explained, pointing_at
 from auditor.targets.arrays import library_named, to_host
@@ -43,12 +44,8 @@ def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
 
 def reference_outputs(reference: Reference, case: Case, gpu: bool) -> dict[str, Array] | None:
     """What the reference gives as its own library runs it. None if that cannot be had."""
-    signature = case.signature
     try:
-        arrays, returned = _run(reference, case, gpu)
-        names = [name for name in signature.outputs if name not in arrays]
-        found = arrays | dict(zip(names, returned if isinstance(returned, tuple | list) else [returned], strict=False))
-        results = {name: np.array(to_host(found[name])) for name in signature.outputs}
+        results = _run(reference, case, gpu)
     except Exception:  # a library may lack this format on this device, or have no autograd
         return None
     alike = all((x.shape, x.dtype) == (case.shape(name), case.format_of(name).dtype) for name, x in results.items())
@@ -70,12 +67,12 @@ def refusal(reference: Reference, case: Case, raised: str) -> str | None:
     return None
 
 
-def _run(reference: Reference, case: Case, gpu: bool) -> tuple[dict[str, Any], Any]:
-    """Its arguments after the call, and what it returns."""
+def _run(reference: Reference, case: Case, gpu: bool) -> dict[str, Array]:
     inputs = {name: values for name, values in case.operands.items() if case.signature.tensors[name].use != "out"}
     arrays = _in_library(reference.library, inputs, gpu)
-    with np.errstate(all="ignore"):
-        return arrays, reference.function(**grouped(arrays), **reference.with_choices(case.params))
+    with side_effects_undone(reference.function):
+        returned = reference.function(**grouped(arrays), **reference.with_choices(case.params))
+        return {x: np.array(to_host(y)) for x, y in outputs_among(case.signature.outputs, arrays, returned).items()}
 
 
 def _in_library(library: str, arrays: Mapping[str, Array], gpu: bool) -> dict[str, Any]:

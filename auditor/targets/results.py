@@ -1,6 +1,7 @@
 """A result that a caller already has, and the arguments that gave it, as a case."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,61 +12,95 @@ from auditor.ops.examples import program_of, usual_format
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
+from auditor.ops.tracing.builder import INDEX, Call, Value
 from auditor.targets.arrays import on_gpu, to_host
 from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
 from auditor.targets.packing import PACKED_AXIS, unpacked
 from auditor.targets.undeclared import fixed_reference
 from oracles.arrays import Array
-from oracles.formats import FORMATS, STORAGE
+from oracles.contract import Contract
+from oracles.formats import FORMATS, STORAGE, Format
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
+from oracles.resident import Resident
 from strategies.signature import LEADING, Tensor
 
 Reader: TypeAlias = Callable[[Any], Array]
 
 
 def case_of_reference(
-    function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any], read: Reader = to_host
+    function: Callable[..., Any],
+    result: Any,
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    read: Reader = to_host,
+    contract: Contract | None = None,
 ) -> tuple[Case, dict[str, Array]]:
-    """A call of a reference as a case, and the result by output.
-
-    A result may have an input's format where the reference's is wider, as when that computes in float64.
-    """
+    """A call of a reference as a case, and the result by output. Its branches are decided under the contract."""
     reference, arrays, arguments = fixed_reference(function, args, kwargs, read)
+    originals = {name: arguments[name] for name in arrays}
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
-        arrays |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), map(read, seeds), strict=True))
+        originals |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), seeds, strict=True))
+        arrays = {name: arrays[name] if name in arrays else read(x) for name, x in originals.items()}
+    results = [
+        _array("the result", x, STORAGE, read) for x in (result if isinstance(result, tuple | list) else [result])
+    ]
 
-    def known(name: str) -> Array:
-        return to_host(given) if on_gpu(given := arguments.get(name)) else arrays[name]
+    def values_of(name: str) -> Array:
+        return to_host(originals[name]) if on_gpu(originals[name]) else arrays[name]
 
-    program = program_of(reference, arrays, arguments, known=known)
-    results = list(result) if isinstance(result, tuple | list) else [result]
-    if len(results) != len(program.outputs):
-        outputs = ", ".join(program.outputs)
-        raise UsageError(f"{reference.name} gives exactly {outputs}, but the result has {len(results)} items")
-    got, casts = dict[str, Array](), dict[str, str]()
-    for name, each in zip(program.outputs, results, strict=True):
-        step, got[name] = program.output(name), _array("the result", each, STORAGE, read)
-        theirs, ours = STORAGE[got[name].dtype.name], STORAGE[step.fmt]
-        if got[name].shape != step.shape:
-            raise UsageError(
-                f"the result has shape {got[name].shape} for {name}, where {reference.name} gives {step.shape}"
-            )
-        given = (
-            ours.integer or theirs.precision > ours.precision or any(x.dtype == theirs.dtype for x in arrays.values())
-        )
-        if theirs != ours and not (given and theirs.integer == ours.integer and not theirs.part):
-            raise UsageError(
-                f"the result is {theirs} for {name}, where {reference.name} gives {ours}: cast one of them"
-            )
-        casts |= {name: theirs.name} if theirs != ours else {}
-    program = program_of(reference, arrays, arguments, casts, known) if casts else program
-    inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
-    for name, step in inputs.items():
-        if name not in arrays or arrays[name].shape != step.shape:
-            raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
+    def casts(outputs: Mapping[str, Value]) -> dict[str, str]:
+        if len(results) != len(outputs):
+            listed = ", ".join(outputs)
+            raise UsageError(f"{reference.name} gives exactly {listed}, but the result has {len(results)} items")
+        for step in (step for step in next(iter(outputs.values())).builder.steps if step.primitive == "input"):
+            if (name := step.options[0]) not in arrays or arrays[name].shape != step.shape:
+                raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
+        _require_apart(reference.name, outputs, arrays, originals)
+        pairs = zip(outputs.items(), results, strict=True)
+        formats = {name: _judged_in(reference.name, name, ours, got, arrays) for (name, ours), got in pairs}
+        return {name: fmt.name for name, fmt in formats.items() if fmt != outputs[name].fmt}
+
+    program = program_of(reference, arrays, arguments, casts, Call(originals, values_of, contract or Contract()))
+    got = {x: _widened(y, STORAGE[program.output(x).fmt]) for x, y in zip(program.outputs, results, strict=True)}
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
+
+
+def _judged_in(reference: str, name: str, output: Value, got: Array, arrays: Mapping[str, Array]) -> Format:
+    """The format in which a result is judged.
+
+    A result may have an input's format where the reference's is wider, as when that computes in float64. Integers are
+    compared by value, so theirs is one that holds both the result's and the reference's.
+    """
+    theirs, ours = STORAGE[got.dtype.name], output.fmt
+    if got.shape != output.shape:
+        raise UsageError(f"the result has shape {got.shape} for {name}, where {reference} gives {output.shape}")
+    if theirs.integer and ours.integer:
+        ends = min(ours.lowest, theirs.lowest), max(ours.largest, theirs.largest)
+        return next((fmt for fmt in (ours, theirs) if (fmt.lowest, fmt.largest) == ends), INDEX)
+    given = theirs.precision > ours.precision or any(x.dtype == theirs.dtype for x in arrays.values())
+    if theirs != ours and (theirs.integer or ours.integer or theirs.part or not given):
+        raise UsageError(f"the result is {theirs} for {name}, where {reference} gives {ours}: cast one of them")
+    return theirs
+
+
+def _widened(got: Any, fmt: Format) -> Any:
+    if got.dtype == fmt.dtype:
+        return got
+    if isinstance(got, Resident):
+        return Resident(got.array, fmt.dtype, lambda array: _widened(got.fetch(array), fmt))
+    return (np.minimum(got, np.iinfo(np.int64).max) if got.dtype == np.uint64 else got).astype(fmt.dtype)
+
+
+def _require_apart(
+    reference: str, changed: Iterable[str], arrays: Mapping[str, Any], originals: Mapping[str, Any]
+) -> None:
+    """A program's inputs share no memory, so a write to one would not show in another."""
+    on_host = {name: x for name, x in arrays.items() if isinstance(x, np.ndarray)}
+    for name, other in product(on_host.keys() & changed, on_host):
+        if originals[name] is not originals[other] and np.shares_memory(on_host[name], on_host[other]):
+            raise UsageError(f"{reference} changes {name}, which shares memory with {other}: pass a copy of one")
 
 
 def require_size(program: Program) -> None:

@@ -1,5 +1,6 @@
 """A traced JAX reference has JAX's shapes and formats, and encloses JAX's own results and gradients."""
 
+import functools
 import importlib
 import inspect
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import auditor
 from auditor.errors import UsageError
 from auditor.ops.tracing.builder import Builder
 from auditor.ops.tracing.gradients import gradients
@@ -230,3 +232,29 @@ def test_a_refusal_gives_its_reason_and_the_line(message, reference):
         _, inputs, (output,) = traced(reference, [X])
         gradients([(output, output)], inputs)
     assert f"test_jax_references.py, line {reference.__code__.co_firstlineno}: " in str(caught.value)
+
+
+def test_a_product_of_floats_with_an_integer_result_casts_the_sum():
+    def reference(x):
+        return jnp.dot(x, x, preferred_element_type=jnp.int32)
+
+    x = jnp.array([1.5])
+    assert auditor.check(reference, reference(x), x)
+    assert not auditor.check(reference, jnp.int32(1), x)
+
+
+def test_no_tracer_is_left_in_a_cache_or_a_list():
+    table, seen = functools.cache(lambda n: jnp.cos(jnp.arange(n, dtype=jnp.float32))), []
+
+    def reference(x):
+        seen.append(x)
+        return x * table(len(x))
+
+    x = jnp.ones(4)
+    assert auditor.check(reference, jnp.cos(jnp.arange(4.0)), x)
+    assert not seen and auditor.check(reference, reference(x), x)
+
+
+def test_a_weak_type_is_followed():
+    x, scale = jnp.ones(3, jnp.bfloat16), jnp.asarray(1.5)
+    assert auditor.check(lambda x, scale: x * scale * (x * scale).itemsize, x * 3, x, scale)

@@ -280,7 +280,7 @@ REFUSED = [
     ("uses aten.linalg_inv_ex, which has no rule", lambda x: x[:, :3].inverse()),
     ("uses the gradient of i0, which has no rule", lambda x: x.i0()),
     ("uses a derivative from torch.func", lambda x: torch.func.grad(torch.sum)(x)),
-    ("uses a write to a tensor that has a view", lambda x: (x.T * 2).T.view(-1).zero_()),
+    ("uses a write to a tensor that has a view", lambda x: torch.einsum("ij,kj->ki", x, x).T.view(-1).zero_()),
     ("uses complex64", lambda x: x * 1j),
     ("defines a gradient of its own", lambda x: Reversed.apply(x, torch.exp)),
     ("defines a gradient of its own", lambda x: Reversed.apply(x, torch.detach)),

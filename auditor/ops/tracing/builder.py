@@ -1,29 +1,41 @@
 """Writing a program down, one primitive at a time."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from auditor.ops.tracing.source import calling_frames, origin_among
+from auditor.ops.tracing.source import calling_frames, is_users, origin_among
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.programs.evaluate import evaluate
 from oracles.programs.program import Origin, Program, Step
+from oracles.resident import Resident
 
 MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS = 16
-_MOST_FOR_A_BRANCH = 1 << 26
+MOST_CONCRETE = 1 << 26
+"""The most numbers that are computed while tracing, to decide a branch or to fill a table."""
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Value | float"
 Gradient: TypeAlias = Callable[["Value"], Sequence["Value | None"]]
-Known: TypeAlias = Callable[[str], Array]
-"""Gives an input's values, for a program that will be run on no others."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """One real call of a reference, for a program that will be run on no other inputs."""
+
+    originals: Mapping[str, Any] = field(default_factory=dict)
+    """The caller's own arrays, by name. Their stand-ins are made to resemble them."""
+    values_of: Callable[[str], Array] | None = None
+    """Brings an input's values to the host."""
+    contract: Contract = field(default_factory=Contract)
+    """Under which its branches are decided."""
 
 
 class Refusal(BaseException):
@@ -53,6 +65,10 @@ class Refusal(BaseException):
             "branches on its data, or takes a Python number or a shape from it: "
             "choose between values with `where`, and keep them in arrays"
         )
+
+    @staticmethod
+    def undecided() -> "Refusal":
+        return Refusal("branches on its data, and rounding could send it either way: choose with `where`")
 
     @staticmethod
     def own_gradient() -> "Refusal":
@@ -190,6 +206,11 @@ def _sum(a: Value, b: Value) -> Value:
     return total
 
 
+def _is_settled(values: Any) -> bool:
+    arrays = [x for x in (values, getattr(values, "base", None)) if isinstance(x, np.ndarray)]
+    return isinstance(values, Resident) or (type(values) is np.ndarray and not any(x.flags.writeable for x in arrays))
+
+
 def format_for(name: str) -> Format:
     """The format of a library's dtype, by its NumPy name."""
     if name not in STORAGE or STORAGE[name].part:
@@ -198,8 +219,16 @@ def format_for(name: str) -> Format:
 
 
 class Builder:
-    def __init__(self, known: Known | None = None) -> None:
-        self._known = known
+    def __init__(self, call: Call | None = None, wanted: Collection[str] | None = None) -> None:
+        """`wanted` are the inputs whose gradients will be taken, if that is known."""
+        self.call, self.wanted = call or Call(), wanted or ()
+        self.differentiated = wanted is None or bool(wanted)
+        self.turns: list[bool] = []
+        """For each branch that the contract leaves open: whether this run goes against the true values there."""
+        self.forks = 0
+        """How many such branches this run has met."""
+        self.sites: set[tuple[Any, str]] = set()
+        """Where in the reference's code something is computed from the inputs, and by which of the library's calls."""
         self.steps: list[Step] = []
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -208,20 +237,26 @@ class Builder:
         """The steps that have a gradient of their own, with the values that it is taken with respect to."""
         self.origins: list[Origin] = [Origin("")]
         self._origin = 0
-        self._constants: list[Array] = []
+        self._site: tuple[Any, str] = (None, "")
+        self._constants: list[Any] = []
         self._numbers: dict[Any, int] = {}
 
     def at(self, call: str | Origin) -> None:
         """Credit the next steps to this call, at the line of the reference that is running."""
-        origin = origin_among(call, calling_frames()) if isinstance(call, str) else call
-        self._origin = self._numbers.setdefault(origin, len(self.origins))
-        self.origins += [origin] * (self._origin == len(self.origins))
+        if isinstance(call, Origin):
+            self._origin, self._site = self._number_of(call), (call.place, call.call)
+            return
+        frame = next((frame for frame in calling_frames() if is_users(frame.f_code.co_filename)), None)
+        self._site = key = (frame and (id(frame.f_code), frame.f_lasti), call)
+        if key not in self._numbers:
+            self._numbers[key] = self._number_of(origin_among(call, [(frame.f_code, frame.f_lineno)] if frame else []))
+        self._origin = self._numbers[key]
 
     def emit(
         self, primitive: str, args: Sequence[Value], shape: Shape, fmt: Format, options: tuple[Any, ...] = ()
     ) -> Value:
         """Add a step, or find the same one again, so that x·x is known for a square."""
-        key = (primitive, tuple(arg.number for arg in args), shape, fmt.name, options)
+        key = (primitive, tuple([arg.number for arg in args]), shape, fmt.name, options)
         if key not in self._numbers:
             self._numbers[key] = self._append(Step(*key, self._origin)).number
         return self.values[self._numbers[key]]
@@ -230,10 +265,14 @@ class Builder:
         return self.emit("input", [], shape, fmt, (name,))
 
     def constant(self, values: Any, fmt: Format) -> Value:
-        """A number, which a kernel may round to the format. Or an array that the format holds."""
-        if np.ndim(values):
-            self._constants.append(np.array(values))
+        """A number, which a kernel may round to the format. Or an array that the format holds.
+
+        An array is copied only if the reference could still write to it.
+        """
+        if type(values) not in (int, float) and np.ndim(values):
+            self._constants.append(values if _is_settled(values) else np.array(values))
             return self.emit("constant", [], np.shape(values), fmt, (len(self._constants) - 1,))
+        values = np.asarray(values)
         if (key := repr(float(values))) not in self._numbers:
             self._numbers[key] = len(self._constants)
             self._constants.append(np.array(float(values)))
@@ -278,14 +317,22 @@ class Builder:
         since whatever the reference went on to do with them would round unseen.
         """
         program, varies = self.program({"": [value]}), self.varies[value.number]
-        if varies and not (self._known and value.fmt.integer and program.elements <= _MOST_FOR_A_BRANCH):
+        values_of = self.call.values_of
+        if varies and not (values_of and value.fmt.integer and program.elements <= MOST_CONCRETE):
             raise Refusal.reads_data()
         given = (step for step in program.steps if step.primitive == "input")
-        inputs = {x.options[0]: self._known(x.options[0]).reshape(x.shape) for x in given if self._known}
-        (result,) = evaluate(program, inputs, Contract())[""]
+        inputs = {x.options[0]: values_of(x.options[0]).reshape(x.shape) for x in given if values_of}
+        (result,) = evaluate(program, inputs, self.call.contract if varies else Contract())[""]
+        numbers = result.value
         if varies and not np.array_equal(result.low, result.high):
-            raise Refusal("branches on its data, and rounding could send it either way: choose with `where`")
-        return np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
+            (strict,) = evaluate(program, inputs, Contract())[""]
+            if value.size > 1 or not np.all((strict.low == strict.high) & (result.high - result.low == 1)):
+                raise Refusal.undecided()
+            # The true way is known, and the contract allows one other. Each is traced in a run of its own.
+            self.forks += 1
+            self.turns += [False] * (self.forks - len(self.turns))
+            numbers = result.low + result.high - numbers if self.turns[self.forks - 1] else numbers
+        return np.asarray(numbers).astype(np.float64).astype(value.fmt.dtype)
 
     def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:
         """The program of these outputs, with no step that they do not need."""
@@ -298,18 +345,26 @@ class Builder:
             needed |= args
         new = {old: number for number, old in enumerate(sorted(needed))}
         steps, constants = [], []
-        for step in (self.steps[old] for old in new):
-            if step.primitive == "constant":
-                constants.append(self._constants[step.options[0]])
-                step = step._replace(options=(len(constants) - 1,))
-            steps.append(step._replace(args=tuple(new[arg] for arg in step.args)))
+        for primitive, operands, shape, fmt, options, origin in (self.steps[old] for old in new):
+            if primitive == "constant":
+                constants.append(self._constants[options[0]])
+                options = (len(constants) - 1,)
+            steps.append(Step(primitive, tuple([new[arg] for arg in operands]), shape, fmt, options, origin))
         named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
         return Program(tuple(steps), named, tuple(constants), tuple(self.origins))
+
+    def _number_of(self, origin: Origin) -> int:
+        if origin not in self._numbers:
+            self._numbers[origin] = len(self.origins)
+            self.origins.append(origin)
+        return self._numbers[origin]
 
     def _append(self, step: Step) -> Value:
         if len(self.steps) >= MOST_STEPS:
             raise MemoryError(TOO_MANY_STEPS)
         self.steps.append(step)
-        self.varies.append(step.primitive == "input" or any(self.varies[arg] for arg in step.args))
+        if computed := any(map(self.varies.__getitem__, step.args)):
+            self.sites.add(self._site)
+        self.varies.append(computed or step.primitive == "input")
         self.values.append(Value(self, len(self.values), step.shape, STORAGE[step.fmt]))
         return self.values[-1]

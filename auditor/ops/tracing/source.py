@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 from oracles.programs.program import Origin
@@ -37,11 +37,11 @@ def origin_among(call: str, frames: Iterable[tuple[CodeType, int]]) -> Origin:
     return Origin(call)
 
 
-def calling_frames() -> Iterable[tuple[CodeType, int]]:
+def calling_frames() -> Iterable[FrameType]:
+    """They go outwards, and end where tracing began."""
     frame = sys._getframe(1)
-    while frame.f_back:
-        frame = frame.f_back
-        yield frame.f_code, frame.f_lineno
+    while frame.f_back and (frame := frame.f_back).f_code.co_name != "_call_reference":
+        yield frame
 
 
 def origin_of_function(function: Callable[..., Any]) -> Origin:

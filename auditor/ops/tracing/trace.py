@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 from auditor.errors import Unavailable, Unsupported, UsageError
@@ -26,21 +27,26 @@ class Traced:
 
 
 def trace(library: str, builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
-    """Call the function with the library's stand-in for each argument that is a Value.
-
-    A front end is the module `LIBRARY/trace.py`, whose `trace` takes the last three arguments.
-    """
+    """Call the function with the library's stand-in for each argument that is a Value."""
     if library == OPERATIONS:
         return Traced(function(**arguments), {})
-    try:
-        front_end = importlib.import_module(f"auditor.ops.tracing.{library}.trace")
-    except ModuleNotFoundError as error:
-        raise Unavailable(f"{error.name} is not installed: pip install {library}") from None
 
     def _call_reference(**given: Any) -> Any:
         return function(**given)
 
-    return front_end.trace(builder, _call_reference, arguments)
+    return front_end(library).trace(builder, _call_reference, arguments)
+
+
+def front_end(library: str) -> ModuleType:
+    """The module `LIBRARY/trace.py`.
+
+    Beside `trace`, it has the library's `ARRAY` type, `copy_of`, which copies such an array or one of NumPy's into the
+    library, and `values_of`, which gives such an array's values without copying them.
+    """
+    try:
+        return importlib.import_module(f"auditor.ops.tracing.{library}.trace")
+    except ModuleNotFoundError as error:
+        raise Unavailable(f"{error.name} is not installed: pip install {library}") from None
 
 
 @contextmanager

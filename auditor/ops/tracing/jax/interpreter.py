@@ -4,12 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from auditor.ops.tracing.builder import MOST_STEPS, Builder, Refusal, Value
 from auditor.ops.tracing.jax import arrays, composites, indexing, pointwise, products  # noqa: F401  (they fill the table)
 from auditor.ops.tracing.jax.jaxprs import frames_of, opened
-from auditor.ops.tracing.jax.table import RULES, format_of, options_for
+from auditor.ops.tracing.jax.table import RULES, format_of, options_for, values_of
 from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.operations.elementwise import detach, where
 from auditor.ops.tracing.source import origin_among
@@ -71,7 +69,8 @@ class Interpreter:
 
     def _constant(self, values: Any, aval: Any) -> Value:
         fmt = format_of(aval.dtype)
-        return self.builder.constant(np.asarray(values).astype(fmt.dtype) if aval.shape else float(values), fmt)
+        held: Any = values_of(values) if aval.shape else float(values)
+        return self.builder.constant(held.astype(fmt.dtype) if aval.shape and held.dtype != fmt.dtype else held, fmt)
 
 
 def _call(interpreter: Interpreter, equation: Any, *args: Value) -> list[Value]:

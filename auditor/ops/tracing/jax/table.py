@@ -5,8 +5,12 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, TypeVar
 
+import jax
+import numpy as np
+
 from auditor.ops.tracing.builder import Refusal, format_for
 from oracles.formats import Format
+from oracles.resident import Resident
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,6 +40,13 @@ def format_of(dtype: Any) -> Format:
     if str(dtype).startswith("key<"):
         raise Refusal.random("a random key")
     return format_for(str(dtype))
+
+
+def values_of(array: Any) -> Any:
+    """An array's values, without a copy."""
+    if isinstance(array, jax.Array) and any(device.platform != "cpu" for device in array.devices()):
+        return Resident(array, array.dtype, np.asarray)
+    return np.asarray(array)
 
 
 def options_for(primitive: str, parameters: Mapping[str, Any], **offered: Any) -> dict[str, Any]:

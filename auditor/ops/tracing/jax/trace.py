@@ -10,7 +10,7 @@ import numpy as np
 from auditor.ops.tracing.builder import Builder, Refusal, Value
 from auditor.ops.tracing.jax.interpreter import Interpreter
 from auditor.ops.tracing.jax.jaxprs import equations_within
-from auditor.ops.tracing.jax.table import format_of
+from auditor.ops.tracing.jax.table import format_of, values_of  # noqa: F401  (every front end has it)
 from auditor.ops.tracing.source import origin_among
 from auditor.ops.tracing.trace import Traced
 from oracles.formats import STORAGE
@@ -23,6 +23,15 @@ _NEEDS_VALUES = (
     jax.errors.NonConcreteBooleanIndexError,
 )
 _HALVES = {"int64": STORAGE["int32"], "uint64": STORAGE["uint32"]}
+ARRAY = jax.Array
+
+
+def copy_of(array: Any) -> Any:
+    with jax.enable_x64(array.dtype.itemsize == 8):
+        copy = jax.numpy.array(array)
+    if copy.dtype.itemsize == 8 and not jax.config.jax_enable_x64:
+        raise TypeError("without x64, JAX would narrow this array at its first use")
+    return copy
 
 
 def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
@@ -35,11 +44,12 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
     formats = {x.fmt.name for x in inputs.values()}
     wide_floats = bool(jax.config.jax_enable_x64) or "float64" in formats
     wide = wide_floats or bool(formats & set(_HALVES))
-    jaxpr, shapes = _jaxpr_of(function, arguments, inputs, wide)
+    weak = {name for name, x in builder.call.originals.items() if getattr(x, "weak_type", False)}
+    jaxpr, shapes = _jaxpr_of(function, arguments, inputs, weak, wide)
     if wide and not wide_floats and _holds_float64(jaxpr):
         builder.at(Origin("convert_element_type"))
         inputs = {name: _halved(x) for name, x in inputs.items()}
-        jaxpr, _ = _jaxpr_of(function, arguments, inputs, False)
+        jaxpr, _ = _jaxpr_of(function, arguments, inputs, weak, False)
     results = Interpreter(builder, Origin("")).run(jaxpr, *inputs.values())
     leaves, tree = jax.tree.flatten(shapes)
     results = [x.to(format_of(leaf.dtype)) if x.fmt.integer else x for x, leaf in zip(results, leaves, strict=True)]
@@ -47,14 +57,14 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
 
 
 def _jaxpr_of(
-    function: Callable[..., Any], arguments: Mapping[str, Any], inputs: Mapping[str, Value], x64: bool
+    function: Callable[..., Any], arguments: Mapping[str, Any], inputs: Mapping[str, Value], weak: set[str], x64: bool
 ) -> tuple[Any, Any]:
     """The jaxpr, and the shapes and dtypes of what the function returns."""
 
     def of_arrays(*arrays: Any) -> Any:
         return function(**{**arguments, **dict(zip(inputs, arrays, strict=True))})
 
-    stand_ins = [jax.ShapeDtypeStruct(x.shape, x.fmt.dtype) for x in inputs.values()]
+    stand_ins = [jax.ShapeDtypeStruct(x.shape, x.fmt.dtype, weak_type=name in weak) for name, x in inputs.items()]
     try:
         with jax.enable_x64(x64):
             return jax.make_jaxpr(of_arrays, return_shape=True)(*stand_ins)

@@ -161,6 +161,13 @@ def _by_rule(rule: Callable[..., Any], args: Any, kwargs: dict[str, Any], operan
     if out is None:
         return result
     (out,) = out if isinstance(out, tuple) else [out]
+    wider = out.dtype != result.dtype and np.can_cast(result.dtype, out.dtype)
+    if (
+        wider
+        and "dtype" in _signature(rule).parameters
+        and not _signature(rule).bind(*args, **kwargs).arguments.get("dtype")
+    ):
+        return _by_rule(rule, args, kwargs | {"dtype": out.dtype, "out": out}, operands)  # NumPy sums in that dtype
     if out.shape != result.shape:
         raise ValueError(f"out has the shape {out.shape}, and the result {result.shape}")
     return store(out, result.value)

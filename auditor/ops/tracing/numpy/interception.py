@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
-from types import CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import Any
 
+from auditor.ops.state import Reach, names_in
 from auditor.ops.tracing.numpy.array import call
 from auditor.ops.tracing.numpy.table import STAND_INS, THREAD
 from auditor.ops.tracing.source import is_users
@@ -68,40 +69,11 @@ def _watching(module: ModuleType) -> Iterator[None]:
             module.__class__ = _Watched if _traces[module] else ModuleType
 
 
-def _reached(start: Any) -> set[FunctionType]:
-    """The functions that a callable wraps, closes over or names, and so on from those of them that are the user's."""
-    found, waiting = dict[int, Any](), [start]
-    while waiting:
-        if not callable(each := waiting.pop()) or id(each) in found:
-            continue
-        found[id(each)] = each
-        if type(each) is FunctionType:
-            waiting += [cell.cell_contents for cell in each.__closure__ or () if _is_set(cell)]
-            if is_users(each.__code__.co_filename):
-                waiting += [each.__globals__.get(name) for name in _names_in(each.__code__)]
-        elif type(each) in (partial, MethodType):
-            waiting.append(each.func if type(each) is partial else each.__func__)
-        else:
-            waiting += [getattr(each, "__dict__", {}).get("__wrapped__"), vars(type(each)).get("__call__")]
-    return {each for each in found.values() if type(each) is FunctionType and is_users(each.__code__.co_filename)}
-
-
-def _is_set(cell: CellType) -> bool:
-    try:
-        return cell.cell_contents is not None
-    except ValueError:
-        return False
-
-
-@cache
-def _names_in(code: CodeType) -> frozenset[str]:
-    return frozenset(code.co_names).union(*(_names_in(each) for each in code.co_consts if type(each) is CodeType))
-
-
 @contextmanager
 def intercepting(reference: Callable[..., Any]) -> Iterator[None]:
     """Give stand-ins for `np.zeros`, and for a plain `zeros` that was imported into the reference's module."""
-    names = [(each.__globals__, name) for each in _reached(reference) for name in _names_in(each.__code__)]
+    own = (x for x in Reach(reference).objects if type(x) is FunctionType and is_users(x.__code__.co_filename))
+    names = [(each.__globals__, name) for each in own for name in names_in(each.__code__)]
     if any(name in ("special", "scipy.special") for _, name in names):
         importlib.import_module("scipy.special")
     modules = [sys.modules[name] for name in STAND_INS if name in sys.modules]

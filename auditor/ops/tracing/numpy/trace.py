@@ -22,12 +22,25 @@ from auditor.ops.tracing.numpy.strided import NEEDS_A_REAL_ARRAY
 from auditor.ops.tracing.numpy.table import THREAD
 from auditor.ops.tracing.trace import Traced
 
+_HARMLESS = {"__new__", "__init__", "__doc__", "__repr__", "__str__", "__array_finalize__", "__array_priority__"}
+"""What a subclass may override without changing any result."""
+
+ARRAY, values_of = np.ndarray, np.asarray
+
+
+def copy_of(array: Any) -> Any:
+    return array.copy("K")
+
 
 def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
     before = THREAD.builder, THREAD.in_rule
     THREAD.builder, THREAD.in_rule = builder, False
     try:
-        arrays = {name: new(x) for name, x in arguments.items() if isinstance(x, Value)}
+        arrays = {
+            name: _stand_in(x, builder.call.originals.get(name))
+            for name, x in arguments.items()
+            if isinstance(x, Value)
+        }
         with intercepting(function):
             returned = function(**{**arguments, **arrays})
         changed = {name: x.value for name, x in arrays.items() if x.value is not arguments[name]}
@@ -38,6 +51,15 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
         raise
     finally:
         THREAD.builder, THREAD.in_rule = before
+
+
+def _stand_in(value: Value, original: Any) -> Any:
+    if not isinstance(original, np.ndarray):
+        return new(value)
+    owners = (kind for kind in type(original).__mro__ if kind not in (np.ndarray, np.memmap, object))
+    if any(vars(kind).keys() & vars(np.ndarray).keys() - _HARMLESS for kind in owners):
+        raise Refusal(f"takes a {type(original).__name__}, whose operations are its own: pass plain arrays")
+    return new(value, original.flags.c_contiguous)
 
 
 def _values(tree: Any) -> Any:
