@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from auditor.checking import messages
@@ -98,10 +99,7 @@ def assert_accurate(
         else:
             mistake = _ignored_addend(op, result, operands, contract_of(contract))
             text = messages.failure(
-                found,
-                mistake,
-                library_of(_first(result)),
-                lambda x: _judge(op, result, arguments, operands, x, True).verdict.ok,
+                found, mistake, library_of(_first(result)), partial(_passes, op, result, arguments, operands)
             )
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
 
@@ -144,14 +142,21 @@ def _judge(
     return found or _on_host(*case_of(op, result, operands), contract, statistical)
 
 
+def _passes(op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract) -> bool:
+    try:
+        return _judge(op, result, arguments, operands, contract, True).verdict.ok
+    except UsageError:  # a looser contract may leave a branch undecided
+        return False
+
+
 def _of_reference(
     op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
 ) -> Judged:
     if lib := library_holding(_first(result)):
-        call = calls.of_reference(op, result, arguments, operands)
+        call = calls.of_reference(op, result, arguments, operands, contract)
         if found := judging.judge(lib, call, contract, statistical):
             return found
-    return _on_host(*case_of_reference(op, result, arguments, operands), contract, statistical)
+    return _on_host(*case_of_reference(op, result, arguments, operands, contract=contract), contract, statistical)
 
 
 def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:

@@ -13,6 +13,7 @@ from auditor.ops.traced import fixed_case
 from auditor.targets.arrays import on_gpu, to_host
 from auditor.targets.results import case_of, case_of_reference, require_size
 from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.formats import STORAGE
 from oracles.programs.program import Program
 from oracles.programs.slicing import Box, index_of, sliced, whole
@@ -51,11 +52,15 @@ class _StandIns:
         return {name: self._originals.get(id(x), (x, x))[1] for name, x in arrays.items()}
 
 
-def of_reference(function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Call:
+def of_reference(
+    function: Callable[..., Any], result: Any, args: Sequence[Any], kwargs: Mapping[str, Any], contract: Contract
+) -> Call:
     stand_ins = _StandIns()
-    case, got = case_of_reference(function, result, args, kwargs, stand_ins)
+    case, got = case_of_reference(function, result, args, kwargs, stand_ins, contract)
     assert case.op.program
-    return of_program(case, case.op.program, stand_ins.originals(case.operands), stand_ins.originals(got))
+    results = dict(zip(got, result if isinstance(result, tuple | list) else [result], strict=True))
+    results = {name: x if on_gpu(x) else got[name] for name, x in results.items()}
+    return of_program(case, case.op.program, stand_ins.originals(case.operands), results)
 
 
 def of_program(case: Case, program: Program, inputs: Mapping[str, Any], results: Mapping[str, Any]) -> Call:
