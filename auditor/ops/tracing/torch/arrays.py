@@ -62,15 +62,6 @@ def stack(parts: Sequence[Value], dim: int = 0) -> Value:
     return moves.stack(promoted(*parts), dim)
 
 
-@rule("roll")
-def roll(x: Value, shifts: Sequence[int], dims: Sequence[int] = ()) -> Value:
-    if not dims:
-        return moves.roll(x.reshape([x.size]), shifts[0], 0).reshape(x.shape)
-    for shift, dim in zip(shifts, dims, strict=True):
-        x = moves.roll(x, shift, dim)
-    return x
-
-
 @rule("constant_pad_nd")
 def pad(x: Value, widths: Sequence[int], value: float = 0) -> Value:
     return moves.pad(x, list(zip(widths[::2], widths[1::2], strict=True))[::-1], held_in(x.builder, value, x.fmt))

@@ -18,7 +18,6 @@ from oracles.formats import FORMATS
 
 RULES["gather"] = lambda x, dim, index, sparse_grad=False: indexing.take_along(x, index, dim)
 RULES["index_select"] = lambda x, dim, index: indexing.take(x, index.reshape([index.size]), dim) if x.ndim else x
-RULES["take"] = lambda x, index: indexing.subscript(x.reshape([x.size]), [index])
 
 
 def _is_mask(index: Value) -> bool:

@@ -60,7 +60,6 @@ _OF_ANY: dict[str, Callable[..., Value]] = {
     "fmod": ew.fmod,
     "isnan": ew.isnan,
     "isinf": ew.isinf,
-    "isfinite": ew.isfinite,
 }
 _OF_FLAGS: dict[str, Callable[..., Value]] = {
     "and": operator.and_,
