@@ -15,6 +15,7 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
 from auditor.ops.traced import Term, TracedOp
+from auditor.ops.tracing.builder import input_steps
 from auditor.ops.vetting import vetted_program
 from oracles.programs.program import Program, Step
 from strategies import axes
@@ -99,7 +100,7 @@ def require_outputs(name: str, outputs: list[str], program: Program) -> None:
 
 
 def _seed_rank(program: Program) -> int:
-    return sum(len(x.shape) for x in program.steps if x.primitive == "input" and x.options[0].startswith(GRAD_OUTPUT))
+    return sum(len(step.shape) for name, step in input_steps(program).items() if name.startswith(GRAD_OUTPUT))
 
 
 def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tuple[Dims, ...]) -> Iterator[Dims]:
@@ -157,7 +158,7 @@ def _with_outputs(
         dtype = "out" if step.fmt == out else step.fmt
         return Tensor(tuple(names), use, dtype=dtype, optional=use == "out", argument=argument)  # type: ignore[arg-type]
 
-    for name in (step.options[0] for step in program.steps if step.primitive == "input"):
+    for name in input_steps(program):
         tensors[name] = tensors.get(name) or described(name, "in", GRAD_OUTPUT)
     for name in program.outputs:
         tensors[name] = replace(tensors[name], use="inout") if name in tensors else described(name, "out", OUT)
@@ -165,9 +166,7 @@ def _with_outputs(
 
 
 def _step(program: Program, name: str) -> Step:
-    if name in program.outputs:
-        return program.output(name)
-    return next(step for step in program.steps if step.primitive == "input" and step.options == (name,))
+    return program.output(name) if name in program.outputs else input_steps(program)[name]
 
 
 def _factors(program: Program) -> dict[str, Role]:

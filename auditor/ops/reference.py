@@ -143,7 +143,7 @@ class Reference:
         if isinstance(seeds := flat.get(GRAD_OUTPUT), tuple):
             flat |= dict(zip(numbered(GRAD_OUTPUT, len(flat.pop(GRAD_OUTPUT))), seeds, strict=True))
         try:
-            traced = self._traced(builder, function, flat, lock=True)
+            traced = self._traced(builder, function, flat, lock=self.library != "torch")  # which would warn
         except Exception as error:
             if not re.search("read-?only", str(error)):
                 raise

@@ -18,7 +18,17 @@ from oracles.arrays import Array
 _ABSENT = object()
 _ATOMS = {type(None), bool, int, float, str, bytes, object}
 _CACHE = type(cache(len))
-_MACHINERY = {*sys.stdlib_module_names, "auditor", "oracles", "strategies", "_pytest", "jax", "jaxlib", "numba"}
+_MACHINERY = {
+    *sys.stdlib_module_names,
+    "auditor",
+    "oracles",
+    "strategies",
+    "_pytest",
+    "jax",
+    "jaxlib",
+    "numba",
+    "triton",
+}
 """The packages whose objects are no part of a reference's state: a logger, say, or a compiler's cache."""
 _MOST_COPIED = 1 << 12
 
@@ -62,6 +72,8 @@ class Reach:
         yield from value if issubclass(kind, tuple) else ()
         yield from (kind, _attribute(value, "__dict__"))
         yield from (self._bound(value, name) for name in _slots(kind))
+        if kind.__name__ == "RecursiveScriptModule":  # its tensors are held by compiled code
+            yield from (self._bound(value, name, getattr, setattr) for name, _ in value._buffers.items())
 
     def _of_class(self, kind: type) -> Iterator[Any]:
         for owner in filter(_is_local, kind.__mro__):
@@ -82,10 +94,10 @@ class Reach:
                 elif is_users(vars(value).get("__file__") or "<frozen") and not any(vars(value) is x for x in spaces):
                     spaces.append(vars(value))
 
-    def _bound(self, owner: Any, name: str) -> Any:
-        write, delete = partial(object.__setattr__, owner, name), partial(object.__delattr__, owner, name)
-        self._bindings.append((partial(_attribute, owner, name), value := _attribute(owner, name), write, delete))
-        return value
+    def _bound(self, owner: Any, name: str, get: Any = None, put: Any = object.__setattr__) -> Any:
+        read = partial(get or _attribute, owner, name)
+        self._bindings.append((read, read(), partial(put, owner, name), partial(object.__delattr__, owner, name)))
+        return read()
 
 
 @lru_cache(maxsize=1024)
@@ -110,9 +122,9 @@ def _follower(kind: Any) -> Callable[[Reach, Any], Any]:
         "Namespace",
         "UserDict",
     )
-    if plain or str(kind.__module__).partition(".")[0] not in _MACHINERY:
+    if plain or not _is_machinery(kind):
         return Reach._of_object
-    return lambda reach, x: [_attribute(x, name) for name in ("__wrapped__", "__func__", "func")]
+    return lambda reach, x: [_attribute(x, name) for name in ("__wrapped__", "__func__", "func", "_modules")]
 
 
 @contextmanager
@@ -194,7 +206,11 @@ def _slots(kind: Any) -> list[str]:
 def _is_local(kind: type) -> bool:
     """Whether a class is the user's own. The methods of an installed one lead to its whole library."""
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return str(kind.__module__).partition(".")[0] not in _MACHINERY and is_users(file) and "-packages/" not in file
+    return not _is_machinery(kind) and is_users(file) and "-packages/" not in file
+
+
+def _is_machinery(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] in _MACHINERY or str(kind.__module__).startswith("torch._")
 
 
 def _same(now: list[Any], before: list[Any]) -> bool:

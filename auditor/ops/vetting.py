@@ -11,7 +11,7 @@ import numpy as np
 from auditor.ops.functions import name_of
 from auditor.ops.reference import Casts, Reference, Shapes
 from auditor.ops.running import own_results
-from auditor.ops.tracing.builder import Builder, Call, Refusal
+from auditor.ops.tracing.builder import Builder, Call, Refusal, input_steps
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import OPERATIONS, explained
 from oracles.arrays import Array
@@ -102,7 +102,7 @@ def _digests(program: Program, shared: set[Any]) -> list[bytes]:
 def _compare(reference: Reference, program: Program, params: Mapping[str, Any], builder: Builder) -> None:
     """Compare a program with its reference's own result, and its formulas with each other."""
     call, others = builder.call, [*(reference.forward.formulas if reference.forward else ()), *reference.formulas]
-    given = {step.options[0]: step for step in program.steps if step.primitive == "input"}
+    given = input_steps(program)
     # Random numbers cannot stand in for a tensor that is derived from the others.
     drawable = not any(tensor.make for tensor in reference.tensors.values())
 
@@ -114,8 +114,8 @@ def _compare(reference: Reference, program: Program, params: Mapping[str, Any], 
         _require_agreement(others, program, ordinary())
     if reference.forward or reference.ready_made or reference.library == OPERATIONS or _is_one_operator(builder):
         return
-    if call.values_of or drawable:
-        inputs = {name: call.values_of(name) for name in given} if call.values_of else ordinary()
+    if call.inputs or drawable:
+        inputs = {name: call.inputs[name] for name in given} if call.inputs else ordinary()
         try:
             require_fit(program, inputs, own_results(reference, list(program.outputs), inputs, params, call))
         except Refusal as refusal:

@@ -12,7 +12,7 @@ from auditor.ops.examples import program_of, usual_format
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
-from auditor.ops.tracing.builder import INDEX, Call, Value
+from auditor.ops.tracing.builder import INDEX, Call, Value, input_steps
 from auditor.targets.arrays import on_gpu, to_host
 from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
@@ -43,27 +43,29 @@ def case_of_reference(
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
         originals |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), seeds, strict=True))
         arrays = {name: arrays[name] if name in arrays else read(x) for name, x in originals.items()}
-    results = [
-        _array("the result", x, STORAGE, read) for x in (result if isinstance(result, tuple | list) else [result])
-    ]
-
-    def values_of(name: str) -> Array:
-        return to_host(originals[name]) if on_gpu(originals[name]) else arrays[name]
+    results, got = result if isinstance(result, tuple | list) else [result], dict[str, Array]()
 
     def casts(outputs: Mapping[str, Value]) -> dict[str, str]:
         if len(results) != len(outputs):
             listed = ", ".join(outputs)
             raise UsageError(f"{reference.name} gives exactly {listed}, but the result has {len(results)} items")
-        for step in (step for step in next(iter(outputs.values())).builder.steps if step.primitive == "input"):
-            if (name := step.options[0]) not in arrays or arrays[name].shape != step.shape:
+        for name, step in input_steps(next(iter(outputs.values())).builder).items():
+            if name not in arrays or arrays[name].shape != step.shape:
                 raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
         _require_apart(reference.name, outputs, arrays, originals)
-        pairs = zip(outputs.items(), results, strict=True)
-        formats = {name: _judged_in(reference.name, name, ours, got, arrays) for (name, ours), got in pairs}
+        got.update(got or zip(outputs, (_array("the result", x, STORAGE, read) for x in results), strict=True))
+        formats = {name: _judged_in(reference.name, name, ours, got[name], arrays) for name, ours in outputs.items()}
         return {name: fmt.name for name, fmt in formats.items() if fmt != outputs[name].fmt}
 
-    program = program_of(reference, arrays, arguments, casts, Call(originals, values_of, contract or Contract()))
-    got = {x: _widened(y, STORAGE[program.output(x).fmt]) for x, y in zip(program.outputs, results, strict=True)}
+    inputs = {
+        name: x
+        if isinstance(x, Resident) or not on_gpu(originals[name])
+        else Resident(originals[name], x.dtype, to_host)
+        for name, x in arrays.items()
+    }
+    call = Call({} if reference.ready_made else originals, inputs, contract or Contract())
+    program = program_of(reference, arrays, arguments, casts, call)
+    got = {name: _widened(x, STORAGE[program.output(name).fmt]) for name, x in got.items()}
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
 
 

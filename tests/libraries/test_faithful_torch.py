@@ -77,6 +77,17 @@ def test_a_module_is_as_it_was_after_a_refusal():
     assert state_of(module) == before
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_module_is_as_it_was():
+    module = torch.jit.script(nn.Sequential(nn.BatchNorm1d(6)))
+    assert auditor.check(lambda x: module(x).exp(), F.batch_norm(X, None, None, training=True).exp(), X)
+    assert [x.abs().sum().item() for x in module.buffers()] == [0, 6, 0]
+
+
+def test_a_compiled_module_is_followed():
+    assert_followed(torch.compile(nn.Sequential(nn.Linear(6, 2), nn.Tanh()), backend="eager"), X)
+
+
 def tiny_llama(attention):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 4, "num_key_value_heads": 2}

@@ -18,6 +18,7 @@ from oracles.resident import Resident
 MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS = 16
+_IEEE = Contract()
 MOST_CONCRETE = 1 << 26
 """The most numbers that are computed while tracing, to decide a branch or to fill a table."""
 
@@ -32,9 +33,9 @@ class Call:
 
     originals: Mapping[str, Any] = field(default_factory=dict)
     """The caller's own arrays, by name. Their stand-ins are made to resemble them."""
-    values_of: Callable[[str], Array] | None = None
-    """Brings an input's values to the host."""
-    contract: Contract = field(default_factory=Contract)
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    """Their values, each as a NumPy array or a Resident."""
+    contract: Contract = _IEEE
     """Under which its branches are decided."""
 
 
@@ -211,6 +212,10 @@ def _is_settled(values: Any) -> bool:
     return isinstance(values, Resident) or (type(values) is np.ndarray and not any(x.flags.writeable for x in arrays))
 
 
+def input_steps(program: "Program | Builder") -> dict[str, Step]:
+    return {step.options[0]: step for step in program.steps if step.primitive == "input"}
+
+
 def format_for(name: str) -> Format:
     """The format of a library's dtype, by its NumPy name."""
     if name not in STORAGE or STORAGE[name].part:
@@ -317,15 +322,14 @@ class Builder:
         since whatever the reference went on to do with them would round unseen.
         """
         program, varies = self.program({"": [value]}), self.varies[value.number]
-        values_of = self.call.values_of
-        if varies and not (values_of and value.fmt.integer and program.elements <= MOST_CONCRETE):
+        known = self.call.inputs
+        if varies and not (known and value.fmt.integer and program.elements <= MOST_CONCRETE):
             raise Refusal.reads_data()
-        given = (step for step in program.steps if step.primitive == "input")
-        inputs = {x.options[0]: values_of(x.options[0]).reshape(x.shape) for x in given if values_of}
-        (result,) = evaluate(program, inputs, self.call.contract if varies else Contract())[""]
+        inputs = {name: np.asarray(known[name]) for name in input_steps(program)}
+        (result,) = evaluate(program, inputs, self.call.contract if varies else _IEEE)[""]
         numbers = result.value
         if varies and not np.array_equal(result.low, result.high):
-            (strict,) = evaluate(program, inputs, Contract())[""]
+            (strict,) = evaluate(program, inputs, _IEEE)[""]
             if value.size > 1 or not np.all((strict.low == strict.high) & (result.high - result.low == 1)):
                 raise Refusal.undecided()
             # The true way is known, and the contract allows one other. Each is traced in a run of its own.

@@ -5,6 +5,7 @@ import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from auditor.ops.tracing.builder import INDEX, Refusal, Value
@@ -20,8 +21,8 @@ def _operands(a: Value, b: Value, out: Any, precision: Any) -> tuple[Value, Valu
     if precision is not None and not isinstance(precision, tuple) and str(precision) not in _PLAIN_ALGORITHMS:
         raise Refusal.no_rule(f"the dot algorithm {precision}")
     fmt = INDEX if out.dtype == bool else format_of(out.dtype)
-    if fmt.integer and a.fmt == b.fmt and not a.fmt.integer:  # it is the sum that is cast, and not the factors
-        return a, b
+    if fmt.integer and not (a.fmt.integer or b.fmt.integer):  # it is the sum that is cast, and not the factors
+        fmt = format_of(jnp.promote_types(a.fmt.dtype, b.fmt.dtype))
     return a.to(fmt), b.to(fmt)
 
 

@@ -23,6 +23,8 @@ class Buffer(Memory):
         self.real = np.empty(value.shape, value.fmt.dtype)
         self.row_major = row_major or value.ndim < 2
         """Whether NumPy would surely lay it out in this order too. Its results follow the order of their operands."""
+        self.in_order = self.row_major
+        """Whether its axes are in this order, though there may be gaps between its elements."""
         self._relatives = [self]
         self._stale = False
 

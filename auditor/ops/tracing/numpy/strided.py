@@ -54,7 +54,7 @@ class Strided:
     def in_order(self) -> bool:
         """Whether NumPy would surely find its axes in row-major order in memory."""
         steps = [abs(stride) for stride, size in zip(self.twin.strides, self.shape, strict=True) if stride and size > 1]
-        return len(steps) < 2 or (self.buffer.row_major and steps == sorted(steps, reverse=True))
+        return len(steps) < 2 or (self.buffer.in_order and steps == sorted(steps, reverse=True))
 
     def viewed(self, twin: Any) -> Self:
         """The array that has this view of the same memory."""

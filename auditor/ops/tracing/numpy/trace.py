@@ -59,7 +59,10 @@ def _stand_in(value: Value, original: Any) -> Any:
     owners = (kind for kind in type(original).__mro__ if kind not in (np.ndarray, np.memmap, object))
     if any(vars(kind).keys() & vars(np.ndarray).keys() - _HARMLESS for kind in owners):
         raise Refusal(f"takes a {type(original).__name__}, whose operations are its own: pass plain arrays")
-    return new(value, original.flags.c_contiguous)
+    array = new(value, original.flags.c_contiguous)
+    steps = [abs(stride) for stride, size in zip(original.strides, original.shape, strict=True) if stride and size > 1]
+    array.buffer.in_order = steps == sorted(steps, reverse=True)
+    return array
 
 
 def _values(tree: Any) -> Any:

@@ -42,9 +42,9 @@ class NeedsDevice(Refusal):
 
 class Bypasses(TorchFunctionMode):
     def __init__(self, storage: Storage, on_gpu: bool) -> None:
-        """`on_gpu` says whether the real tensors may be."""
+        """`on_gpu` says whether the caller's tensors are there."""
         super().__init__()
-        self._storage, self._unplaced = storage, on_gpu and not storage.placed
+        self._storage, self._on_gpu = storage, on_gpu
         self.autocast: list[str] = []
         """The devices for which it is on. The dispatcher hides that from an operator's handler."""
         self._lent: list[tuple[Any, Array, bytes]] = []
@@ -54,7 +54,7 @@ class Bypasses(TorchFunctionMode):
         if name in ("__get__", "__set__"):
             return self._attribute(func, args, sys._getframe(1).f_code.co_filename)
         self.autocast = [device for device in ("cpu", "cuda") if torch.is_autocast_enabled(device)]
-        if self._unplaced and "cuda" in self.autocast:
+        if self.autocast and not self._storage.placed and (self._on_gpu or "cuda" in self.autocast):
             raise NeedsDevice("uses autocast on a GPU, which only `check` follows: write its casts out")
         self.take_back()
         result = self._called(func, name, args, kwargs)

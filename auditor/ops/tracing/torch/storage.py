@@ -96,7 +96,9 @@ class Storage:
         return self._alias(tensor).memory.value
 
     def read(self, tensor: Any) -> Value:
-        return self._alias(tensor := self.traced(tensor)).memory.read(*_place(tensor))
+        alias = self._alias(tensor := self.traced(tensor))
+        whole = tensor is alias.tensor and tensor.shape == alias.memory.value.shape and tensor.is_contiguous()
+        return alias.memory.value if whole and not alias.allocation.strides else alias.memory.read(*_place(tensor))
 
     def write(self, tensor: Any, values: Value, history: Callable[[Value, Value], Value] | None = None) -> None:
         """Write to a tensor. `history` takes the allocation before and after, and gives it another gradient."""
@@ -162,9 +164,8 @@ def _hollow(value: Value, strides: Shape | None, device: Any) -> Any:
     dtype, length = dtype_of(value.fmt), value.size if strides is None else span_of(value.shape, strides)
     if length <= _MOST_BACKED and strides is None:
         return torch.empty(value.shape, dtype=dtype, device=device)
-    storage = torch._C._construct_storage_from_data_pointer(
-        _scratch(device).data_ptr(), device, length * dtype.itemsize
-    )
+    scratch = _scratch(device)
+    storage = torch._C._construct_storage_from_data_pointer(scratch.data_ptr(), scratch.device, length * dtype.itemsize)
     tensor = torch.empty(0, dtype=dtype, device=device).set_(
         storage, 0, value.shape, strides or strides_of(value.shape)
     )

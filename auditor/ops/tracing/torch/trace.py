@@ -4,6 +4,7 @@ PyTorch computes the views of the reference's tensors. Every other operator goes
 PyTorch's own decomposition.
 """
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -53,9 +54,9 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
     on_gpu = any(getattr(x, "is_cuda", False) for x in builder.call.originals.values())
     try:
         with _released(Storage(builder)) as storage:
-            return _traced(storage, function, arguments, on_gpu or not builder.call.originals)
-    except (NeedsDevice, Exception):
-        if not on_gpu:
+            return _traced(storage, function, arguments, on_gpu)
+    except (NeedsDevice, Exception) as error:
+        if not (builder.call.originals if isinstance(error, NeedsDevice) else on_gpu):
             raise
     with _released(Storage(builder, placed=True)) as storage:
         return _traced(storage, function, arguments, on_gpu)
@@ -79,7 +80,7 @@ def _traced(storage: Storage, function: Callable[..., Any], arguments: Mapping[s
     # Inference mode hands composite operators over whole. For a gradient, no_grad must still be seen.
     enabled, bypasses = builder.differentiated or torch.is_grad_enabled(), Bypasses(storage, on_gpu)
     torch.clear_autocast_cache()
-    with torch.inference_mode(), torch.set_grad_enabled(enabled):
+    with torch.inference_mode(), torch.set_grad_enabled(enabled), _uncompiled():
         with torch._C.DisableTorchFunction():
             given = {x: storage.argument(inputs[x], builder.call.originals.get(x), x in builder.wanted) for x in inputs}
         with bypasses, _Tracer(storage, bypasses):
@@ -89,6 +90,11 @@ def _traced(storage: Storage, function: Callable[..., Any], arguments: Mapping[s
             after = {name: storage.whole(x) for name, x in given.items()}
             changed = {name: value for name, value in after.items() if value is not inputs[name]}
             return Traced(_mapped(returned, torch.Tensor, storage.read), changed)
+
+
+def _uncompiled() -> Any:
+    """In a reference under torch.compile, Dynamo would set about compiling the tracer."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
 
 
 def _mapped(tree: Any, kind: type, function: Callable[[Any], Any]) -> Any:
