@@ -13,7 +13,7 @@ from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
 from auditor.ops.tracing.builder import INDEX, Call, Value, input_steps
-from auditor.targets.arrays import on_gpu, to_host
+from auditor.targets.arrays import to_host
 from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
 from auditor.targets.packing import PACKED_AXIS, unpacked
@@ -57,16 +57,16 @@ def case_of_reference(
         formats = {name: _judged_in(reference.name, name, ours, got[name], arrays) for name, ours in outputs.items()}
         return {name: fmt.name for name, fmt in formats.items() if fmt != outputs[name].fmt}
 
-    inputs = {
-        name: x
-        if isinstance(x, Resident) or not on_gpu(originals[name])
-        else Resident(originals[name], x.dtype, to_host)
-        for name, x in arrays.items()
-    }
+    inputs = {name: x if read is to_host else _with_values(x, originals[name]) for name, x in arrays.items()}
     call = Call({} if reference.ready_made else originals, inputs, contract or Contract())
     program = program_of(reference, arrays, arguments, casts, call)
     got = {name: _widened(x, STORAGE[program.output(name).fmt]) for name, x in got.items()}
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
+
+
+def _with_values(array: Any, original: Any) -> Any:
+    """Another reader than `to_host` may give only an array's shape and format."""
+    return array if isinstance(array, Resident) else Resident(original, array.dtype, to_host)
 
 
 def _judged_in(reference: str, name: str, output: Value, got: Array, arrays: Mapping[str, Array]) -> Format:
