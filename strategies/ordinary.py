@@ -1,4 +1,4 @@
-"""Cases of ordinary random data: those on which accuracy is reported, and those that get the typical verdict."""
+"""Cases of ordinary random data: those on which accuracy is reported, and those that get the measured verdict."""
 
 from strategies.space import Recipe, Space
 

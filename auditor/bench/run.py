@@ -4,21 +4,25 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 
 from auditor.bench.fitting import case_for
 from auditor.bench.log import Entry
 from auditor.bench.problem import Problem
-from auditor.checking import Verdict, judge_case
 from auditor.engine.judge.runner import CaseRunner
+from auditor.engine.judge.verdict import judge
 from auditor.engine.processes.kernel_client import KernelProcess
 from auditor.engine.processes.kernel_clients import KernelProcesses
 from auditor.engine.search.shard import Job
 from auditor.errors import Unavailable, UsageError
+from auditor.model.verdict import Verdict
 from auditor.ops.case import Case
 from auditor.targets.call import call_of
 from auditor.targets.machine import uses_gpu
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
+from oracles.backends.devices import backend_named
+from oracles.backends.host import HOST
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
 
@@ -101,9 +105,10 @@ def _measured(row: Row, process: KernelProcess, gpu: bool, overridden: bool) -> 
         return row
     device = process.environment(target.source).device
     timing = process.time(target.source, call_of(case, target)[0], problem.warm_ups, problem.iterations, job.timeout)
+    backend = backend_named("cupy", 0) if gpu and find_spec("cupy") else HOST
     # A compute type only allows a narrower arithmetic. A result that passes without it has met the stronger test.
     for contract in dict.fromkeys([job.contract if overridden else target.contract_for(job.formats), job.contract]):
-        if verdict := judge_case(case, trial.got, contract, gpu):
+        if verdict := judge(case, trial.got, contract, backend=backend).verdict:
             break
     return replace(
         row,

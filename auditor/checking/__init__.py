@@ -1,36 +1,26 @@
 """Judging one result that the caller already has."""
 
-import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from auditor.checking import messages
-from auditor.checking.device import calls, judging
-from auditor.checking.device.numba_products import judge_product
-from auditor.checking.verdict import Judged, Verdict, on_host
+from auditor.engine.judge.verdict import Judgement, judge
 from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
-from auditor.gpu_gemm.product import product_of, worthwhile
-from auditor.ops.case import Case
+from auditor.model.verdict import Verdict
 from auditor.ops.library import op_named, resolved
-from auditor.targets.arrays import library_of
-from auditor.targets.arrays.operations import library_holding
+from auditor.targets.arrays.reading import in_place
 from auditor.targets.choices import contract_of
-from auditor.targets.results import case_of, case_of_reference, require_size, scalar_of, with_unpacked
-from oracles.arrays import Array
+from auditor.targets.results import case_of, case_of_reference, with_unpacked
+from oracles.backends.choice import backend_for, library_of
 from oracles.contract import Contract
-from oracles.device.library import Library
-from oracles.formats import FORMATS
 
-__all__ = ["Verdict", "assert_accurate", "check", "judge_case"]
+__all__ = ["Verdict", "assert_accurate", "check"]
 
-_SCALARS = ("alpha", 1.0), ("beta", 0.0)
 _LEAST_CONSTRAINED = 0.5
-_MOST_AT_ONCE = 1 << 25
-"""The host would need some 5 GB for a program with a larger step, so NumPy screens that in tiles, as a GPU would."""
 
 
 def check(
@@ -89,41 +79,28 @@ def assert_accurate(
     __tracebackhide__ = True
     with default_float_mode():
         found = _judge(op, result, arguments, operands, contract_of(contract), statistical)
-        verdict = found.verdict
-        if verdict.ok and (verdict.constrained is None or found.least_slack < 1):
-            if verdict.constrained is not None and verdict.constrained < _LEAST_CONSTRAINED:
+        least = min(found.constrained(by_line=True).values(), default=None)
+        if found.ok and (least is None or found.least_slack < 1):
+            if least is not None and least < _LEAST_CONSTRAINED:
                 warnings.warn(messages.weakness(found), stacklevel=2)
-            return verdict
-        if verdict.ok:
+            return found.verdict
+        if found.ok:
             text = messages.weakness(found)
         else:
-            mistake = _ignored_addend(op, result, operands, contract_of(contract))
-            text = messages.failure(
-                found, mistake, library_of(_first(result)), partial(_passes, op, result, arguments, operands)
-            )
+            mistake = _ignored_addend(op, result, operands, found.contract)
+            passes = partial(_passes, op, result, arguments, operands)
+            text = messages.failure(found, mistake, library_of(_first(result)), passes)
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
-
-
-def judge_case(case: Case, got: Mapping[str, Array], contract: Contract, gpu: bool) -> Verdict:
-    """Judge arrays that are on the host. With `gpu`, a large product goes to the device."""
-    formats = [*map(case.format_of, case.operands), FORMATS[case.out]]
-    plain, scalars = (
-        case.operands.keys() <= set("abc") and not case.program,
-        [case.params.get(*each) for each in _SCALARS],
-    )
-    if gpu and plain and worthwhile(case.op, case.dims, formats, scalars, contract):
-        from auditor.gpu_gemm.judge import uploaded
-
-        if found := judge_product(uploaded(case, got["c"]), contract, statistical=True):
-            return found.verdict
-    return on_host(case, got, contract, statistical=True).verdict
 
 
 def _judge(
     op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
-) -> Judged:
+) -> Judgement:
+    backend = backend_for(_first(result))
     if callable(op := resolved(op)):
-        return _of_reference(op, result, arguments, operands, contract, statistical)
+        return judge(
+            *case_of_reference(op, result, arguments, operands, in_place, contract), contract, statistical, backend
+        )
     if hasattr(op, "shape"):
         raise UsageError(
             "there is no expected result to pass, since the auditor derives it. Give the reference function, your "
@@ -134,39 +111,14 @@ def _judge(
         raise UsageError(
             f"the operands of {op.name} go by name: {', '.join(f'{name}=' for name in op.signature.inputs)}"
         )
-    operands = with_unpacked(op, operands)
-    alpha, beta = (scalar_of(name, operands.get(name), plain) for name, plain in _SCALARS)
-    found = judge_product(product_of(op, result, operands, alpha, beta, contract), contract, statistical)
-    if not found and (lib := library_holding(result)) and (call := calls.of_built_in(op, result, operands)):
-        found = judging.judge(lib, call, contract, statistical)
-    return found or _on_host(*case_of(op, result, operands), contract, statistical)
+    return judge(*case_of(op, result, with_unpacked(op, operands), in_place), contract, statistical, backend)
 
 
 def _passes(op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract) -> bool:
     try:
-        return _judge(op, result, arguments, operands, contract, True).verdict.ok
+        return _judge(op, result, arguments, operands, contract, True).ok
     except UsageError:  # a looser contract may leave a branch undecided
         return False
-
-
-def _of_reference(
-    op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str, Any], contract: Contract, statistical: bool
-) -> Judged:
-    if lib := library_holding(_first(result)):
-        call = calls.of_reference(op, result, arguments, operands, contract)
-        if found := judging.judge(lib, call, contract, statistical):
-            return found
-    return _on_host(*case_of_reference(op, result, arguments, operands, contract=contract), contract, statistical)
-
-
-def _on_host(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
-    if program := case.program:
-        if max(math.prod(step.shape) for step in program.steps) > _MOST_AT_ONCE:
-            call = calls.of_program(case, program, case.operands, got)
-            if found := judging.judge(Library(), call, contract, statistical):
-                return found
-        require_size(program)
-    return on_host(case, got, contract, statistical)
 
 
 def _first(result: Any) -> Any:
@@ -178,6 +130,6 @@ def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Co
     for name, param in () if callable(resolved(op)) else op_named(op).signature.params.items():
         addend = param.kind == "scalar" and not param.plain and operands.get(param.tensors[0]) is not None
         with suppress(UsageError):  # what was to be ignored may have any shape
-            if addend and name not in operands and _judge(op, result, (), operands | {name: 1}, contract, True).verdict:
+            if addend and name not in operands and _judge(op, result, (), operands | {name: 1}, contract, True).ok:
                 return f"{param.tensors[0]} is ignored, since {name} = 0. The result passes with {name}=1"
     return None

@@ -1,43 +1,35 @@
 """What `assert_accurate` says of a result that fails, or of which it could tell little."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from auditor.checking.verdict import Judged
 from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.causes.simulations import reproduced
+from auditor.engine.judge.verdict import Judgement
+from auditor.model.verdict import Verdict
 from oracles.arrays import Array
 from oracles.contract import Contract
 
 _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smaller errors show"
 
 
-def weakness(judged: Judged) -> str:
+def weakness(judged: Judgement) -> str:
     """Say that a result passes, but that little or nothing was checked."""
-    name, share = judged.op, judged.verdict.constrained or 0
+    name, shares = judged.case.op.name, judged.constrained(by_line=True)
     if judged.least_slack >= 1:
         return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {_STRONGER}"
+    output = min(shares, key=shares.__getitem__)
     return (
         f"{name}: the result passes, but that says little. An error of a tenth of the result's size would have been "
-        f"seen in only {share:.0%} of its elements. {_STRONGER}"
+        f"seen in only {shares[output]:.0%} of {output if len(shares) > 1 else 'its elements'}. {_STRONGER}"
     )
 
 
-def failure(judged: Judged, mistake: str | None, arrays: str | None, passes: Callable[[Contract], bool]) -> str:
+def failure(judged: Judgement, mistake: str | None, arrays: str | None, passes: Callable[[Contract], bool]) -> str:
     """Write the message for a failure. `mistake` is one in the call that explains it, and `passes` judges again."""
-    verdict, evidence, typical = judged.verdict, judged.evidence, judged.typical
-    assert evidence
-    case, contract = evidence.case, evidence.contract
-    shown = evidence if verdict.proved or not typical else typical.measurement
-    whole = judged.part is None and shown.case is case
-    places = [_wrong_places(name, shown.wrong(name)) for name in shown.wrong_outputs if whole]
-    if not whole:
-        wrong, seen = (
-            sum(int(shown.wrong(x).sum()) for x in shown.wrong_outputs),
-            sum(x.size for x in shown.got.values()),
-        )
-        places = [f"wrong: {wrong:,} of the {seen:,} elements that were examined closely", *filter(None, [judged.part])]
+    verdict, case, contract, places = judged.verdict, judged.case, judged.contract, _wrong_places(judged)
     if verdict.proved:
         sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
         headline = (
@@ -49,14 +41,22 @@ def failure(judged: Judged, mistake: str | None, arrays: str | None, passes: Cal
         )
         places.append("this is measured and not proved; statistical=False leaves it out")
     cause = [f"likely cause: {mistake}"] if mistake else _cause(judged, arrays, passes)
-    lines = [f"{case.op.name} in {case.out} {headline}", verdict.worst, *places, *cause]
+    lines = [f"{case.op.name} in {case.out} {headline}", *_scale(verdict), verdict.worst, *places, *cause]
     return "\n  ".join(lines)
 
 
-def _cause(judged: Judged, arrays: str | None, passes: Callable[[Contract], bool]) -> list[str]:
-    assert judged.evidence
-    case, contract = judged.evidence.case, judged.evidence.contract
-    if found := reproduced(judged.evidence, judged.typical, passes):
+def _scale(verdict: Verdict) -> list[str]:
+    if not (verdict.input_roundings and verdict.outer_ratio is not None and math.isfinite(verdict.outer_ratio)):
+        return []
+    within = ", and no part of it is more than that explains" * (verdict.outer_ratio <= 1)
+    return [
+        f"in all, the error is {verdict.input_roundings:.3g} times what one more rounding of the inputs does{within}"
+    ]
+
+
+def _cause(judged: Judgement, arrays: str | None, passes: Callable[[Contract], bool]) -> list[str]:
+    case, contract, proved = judged.case, judged.contract, judged.proof.measurement if judged.proof else None
+    if found := reproduced(case, contract, proved, judged.result, judged.measured, passes):
         lines = [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
         return [*lines, *filter(None, [preset_that_accepts(found.fields, case, arrays, passes)])]
     search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
@@ -65,11 +65,29 @@ def _cause(judged: Judged, arrays: str | None, passes: Callable[[Contract], bool
     ]
 
 
-def _wrong_places(name: str, wrong: Array) -> str:
-    """How many elements are wrong, and the least slice that holds them all."""
-    spans = []
-    for axis, size in enumerate(wrong.shape):
-        first, last = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(size, -1).any(axis=1))[[0, -1]]
-        spans.append(str(first) if first == last else ":" if last - first == size - 1 else f"{first}:{last + 1}")
-    where = f", all within {name}[{', '.join(spans)}]" if set(spans) - {":"} and wrong.sum() > 1 else f" of {name}"
-    return f"wrong: {wrong.sum():,} of the {wrong.size:,} elements{where}"
+def _wrong_places(judged: Judgement) -> list[str]:
+    """For each output: how many elements are wrong, and the least box that holds them all."""
+    if judged.proof and judged.proved and judged.proof.box is None:
+        proved = judged.proof.measurement
+        return [
+            _within(name, np.argwhere(proved.wrong(name)), None, proved.got[name].shape)
+            for name in proved.wrong_outputs
+        ]
+    assert judged.result and judged.measured
+    lines = []
+    for name, survey in judged.measured.surveys.items():
+        if count := int(survey.sums.wrong):
+            lines.append(_within(name, np.array(survey.extent), count, judged.result.got[name].shape))
+        elif survey.ratio > 1:
+            lines.append(f"wrong: no one element of {name} by itself, but their errors are too large together")
+    return lines
+
+
+def _within(name: str, places: Array, count: int | None, shape: tuple[int, ...]) -> str:
+    ends, count = zip(places.min(axis=0), places.max(axis=0), shape, strict=True), count or len(places)
+    spans = [
+        str(first) if first == last else ":" if last - first == size - 1 else f"{first}:{last + 1}"
+        for first, last, size in ends
+    ]
+    where = f", all within {name}[{', '.join(spans)}]" if set(spans) - {":"} and count > 1 else f" of {name}"
+    return f"wrong: {count:,} of the {math.prod(shape):,} elements{where}"

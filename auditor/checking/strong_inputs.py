@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from auditor.engine.judge.programs import LocalReference, Programs
-from auditor.engine.judge.typical import both_verdicts
+from auditor.engine.judge.verdict import judge
 from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.float_mode import default_float_mode
 from auditor.ops.case import Case
@@ -22,9 +22,10 @@ from auditor.targets.keywords import offered
 from auditor.targets.machine import uses_gpu
 from auditor.targets.results import scalar_of
 from auditor.targets.undeclared import by_example, call_in, without_kernel
+from oracles.backends.host import HOST
 from oracles.contract import Contract
 from oracles.formats.rounding import decode, encode
-from oracles.programs.values import true_values
+from oracles.measured.evaluation import true_values
 from strategies.space import Recipe, Space
 from strategies.sweep import strongest
 
@@ -100,13 +101,11 @@ def _constrained(case: Case) -> float:
     """The share of a case's outputs that a check would constrain. It is 0 if any true result overflows."""
     assert case.op.program
     with np.errstate(all="ignore"):
-        true = true_values(case.op.program, case.operands)
-        got = {name: np.asarray(encode(each.astype(np.float64), case.format_of(name))) for name, each in true.items()}
+        true = true_values(HOST, case.op.program, case.operands)
+        got = {name: np.asarray(encode(each, case.format_of(name))) for name, each in true.items()}
     if not all(np.isfinite(decode(each)).all() for each in got.values()):
         return 0.0
-    proved, typical = both_verdicts(case, got, Contract())
-    assert proved.tally
-    return (typical.constrained or 0.0) if typical else proved.tally.constrained / max(proved.tally.elements, 1)
+    return min(judge(case, got, Contract()).constrained().values(), default=0.0)
 
 
 def _by_sizes(op: Any, given: Mapping[str, Any], keywords: dict[str, Any]) -> Declaration:

@@ -73,7 +73,9 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix
     start = f"{place}   got {number(part.got, fmt)}   true {true}"
-    start += "" if part.confirmed or part.passes else " (not confirmed by mpmath, since the case is too large)"
+    start += (
+        "" if part.confirmed or part.passes or typical else " (not confirmed by mpmath, since the case is too large)"
+    )
     allows = "typical rounding explains" if typical else "the contract allows"
     tie = not part.passes and abs(part.ulps) <= part.allowed_ulps  # as near as the right neighbour, but the wrong one
     if math.isfinite(part.ulps) and math.isfinite(part.allowed_ulps) and abs(part.ulps) < 1e6 and not tie:

@@ -140,7 +140,7 @@ def debug_case(path: Path, saved: Saved, kernel: KernelClient, source: str | Non
     invoker.launch = stepping(invoker.launch)
     trial = runner.run(case, contract)
     outcome = Replay(path, "cannot run", runner.target.name, saved.dtype, saved.finding, trial.declined or "")
-    trial = trial.typically() if saved.cause.symptom == SUSPECT else trial
+    trial = trial.with_measured_verdict() if saved.cause.symptom == SUSPECT else trial
     return outcome if trial.declined else _concluded(outcome, saved, trial)
 
 
@@ -183,7 +183,7 @@ def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) ->
 
     def run() -> Trial:
         trial = repeated(runner, case).under(contract) if saved.cause.symptom == LEAK else runner.run(case, contract)
-        return trial.typically() if saved.cause.symptom == SUSPECT else trial
+        return trial.with_measured_verdict() if saved.cause.symptom == SUSPECT else trial
 
     def shown() -> bool:
         return any(saved.cause.symptom in trial.faults for trial in trials)

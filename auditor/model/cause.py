@@ -13,7 +13,7 @@ Severity = Literal["wrong", "edge", "precision"]
 VALUES = "values"
 """The symptom that a contract can excuse."""
 SUSPECT = "suspect"
-"""Values that only the typical verdict rejects."""
+"""Values that only the measured verdict rejects."""
 LEAK = "leak"
 FATAL = ("crash", "hang")
 EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")

@@ -83,6 +83,16 @@ class Length(Struct, frozen=True):
         return Length(self.cases + other.cases, *map(max, pairs))
 
 
+class Outputs(Struct, frozen=True):
+    """The elements of one output, over all cases."""
+
+    elements: int = 0
+    constrained: int = 0
+
+    def __add__(self, other: "Outputs") -> "Outputs":
+        return Outputs(self.elements + other.elements, self.constrained + other.constrained)
+
+
 class Profile(Struct, frozen=True, kw_only=True):
     cases: int = 0
     """Cases that ran and were judged."""
@@ -92,6 +102,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     spot_checks: int = 0
     elements: int = 0
     constrained: int = 0
+    by_output: dict[str, Outputs] = {}
     max_ratio: float | None = None
     frobenius: float | None = None
     by_condition: list[Errors] = []
@@ -113,6 +124,10 @@ class Profile(Struct, frozen=True, kw_only=True):
             spot_checks=self.spot_checks + other.spot_checks,
             elements=self.elements + other.elements,
             constrained=self.constrained + other.constrained,
+            by_output={
+                k: self.by_output.get(k, Outputs()) + other.by_output.get(k, Outputs())
+                for k in self.by_output | other.by_output
+            },
             max_ratio=greatest(self.max_ratio, other.max_ratio),
             frobenius=greatest(self.frobenius, other.frobenius),
             by_condition=[x + y for x, y in zip_longest(self.by_condition, other.by_condition, fillvalue=Errors())],
@@ -124,6 +139,12 @@ class Profile(Struct, frozen=True, kw_only=True):
                 for k in sorted(self.coverage | other.coverage)
             },
         )
+
+    @property
+    def least_constrained(self) -> float | None:
+        """The share that was constrained, of the output with the lowest. Older summaries have only that of all."""
+        outputs = self.by_output.values() or [Outputs(self.elements, self.constrained)]
+        return min((each.constrained / each.elements for each in outputs if each.elements), default=None)
 
     @property
     def headline(self) -> Ulps | None:

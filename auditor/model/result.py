@@ -1,7 +1,7 @@
 """The result of a run: what summary.json holds."""
 
-from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, Literal, get_args
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -117,7 +117,7 @@ class Audit(Struct, frozen=True, kw_only=True):
             reason=reason,
             cases=profile.cases,
             declined=sum(profile.declines.values()),
-            constrained=profile.constrained / profile.elements if profile.elements else None,
+            constrained=profile.least_constrained,
             max_ulp=ulps and ulps.max,
             max_ratio=profile.max_ratio,
             frobenius=profile.frobenius,
@@ -152,10 +152,11 @@ class Result(Struct, frozen=True, kw_only=True):
     comparison: Comparison | None = None
     audits: list[Audit]
 
-    def __repr__(self) -> str:
-        from auditor.reporting.text import result_text
+    as_text: ClassVar[Callable[["Result"], str]] = Struct.__repr__
+    """The reports lie above the model, so they put the text of a whole report here."""
 
-        return result_text(self)
+    def __repr__(self) -> str:
+        return Result.as_text(self)
 
     @property
     def findings(self) -> list[Finding]:

@@ -16,7 +16,7 @@ from oracles.arrays import Array
 from oracles.formats import STORAGE
 from oracles.programs.program import Program
 
-_PASSING_INDICES = ("reshape", "view", "widen", "select", "add")
+_PASSING_INDICES = {"carries", "addition"}
 
 
 def named_arguments(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
@@ -139,21 +139,19 @@ def declaration_text(reference: Reference) -> str:
 
 def _integers(axes: str, values: Array, program: Program, name: str, names: Mapping[int, str]) -> Tensor:
     """Indices stay under the axis that they index. Other integers stay within the example's range."""
-    reached = {
-        number for number, step in enumerate(program.steps) if step.primitive == "input" and step.options == (name,)
-    }
+    reached = {number for number, step in enumerate(program.steps) if "input" in step.kinds and step.options == (name,)}
     for number, step in enumerate(program.steps):
-        reached.update([number] if step.primitive in _PASSING_INDICES and reached.intersection(step.args) else [])
+        reached.update([number] if step.kinds & _PASSING_INDICES and reached.intersection(step.args) else [])
     dtype = values.dtype.name
     if (length := min(_indexed_lengths(program, reached), default=None)) is None:
         return Tensor(axes, dtype, between=(int(values.min()), int(values.max())))
     compared = (
         program.steps[arg]
         for x in program.steps
-        if x.primitive == "equal" and reached.intersection(x.args)
+        if "equality" in x.kinds and reached.intersection(x.args)
         for arg in x.args
     )
-    special = [int(program.constants[x.options[0]]) for x in compared if x.primitive == "constant" and not x.shape]
+    special = [int(program.constants[x.options[0]]) for x in compared if "constant" in x.kinds and not x.shape]
     also = sorted(
         each
         for each in {*special, *np.unique(values).tolist()}
@@ -164,12 +162,12 @@ def _integers(axes: str, values: Array, program: Program, name: str, names: Mapp
 
 def _indexed_lengths(program: Program, reached: set[int]) -> Iterator[int]:
     for step in program.steps:
-        if step.primitive.startswith(("gather", "scatter")):
-            indices = step.args[1 if step.primitive == "gather" else 2 :]
+        if step.kinds & {"lookup", "scatter"}:
+            indices = step.args[1 if "lookup" in step.kinds else 2 :]
             yield from (
                 size
                 for size, index in zip(program.steps[step.args[0]].shape, indices, strict=False)
                 if index in reached
             )
-        elif step.primitive == "equal" and reached.intersection(step.args):
-            yield from (program.steps[arg].shape[0] for arg in step.args if program.steps[arg].primitive == "arange")
+        elif "equality" in step.kinds and reached.intersection(step.args):
+            yield from (program.steps[arg].shape[0] for arg in step.args if "range" in program.steps[arg].kinds)

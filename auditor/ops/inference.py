@@ -15,7 +15,6 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
 from auditor.ops.traced import Term, TracedOp
-from auditor.ops.tracing.builder import input_steps
 from auditor.ops.vetting import vetted_program
 from oracles.programs.program import Program, Step
 from strategies import axes
@@ -25,8 +24,7 @@ from strategies.space import Sizes
 Dims = Mapping[str, int]
 
 _PRIMES = (3, 5, 7, 11, 13, 17, 19, 23)
-_REDUCING = ("sum", "max", "argmax", "sort", "argsort", "matmul", "cumulative_sum", "cumulative_product")
-_MOVING = ("reshape", "view", "widen", "narrow")
+_MOVING = {"view", "widening", "narrowing"}
 _ELEMENTS_A_UNIT, _PRODUCTS_A_UNIT, _UNITS_A_STEP = 2, 64, 2000
 """A unit of cost is what one product is to a gemm, so that the costliest cases take about as long."""
 _MOST_FIXED = 1 << 18
@@ -100,7 +98,7 @@ def require_outputs(name: str, outputs: list[str], program: Program) -> None:
 
 
 def _seed_rank(program: Program) -> int:
-    return sum(len(step.shape) for name, step in input_steps(program).items() if name.startswith(GRAD_OUTPUT))
+    return sum(len(step.shape) for name, step in program.inputs.items() if name.startswith(GRAD_OUTPUT))
 
 
 def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tuple[Dims, ...]) -> Iterator[Dims]:
@@ -158,7 +156,7 @@ def _with_outputs(
         dtype = "out" if step.fmt == out else step.fmt
         return Tensor(tuple(names), use, dtype=dtype, optional=use == "out", argument=argument)  # type: ignore[arg-type]
 
-    for name in input_steps(program):
+    for name in program.inputs:
         tensors[name] = tensors.get(name) or described(name, "in", GRAD_OUTPUT)
     for name in program.outputs:
         tensors[name] = replace(tensors[name], use="inout") if name in tensors else described(name, "out", OUT)
@@ -166,24 +164,24 @@ def _with_outputs(
 
 
 def _step(program: Program, name: str) -> Step:
-    return program.output(name) if name in program.outputs else input_steps(program)[name]
+    return program.output(name) if name in program.outputs else program.inputs[name]
 
 
 def _factors(program: Program) -> dict[str, Role]:
     """The inputs that meet in the first matrix product of two inputs."""
 
     def source(number: int) -> str | None:
-        while (step := program.steps[number]).primitive in _MOVING:
+        while (step := program.steps[number]).kinds & _MOVING:
             number = step.args[0]
-        return step.options[0] if step.primitive == "input" else None
+        return step.options[0] if "input" in step.kinds else None
 
-    pairs = ([source(arg) for arg in step.args] for step in program.steps if step.primitive == "matmul")
+    pairs = ([source(arg) for arg in step.args] for step in program.steps if "product" in step.kinds)
     return next(({a: "left", b: "right"} for a, b in pairs if a and b and a != b), {})
 
 
 def _reduced_lengths(program: Program) -> list[int]:
     """The length of each reduction, and then the count of steps, which shows a loop in Python."""
-    lengths = [program.steps[step.args[0]].shape[-1] for step in program.steps if step.primitive in _REDUCING]
+    lengths = [program.steps[step.args[0]].shape[-1] for step in program.steps if "reduction" in step.kinds]
     return [*lengths, len(program.steps)]
 
 
@@ -191,10 +189,8 @@ def _work(dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program]]
     """The cost as a polynomial in the dimensions, with a term for each way in which the size of a step grows."""
 
     def sizes(program: Program) -> list[float]:
-        own = [math.prod(step.shape) / _ELEMENTS_A_UNIT * (step.primitive != "reshape") for step in program.steps]
-        matmuls = (
-            (step, program.steps[step.args[0]].shape[-1]) for step in program.steps if step.primitive == "matmul"
-        )
+        own = [math.prod(step.shape) / _ELEMENTS_A_UNIT * ("reshape" not in step.kinds) for step in program.steps]
+        matmuls = ((step, program.steps[step.args[0]].shape[-1]) for step in program.steps if "product" in step.kinds)
         return [*own, *(math.prod(step.shape) * inner / _PRODUCTS_A_UNIT for step, inner in matmuls)]
 
     def power(dim: str, before: float, after: float) -> int:

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from auditor.errors import UsageError
 from auditor.ops.case import Case
-from oracles.arrays import Array, Index, Ints
+from oracles.arrays import Array, Ints
 from oracles.contract import Contract, default_accumulator
 from oracles.formats import FORMATS, STORAGE, Format
 from oracles.judging.expectation import Oracle
@@ -21,9 +21,6 @@ from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
 from strategies.specials import scalar
 from strategies.values import operands
-
-if TYPE_CHECKING:
-    from auditor.ops.excerpt import Excerpt
 
 BLOCK_ELEMENTS = 1 << 16
 """Outputs are judged in blocks of about this many, which keeps the temporaries small and in cache."""
@@ -39,8 +36,14 @@ class Block:
     """Picks this block from any array of the output's shape."""
     groups: Ints
     """For each entry of the block's first axis: the matrix that it counts towards in the Frobenius error."""
-    excerpt: "Callable[[Index, Contract], Excerpt | None] | None" = None
-    """Writes chosen elements as a program, for the typical verdict. A reference's blocks need none."""
+
+
+class Written(NamedTuple):
+    """A case and its results, in the terms of a program."""
+
+    program: Program
+    inputs: Mapping[str, Array]
+    got: Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,10 @@ class Op:
     def program_of(self, case: Case) -> Program | None:
         """The program that judges a case of a built-in op, where its own oracle cannot."""
         return None
+
+    def written(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Written | None:
+        """The case as a program, which is what the measured verdict runs."""
+        return Written(case.program, case.operands, got) if case.program else None
 
     def in_numpy(self, case: Case) -> dict[str, Array] | None:
         """A built-in op's outputs at its plain parameters, as NumPy gives them in the accumulator's format."""

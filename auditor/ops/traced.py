@@ -83,8 +83,7 @@ class TracedOp(Op):
 
     def with_program(self, case: Case, program: Program) -> Case:
         """The case with this program, and with the shapes and formats that it gives the outputs and `grad_output`."""
-        steps = {step.options[0]: step for step in program.steps if step.primitive == "input"}
-        steps = {name: program.output(name) for name in program.outputs} | steps
+        steps = {name: program.output(name) for name in program.outputs} | program.inputs
         tensors, operands = dict(self.signature.along(case.dims, case.params).tensors), dict(case.operands)
         for name, tensor in self.signature.tensors.items():
             if tensor.argument:
@@ -116,7 +115,7 @@ def program_blocks(evaluation: Evaluation) -> Iterator[Block]:
 
 def fixed_case(name: str, program: Program, arrays: Mapping[str, Array], out: str) -> Case:
     """The one case of a program whose sizes have no names."""
-    inputs = {step.options[0]: step for step in program.steps if step.primitive == "input"}
+    inputs = program.inputs
     tensors = {x: Tensor(tuple(map(str, step.shape)), dtype=arrays[x].dtype.name) for x, step in inputs.items()}
     for output in program.outputs:
         step = program.output(output)

@@ -11,13 +11,16 @@ import numpy as np
 from auditor.ops.functions import name_of
 from auditor.ops.reference import Casts, Reference, Shapes
 from auditor.ops.running import own_results
-from auditor.ops.tracing.builder import Builder, Call, Refusal, input_steps
+from auditor.ops.tracing.builder import Builder, Call, Refusal
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import OPERATIONS, explained
 from oracles.arrays import Array
+from oracles.backends.choice import backend_for
+from oracles.backends.host import HOST
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.formats.rounding import encode
+from oracles.measured.verdict import Result, carefully, quickly, relative_error
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.evaluate import evaluate
 from oracles.programs.oracle import too_large
@@ -57,11 +60,10 @@ def vetted_program(
             _require_same(program, again, shared)
         if time.monotonic() > deadline or all(_address(x) in shared for x in program.constants if x.ndim):
             break
-    if program.elements <= _MOST_COMPARED and not too_large(program):
-        with explained((reference.forward or reference).name):
-            _compare(reference, program, params, builder)
-        if reference.forward:  # its own gradient is autograd's, whose defects a verdict should show
-            vetted_program(reference.forward, shapes, params, None, call)
+    with explained((reference.forward or reference).name):
+        _compare(reference, program, params, builder)
+    if reference.forward:  # its own gradient is autograd's, whose defects a verdict should show
+        vetted_program(reference.forward, shapes, params, None, call)
     passed.add(key)
     return program
 
@@ -91,7 +93,7 @@ def _digests(program: Program, shared: set[Any]) -> list[bytes]:
     digests: list[bytes] = []
     for step in program.steps:
         own: Any = step.options
-        if step.primitive == "constant":
+        if "constant" in step.kinds:
             constant = program.constants[step.options[0]]
             own = address if (address := _address(constant)) in shared else np.asarray(constant).tobytes()
         text = repr((step.primitive, step.shape, step.fmt)).encode() + b"".join(digests[arg] for arg in step.args)
@@ -102,7 +104,7 @@ def _digests(program: Program, shared: set[Any]) -> list[bytes]:
 def _compare(reference: Reference, program: Program, params: Mapping[str, Any], builder: Builder) -> None:
     """Compare a program with its reference's own result, and its formulas with each other."""
     call, others = builder.call, [*(reference.forward.formulas if reference.forward else ()), *reference.formulas]
-    given = input_steps(program)
+    given = program.inputs
     # Random numbers cannot stand in for a tensor that is derived from the others.
     drawable = not any(tensor.make for tensor in reference.tensors.values())
 
@@ -110,11 +112,12 @@ def _compare(reference: Reference, program: Program, params: Mapping[str, Any], 
         rng = np.random.default_rng(0)
         return {name: _ordinary(reference, step, rng) for name, step in given.items()}
 
-    if others and drawable and not builder.turns:
+    small = program.elements <= _MOST_COMPARED and not too_large(program)
+    if others and drawable and small and not builder.turns:
         _require_agreement(others, program, ordinary())
     if reference.forward or reference.ready_made or reference.library == OPERATIONS or _is_one_operator(builder):
         return
-    if call.inputs or drawable:
+    if call.inputs or (drawable and small):
         inputs = {name: call.inputs[name] for name in given} if call.inputs else ordinary()
         try:
             require_fit(program, inputs, own_results(reference, list(program.outputs), inputs, params, call))
@@ -127,8 +130,7 @@ def _is_one_operator(builder: Builder) -> bool:
     return len({site for site, _ in builder.sites}) == 1 and not {call for _, call in builder.sites} <= _ARITHMETIC
 
 
-@np.errstate(all="ignore")
-def require_fit(program: Program, inputs: Mapping[str, Array], own_results: Mapping[str, Array]) -> None:
+def require_fit(program: Program, inputs: Mapping[str, Array], own_results: Mapping[str, Any]) -> None:
     """Raise Refusal if what the reference really gave, by output, is far from anything that its program allows.
 
     It looks for another computation, and not for a library's roundings. So it allows tf32, sums in the narrowest
@@ -137,14 +139,17 @@ def require_fit(program: Program, inputs: Mapping[str, Array], own_results: Mapp
     formats = {step.fmt for step in program.steps}
     narrowest = next((name for name in ("bfloat16", "float16") if name in formats), None)
     contract = Contract(inputs="tf32", accumulate=narrowest, subnormals="flush")
-    enclosures = evaluate(program, inputs, contract) if own_results else {}
-    for name, result in own_results.items():
-        own, first = np.asarray(result).astype(np.float64), enclosures[name][0]
-        if own.shape != program.output(name).shape or _far_apart(first, own, own, STORAGE[program.output(name).fmt]):
-            raise Refusal(
-                f"gives another {name} when it really runs than when it is traced, so it cannot be judged: make it "
-                "depend only on the values, shapes and dtypes of its arguments"
-            )
+    odd = next((name for name, own in own_results.items() if own.shape != program.output(name).shape), None)
+    if not odd and any(own.size for own in own_results.values()):
+        device = next((backend_for(own.array) for own in own_results.values() if isinstance(own, Resident)), HOST)
+        result = Result(program, inputs, own_results, contract, device)
+        if relative_error(result) > _MOST_APART and (found := carefully(result, quickly(result))).rejects:
+            odd = found.output
+    if odd:
+        raise Refusal(
+            f"gives another {odd} when it really runs than when it is traced, so it cannot be judged: make it "
+            "depend only on the values, shapes and dtypes of its arguments"
+        )
 
 
 @np.errstate(all="ignore")

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any, TypeVar, cast
 
 from auditor.errors import UsageError
-from auditor.model.result import OwnShape
 from auditor.ops.autograd import DIFFERENTIATING, gradients_by
 from auditor.ops.functions import by_name, name_of, parameters_of, taking
 from auditor.ops.inference import draft_op, inferred_op
@@ -51,8 +50,8 @@ class Declaration:
     backward: "Declaration | None" = None
     labels: tuple[str, ...] = ()
     """The formats of a plain run, which are known without tracing."""
-    own_shape: Callable[[bool, Contract, bool], OwnShape] | None = None
-    """For a KernelBench problem: judges it at its own shape, on a GPU or not, with the typical verdict or not."""
+    own_shape: tuple[Any, Any] | None = None
+    """For a KernelBench solution, which is judged at its problem's own shape too: that problem, and its class."""
 
     @cached_property
     def target(self) -> Target:

@@ -12,7 +12,7 @@ from auditor.ops.examples import program_of, usual_format
 from auditor.ops.op import Op
 from auditor.ops.reference import GRAD_OUTPUT, numbered
 from auditor.ops.traced import fixed_case
-from auditor.ops.tracing.builder import INDEX, Call, Value, input_steps
+from auditor.ops.tracing.builder import INDEX, Call, Value
 from auditor.targets.arrays import to_host
 from auditor.targets.choices import format_entry
 from auditor.targets.keywords import offered
@@ -21,9 +21,7 @@ from auditor.targets.undeclared import fixed_reference
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import FORMATS, STORAGE, Format
-from oracles.programs.oracle import too_large
-from oracles.programs.program import Program
-from oracles.resident import Resident
+from oracles.resident import Resident, broadcast
 from strategies.signature import LEADING, Tensor
 
 Reader: TypeAlias = Callable[[Any], Array]
@@ -49,24 +47,18 @@ def case_of_reference(
         if len(results) != len(outputs):
             listed = ", ".join(outputs)
             raise UsageError(f"{reference.name} gives exactly {listed}, but the result has {len(results)} items")
-        for name, step in input_steps(next(iter(outputs.values())).builder).items():
-            if name not in arrays or arrays[name].shape != step.shape:
+        for step in (step for step in next(iter(outputs.values())).builder.steps if "input" in step.kinds):
+            if (name := step.options[0]) not in arrays or arrays[name].shape != step.shape:
                 raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
         _require_apart(reference.name, outputs, arrays, originals)
         got.update(got or zip(outputs, (_array("the result", x, STORAGE, read) for x in results), strict=True))
         formats = {name: _judged_in(reference.name, name, ours, got[name], arrays) for name, ours in outputs.items()}
         return {name: fmt.name for name, fmt in formats.items() if fmt != outputs[name].fmt}
 
-    inputs = {name: x if read is to_host else _with_values(x, originals[name]) for name, x in arrays.items()}
-    call = Call({} if reference.ready_made else originals, inputs, contract or Contract())
+    call = Call({} if reference.ready_made else originals, arrays, contract or Contract())
     program = program_of(reference, arrays, arguments, casts, call)
     got = {name: _widened(x, STORAGE[program.output(name).fmt]) for name, x in got.items()}
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
-
-
-def _with_values(array: Any, original: Any) -> Any:
-    """Another reader than `to_host` may give only an array's shape and format."""
-    return array if isinstance(array, Resident) else Resident(original, array.dtype, to_host)
 
 
 def _judged_in(reference: str, name: str, output: Value, got: Array, arrays: Mapping[str, Array]) -> Format:
@@ -105,13 +97,7 @@ def _require_apart(
             raise UsageError(f"{reference} changes {name}, which shares memory with {other}: pass a copy of one")
 
 
-def require_size(program: Program) -> None:
-    """Of a program that the host is to judge."""
-    if reason := too_large(program):
-        raise UsageError(f"{reason}, which is past the limit: check a part of the result")
-
-
-def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str, Array]]:
+def case_of(op: Op, result: Any, given: dict[str, Any], read: Reader = to_host) -> tuple[Case, dict[str, Array]]:
     """A caller's arguments as a case, and the result by output. An operand that lacks the leading axes is shared."""
     signature, given = op.signature, {name: value for name, value in given.items() if value is not None}
     if "dim" in given and signature.axis_param and signature.axis_param not in given:  # as PyTorch calls it
@@ -124,12 +110,13 @@ def case_of(op: Op, result: Any, given: dict[str, Any]) -> tuple[Case, dict[str,
     results = result if len(signature.outputs) > 1 and isinstance(result, tuple | list) else [result]
     if len(results) != len(signature.outputs):
         raise UsageError(f"the result of {op.name} is a tuple of {', '.join(signature.outputs)}")
-    got = {name: _array("the result", each) for name, each in zip(signature.outputs, results, strict=True)}
+    got = {name: _array("the result", each, read=read) for name, each in zip(signature.outputs, results, strict=True)}
     output, first = next(iter(got.items()))
-    arrays = {name: _operand(name, x, given[name]) for name, x in signature.tensors.items() if name in given}
+    arrays = {name: _operand(name, x, given[name], read) for name, x in signature.tensors.items() if name in given}
     params = _params(op, given, first)
     if lone := _lone_row(op, arrays, first):
-        arrays[lone], got[output] = arrays[lone][None], (first := first[None])
+        arrays[lone], got[output] = (broadcast(x, (1, *x.shape)) for x in (arrays[lone], first))
+        first = got[output]
 
     axes = signature.tensors[output].axes
     named, lead = len(axes) - (LEADING in axes), first.ndim - len(axes) + (LEADING in axes)
@@ -166,7 +153,7 @@ def _shared(name: str, tensor: Tensor, values: Array, shape: tuple[int, ...], na
     one_row = tensor.role == "addend" and values.ndim < named  # it is added to every row
     own = shape[-named:] if one_row else values.shape[1 - len(tensor.axes) :]
     try:
-        return np.broadcast_to(values, shape[: max(len(shape) - named, 0)] + own)
+        return broadcast(values, shape[: max(len(shape) - named, 0)] + own)
     except ValueError:
         raise UsageError(f"{name} has shape {values.shape}, which does not suit a result of shape {shape}") from None
 
@@ -222,9 +209,9 @@ def with_unpacked(op: Op, given: Mapping[str, Any]) -> dict[str, Any]:
     return arguments
 
 
-def _operand(name: str, tensor: Tensor, value: Any) -> Array:
+def _operand(name: str, tensor: Tensor, value: Any, read: Reader) -> Array:
     if tensor.numeric and not is_coefficient(tensor):
-        return _array(name, value)
+        return _array(name, value, read=read if tensor.strided else to_host)
     plain = np.asarray(value) if isinstance(value, int | float | list | tuple) else to_host(value)
     if tensor.numeric:
         return plain.astype(np.float64)

@@ -75,12 +75,13 @@ def unconfirmed(
     return [replace(element, passes=True, confirmed=False) for element in elements]
 
 
-def screened(got: float, true: float, allowance: float, out: Format) -> Element:
-    """A result that a GPU accepted, as that had it."""
+def estimated(got: float, true: float, allowance: float, out: Format, passes: bool) -> Element:
+    """A result as the measured verdict has it."""
     if not math.isfinite(true):
-        return Element(got, true, str(true), true, true, math.nan, math.nan, True, confirmed=False)
+        return Element(got, true, str(true), true, true, math.nan, math.nan, passes, confirmed=False)
     low, high = (exact.round_to(mp.mpf(true) + side * allowance, out) for side in (-1, 1))
-    return replace(_element(got, mp.mpf(true), (min(low, got), max(high, got)), True, out), confirmed=False)
+    ends = (min(low, got), max(high, got)) if passes and math.isfinite(got) else (low, high)
+    return replace(_element(got, mp.mpf(true), ends, passes, out), confirmed=False)
 
 
 def _within_limit(

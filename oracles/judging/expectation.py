@@ -1,7 +1,7 @@
 """What an oracle says of a block of outputs, and what every oracle offers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -59,13 +59,13 @@ class Expectation:
 
 
 def neighbours_size(values: Floats) -> Floats:
-    return mean_of_neighbours(np.abs(values))
+    """The mean size along each element's last axis, or along the last few if that one is short."""
+    first = first_neighbouring_axis(values.shape)
+    return np.abs(values).sum(axis=tuple(range(first, values.ndim)), keepdims=True) / math.prod(values.shape[first:])
 
 
-def mean_of_neighbours(sizes: Any) -> Any:
-    """The mean along each element's last axis, or along the last few if that one is short, in any array library."""
-    first = next((at for at in reversed(range(sizes.ndim)) if math.prod(sizes.shape[at:]) >= _LEAST_NEIGHBOURS), 0)
-    return sizes.sum(axis=tuple(range(first, sizes.ndim)), keepdims=True) / math.prod(sizes.shape[first:])
+def first_neighbouring_axis(shape: Sequence[int]) -> int:
+    return next((at for at in reversed(range(len(shape))) if math.prod(shape[at:]) >= _LEAST_NEIGHBOURS), 0)
 
 
 class Oracle(Protocol):

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from oracles.arithmetic.exact import Exact, mp
 from oracles.arrays import Array
 from oracles.formats import STORAGE
 from oracles.programs.primitive import PRIMITIVES
-from oracles.programs.program import Program
+from oracles.programs.program import Program, Step
 
 BITS = 256
 MOST_OPERATIONS = 1_000_000
@@ -63,6 +63,29 @@ class ExactValues:
             raise _TooLarge
 
 
+ExactForm: TypeAlias = Callable[[ExactValues, Step, int], Exact]
+
+
+def elementwise(function: Callable[..., Exact]) -> ExactForm:
+    """The exact form of a function of one element of each operand, as they broadcast."""
+    return lambda values, step, place: function(*(values.facing(arg, step.shape, place) for arg in step.args))
+
+
+def of_line(function: Callable[..., Exact]) -> ExactForm:
+    """The exact form of a reduction along the last axis. The function also gets the step's options."""
+    return lambda values, step, place: function(values.line(step.args[0], place), *step.options)
+
+
+def along_line(function: Callable[..., list[Exact]]) -> ExactForm:
+    """The exact form of a function that gives a whole line from a whole line, along the last axis."""
+
+    def form(values: ExactValues, step: Step, place: int) -> Exact:
+        number, at = divmod(place, step.shape[-1])
+        return values.once((step, number), lambda: function(values.line(step.args[0], number), *step.options))[at]
+
+    return form
+
+
 def broadcast_place(own: tuple[int, ...], shape: tuple[int, ...], place: int) -> int:
     if own == shape:
         return place
@@ -95,7 +118,7 @@ def _least_operations(program: Program, number: int) -> int:
     for at in range(number, -1, -1):
         if count := needed.get(at):
             step = program.steps[at]
-            count *= program.steps[step.args[0]].shape[-1] if step.primitive == "matmul" else 1
+            count *= program.steps[step.args[0]].shape[-1] if "product" in step.kinds else 1
             total += count
             for arg in step.args:
                 needed[arg] = max(needed.get(arg, 0), min(count, math.prod(program.steps[arg].shape)))

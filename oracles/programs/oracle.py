@@ -12,11 +12,11 @@ from oracles.contract import Contract, default_accumulator
 from oracles.formats import STORAGE, Format
 from oracles.judging.expectation import Expectation, neighbours_size
 from oracles.programs.enclosure import Enclosure
-from oracles.programs.evaluate import evaluate, input_formats, working_dtype
+from oracles.programs.evaluate import evaluate
 from oracles.programs.exact import exact_element
+from oracles.programs.freedom import input_formats, working_dtype
 from oracles.programs.program import Program
 from oracles.programs.rounding import on_grid
-from oracles.programs.rules.functions import FUNCTIONS
 
 MOST_ELEMENTS = 1 << 31
 MOST_FLOAT64_ELEMENTS = 1 << 26
@@ -33,8 +33,7 @@ def too_large(program: Program) -> str | None:
     wide = working_dtype(program) is np.longdouble
     if wide and np.finfo(np.longdouble).nmant < _LEAST_WIDE_BITS:
         return "the reference is in float64, and this platform has no wider format to judge that in"
-    slow = {name for name, function in FUNCTIONS.items() if wide and not (callable(function.fast) or function.wide)}
-    if sum(math.prod(step.shape) for step in program.steps if step.primitive in slow) > MOST_FLOAT64_SPECIAL:
+    if wide and sum(step.size for step in program.steps if "special" in step.kinds) > MOST_FLOAT64_SPECIAL:
         return f"the reference takes erfc or the like of more than {MOST_FLOAT64_SPECIAL:,} numbers in float64"
     work, most = (
         program.elements + program.products // (4 if wide else 256),
@@ -52,11 +51,8 @@ class Evaluation:
 
     def under(self, contract: Contract) -> dict[str, list[Enclosure]]:
         if not self._latest or self._latest[0] != contract:
-            self._latest = contract, self._evaluate(contract)
+            self._latest = contract, evaluate(self.program, self.inputs, contract)
         return self._latest[1]
-
-    def _evaluate(self, contract: Contract) -> dict[str, list[Enclosure]]:
-        return evaluate(self.program, self.inputs, contract)
 
 
 class ProgramOracle:
@@ -112,11 +108,9 @@ class ProgramOracle:
             own = _ROUNDINGS_A_STEP * max(
                 accumulator.unit, 0.0 if STORAGE[step.fmt].integer else STORAGE[step.fmt].unit / 4
             )
-            if step.primitive in ("sum", "cumulative_sum", "matmul"):
+            if {"sum", "reduction"} <= step.kinds:
                 own += program.steps[step.args[0]].shape[-1] * accumulator.unit
-            errors.append(
-                own * (step.primitive not in ("reshape", "view")) + max((errors[x] for x in step.args), default=0.0)
-            )
+            errors.append(own * ("view" not in step.kinds) + max((errors[x] for x in step.args), default=0.0))
         return errors[program.outputs[self._output][0]]
 
 

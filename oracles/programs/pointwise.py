@@ -6,12 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from oracles.arrays import Ints
-from oracles.programs import rules  # noqa: F401  (it registers the primitives)
-from oracles.programs.primitive import PRIMITIVES, Elementwise
 from oracles.programs.program import Program, Step
-
-_ELEMENTWISE = {"allow", "select", *(name for name, each in PRIMITIVES.items() if isinstance(each.exact, Elementwise))}
-_MOVES = ("reshape", "view")
 
 
 def is_pointwise(program: Program) -> bool:
@@ -19,7 +14,7 @@ def is_pointwise(program: Program) -> bool:
 
     The inputs must have more than one element, so that a step of one element is known to be a constant.
     """
-    sizes = {math.prod(step.shape) for step in program.steps if step.primitive == "input"}
+    sizes = {step.size for step in program.inputs.values()}
     if len(sizes) != 1 or (count := sizes.pop()) < 2:
         return False
     # For each step, the place in the inputs that each of its elements comes from. None if all its elements are equal.
@@ -27,9 +22,9 @@ def is_pointwise(program: Program) -> bool:
     in_order = np.arange(count)
     for step in program.steps:
         sources = [x for x in (places[arg] for arg in step.args) if x is not None]
-        if step.primitive == "input":
+        if "input" in step.kinds:
             sources = [in_order.reshape(step.shape)]
-        elif step.primitive not in (*_ELEMENTWISE, *_MOVES, "constant"):
+        elif not step.kinds & {"pointwise", "view", "constant"}:
             return False
         if math.prod(step.shape) not in ((count,) if sources else (1, count) if step.args else (1,)):
             return False
@@ -44,7 +39,7 @@ def is_pointwise(program: Program) -> bool:
 
 
 def _moved(step: Step, places: Ints) -> Ints:
-    if step.primitive != "view":
+    if "view" not in step.kinds or "reshape" in step.kinds:
         return places.reshape(step.shape)
     offset, *strides = step.options
     return places.ravel()[offset + sum(map(np.multiply, np.indices(step.shape, sparse=True), strides))]
@@ -58,9 +53,9 @@ def at_length(program: Program, length: int) -> Program:
             step = step._replace(shape=(1,) * bool(step.shape))
         else:
             step = step._replace(shape=(length,))
-        if step.primitive in _MOVES:
+        if "view" in step.kinds:
             repeats = math.prod(program.steps[step.args[0]].shape) == 1 and step.shape == (length,)
             step = step._replace(primitive="view" if repeats else "reshape", options=(0, 0) * repeats)
         steps.append(step)
-    constants = tuple(x.ravel() if x.ndim else x for x in program.constants)
+    constants = tuple(np.ravel(x) if x.ndim else x for x in program.constants)
     return replace(program, steps=tuple(steps), constants=constants)

@@ -1,67 +1,72 @@
-"""What a primitive is, and the table of them."""
+"""What a primitive is, and the table of them. Other files ask the table, and never test a primitive's name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
-from oracles.arithmetic.exact import Exact
-from oracles.programs.enclosure import Enclosure
-from oracles.programs.program import Step
-
-if TYPE_CHECKING:
-    from oracles.programs.exact import ExactValues
-
-Rule: TypeAlias = Callable[..., Enclosure]
-"""Takes the step's `Rounding`, the `Step`, and an `Enclosure` for each argument."""
-ExactForm: TypeAlias = Callable[["ExactValues", Step, int], Exact]
-"""Gives the element at one flat place of a step, in mpmath."""
 Effect: TypeAlias = Literal["passes", "scales", "decides"]
 """What a step does with its operands. A later factor can be moved back through one that "passes" them on, as a sum
 does. One that "scales" them has such a factor of its own. One that "decides" only compares or counts."""
 
+Kind: TypeAlias = Literal[
+    "input",
+    "constant",
+    "range",  # it counts 0, 1, 2 and so on
+    "pointwise",  # each element comes from the one that faces it in each operand
+    "move",  # it only copies elements, to places that are known before the values are
+    "view",  # a move that needs no memory of its own
+    "reshape",  # a view that keeps the elements' order
+    "lookup",  # it copies elements from the places that its later operands name
+    "scatter",  # it brings its second operand's elements to the places that its later operands name
+    "carries",  # its result is an operand, but for sign, place and rounding
+    "cast",  # it does no arithmetic, so its own format rounds nothing more
+    "widening",
+    "narrowing",
+    "addition",
+    "factor",  # a multiplication or a division
+    "division",
+    "pole",  # it is unbounded where its last operand is zero
+    "reduction",  # it combines the elements along an axis
+    "sum",  # a reduction or a scatter that adds
+    "stores each sum",  # so its own format is its accumulator
+    "product",  # a sum of products of two matrices
+    "exponential",
+    "sigmoidal",  # one plus it is a sigmoid by another name
+    "special",  # only mpmath has it in more than float64
+    "equality",
+    "blind to NaN",  # its derivative can give a slope where its result is NaN
+]
+
 
 @dataclass(frozen=True)
 class Primitive:
-    rule: Rule
-    exact: ExactForm
+    rule: Callable[..., Any]
+    """The proved rule. From the step's `Rounding`, the `Step` and each operand's `Enclosure`, it gives the result's."""
+    exact: Callable[..., Any]
+    """From `ExactValues`, the `Step` and a flat place, it gives that element in mpmath."""
+    value: Callable[..., Any] | None
+    """From a `Backend`, the `Step` and each operand, it gives the result in float64. All are stacks of tensors."""
+    noise: Callable[..., Any]
+    """From a `Site` and each `Noisy` operand, it gives the result with the noise of the step's own roundings."""
+    needs: Callable[..., Any]
+    """From the `Step`, its operands' shapes and a box of its result, it gives the `Part` that computes that box."""
+    derivative: Callable[..., Any] | None
+    """It writes the operands' gradients as more steps. It takes the operations to write them with, the result's
+    gradient, the result, the operands and the options."""
     effect: Effect
-    rounds: bool
+    kinds: frozenset[Kind] = frozenset()
+    rounds: bool = False
     """Whether its result may need rounding to the step's format."""
 
 
 PRIMITIVES: dict[str, Primitive] = {}
 
 
-def primitive(exact: ExactForm, effect: Effect, *, rounds: bool = False, name: str = "") -> Callable[[Rule], Rule]:
-    """Register a rule, under its function's name unless another is given."""
+def primitive(name: str, *kinds: Kind, **facts: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Register a proved rule, with all else that is known of its primitive."""
 
-    def register(rule: Rule) -> Rule:
-        PRIMITIVES[name or rule.__name__] = Primitive(rule, exact, effect, rounds)
+    def register(rule: Callable[..., Any]) -> Callable[..., Any]:
+        PRIMITIVES[name] = Primitive(rule, kinds=frozenset(kinds), **facts)
         return rule
 
     return register
-
-
-@dataclass(frozen=True)
-class Elementwise:
-    """The exact form of a function of one element of each operand, as they broadcast."""
-
-    function: Callable[..., Exact]
-
-    def __call__(self, values: "ExactValues", step: Step, place: int) -> Exact:
-        return self.function(*(values.facing(arg, step.shape, place) for arg in step.args))
-
-
-def of_line(function: Callable[..., Exact]) -> ExactForm:
-    """The exact form of a reduction along the last axis. The function also gets the step's options."""
-    return lambda values, step, place: function(values.line(step.args[0], place), *step.options)
-
-
-def along_line(function: Callable[..., list[Exact]]) -> ExactForm:
-    """The exact form of a function that gives a whole line from a whole line, along the last axis."""
-
-    def form(values: "ExactValues", step: Step, place: int) -> Exact:
-        number, at = divmod(place, step.shape[-1])
-        return values.once((step, number), lambda: function(values.line(step.args[0], number), *step.options))[at]
-
-    return form

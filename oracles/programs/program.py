@@ -1,12 +1,21 @@
 """A reference function at one set of shapes, formats and parameters, as plain data."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, wraps
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
+
+import numpy as np
 
 from oracles.arrays import Array
+from oracles.programs.primitive import PRIMITIVES, Kind
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_PRODUCTS_AN_ELEMENT = 256
+_MOST_FORMS = 64
 
 
 class Origin(NamedTuple):
@@ -36,6 +45,14 @@ class Step(NamedTuple):
     """Integers and names, whose meaning is the primitive's own."""
     origin: int = 0
 
+    @property
+    def kinds(self) -> frozenset[Kind]:
+        return PRIMITIVES[self.primitive].kinds
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Program:
@@ -43,18 +60,58 @@ class Program:
     outputs: Mapping[str, tuple[int, ...]]
     """The step that gives each output, by each legal formula. The first formula defines the true value."""
     constants: tuple[Array, ...]
+    """Any of them may be a `Resident`."""
     origins: tuple[Origin, ...]
 
     def output(self, name: str) -> Step:
         return self.steps[self.outputs[name][0]]
 
+    def source(self, step: Step, inputs: Mapping[str, Array]) -> Array:
+        """The stored values of a step that has no operands."""
+        if "input" in step.kinds:
+            return inputs[step.options[0]]
+        return self.constants[step.options[0]] if "constant" in step.kinds else np.arange(step.shape[0])
+
+    @cached_property
+    def inputs(self) -> dict[str, Step]:
+        return {step.options[0]: step for step in self.steps if "input" in step.kinds}
+
     @cached_property
     def elements(self) -> int:
         """How many numbers its steps give in all."""
-        return sum(math.prod(step.shape) for step in self.steps if step.primitive != "reshape")
+        return sum(step.size for step in self.steps if "reshape" not in step.kinds)
 
     @cached_property
     def products(self) -> int:
         """How many multiplications its matrix products take."""
-        matmuls = (step for step in self.steps if step.primitive == "matmul")
-        return sum(math.prod(step.shape) * self.steps[step.args[0]].shape[-1] for step in matmuls)
+        return sum(step.size * self.steps[step.args[0]].shape[-1] for step in self.steps if "product" in step.kinds)
+
+    @property
+    def work(self) -> int:
+        """About how long it takes to run, in elements."""
+        return self.elements + self.products // _PRODUCTS_AN_ELEMENT
+
+    @cached_property
+    def form(self) -> "Program":
+        """The program without its arrays. It is the same object for all programs that differ only in those."""
+        numbers = tuple(np.zeros(0) if x.ndim else np.asarray(x) for x in self.constants)
+        key = self.steps, tuple(self.outputs.items()), self.origins, b"".join(x.tobytes() for x in numbers)
+        return _first(_Keyed(key, replace(self, constants=numbers)))
+
+
+@dataclass(frozen=True)
+class _Keyed:
+    key: Hashable
+    program: Program = field(compare=False)
+
+
+@lru_cache(_MOST_FORMS)
+def _first(keyed: _Keyed) -> Program:
+    vars(keyed.program)["form"] = keyed.program
+    return keyed.program
+
+
+def cached_by_form(analysis: Callable[Concatenate[Program, P], R]) -> Callable[Concatenate[Program, P], R]:
+    """Cache what is worked out from a program's steps. The cache keeps no weights alive."""
+    cached: Any = lru_cache(_MOST_FORMS)(analysis)
+    return wraps(analysis)(lambda program, /, *args, **kwargs: cached(program.form, *args, **kwargs))

@@ -2,33 +2,43 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from oracles.arrays import Array
+from oracles.backends.host import Backend, Tensor
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
-from oracles.programs.primitive import Elementwise, primitive
+from oracles.programs.noise.decisions import of_test
+from oracles.programs.primitives.families import pointwise, same
 from oracles.programs.program import Program, Step
 from oracles.programs.rounding import Rounding, on_grid
 
-DIRECTIONS: dict[str, Callable[[Any], Any]] = {
-    "nearest": np.rint,
-    "chop": np.trunc,
-    "up": np.ceil,
-    "down": np.floor,
-    "away": lambda x: np.trunc(x + np.copysign(0.5, x)),
+DIRECTIONS: dict[str, Callable[[Any, Tensor], Tensor]] = {
+    "nearest": lambda xp, x: xp.round(x),
+    "chop": lambda xp, x: xp.trunc(x),
+    "up": lambda xp, x: xp.ceil(x),
+    "down": lambda xp, x: xp.floor(x),
+    "away": lambda xp, x: xp.trunc(x + xp.sign(x) / 2),
 }
 
 
-@primitive(Elementwise(lambda x: x), "decides")
+def _value(backend: Backend, step: Step, x: Tensor) -> Tensor:
+    fmt, xp = STORAGE[step.options[0]], backend.xp
+    spacing = backend.spacing(x, fmt)
+    x = DIRECTIONS[step.options[1]](xp, x / spacing) * spacing
+    return xp.where(abs(x) > fmt.largest, x * np.inf, x)
+
+
+@pointwise("rounded", lambda x: x, same, value=_value, noise=of_test, derivative=None, effect="decides")
 def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """Round to a format, which unlike a cast cannot be skipped. It decides no verdict, so mpmath never checks it."""
-    fmt, direction = STORAGE[step.options[0]], DIRECTIONS[step.options[1]]
+    fmt = STORAGE[step.options[0]]
 
     def moved(values: Array) -> Array:
-        values = on_grid(values, fmt, direction)
+        values = on_grid(values, fmt, partial(DIRECTIONS[step.options[1]], np))
         return np.where(np.abs(values) > fmt.largest, values * np.inf, values)
 
     low = moved(x.low)

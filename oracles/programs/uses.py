@@ -2,13 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
 
 from oracles.programs.primitive import PRIMITIVES
-from oracles.programs.program import Program, Step
-
-_EXPONENTIALS = ("exp", "exp2")
-_CARRYING = ("reshape", "view", "overwrite", "concatenate", "select", "widen", "narrow", "negate", "allow")
+from oracles.programs.program import Program, Step, cached_by_form
 
 
 @dataclass(frozen=True)
@@ -23,23 +19,23 @@ class Uses:
     """The last step that takes it, after which it can be forgotten."""
 
 
-@lru_cache(maxsize=8)
+@cached_by_form
 def uses_of(program: Program) -> Uses:
     steps, count = program.steps, len(program.steps)
     uses = Uses([False] * count, [False] * count, [False] * count, [0.0] * count, list(range(count)))
     exponential, weight = [False] * count, [False] * count
     for number, step in enumerate(steps):
-        operands = step.args[:1] if step.primitive == "divide" else step.args
+        operands = step.args[:1] if "division" in step.kinds else step.args
         uses.exponentials[number] = any(exponential[arg] for arg in operands)
-        carries = step.primitive in (*_CARRYING, "multiply", "divide")
-        exponential[number] = step.primitive in _EXPONENTIALS or (carries and uses.exponentials[number])
+        carries = bool(step.kinds & {"carries", "factor"})
+        exponential[number] = "exponential" in step.kinds or (carries and uses.exponentials[number])
         uses.weighted[number] = any(weight[arg] for arg in operands)
-        weight[number] = carries and (uses.weighted[number] or (step.primitive == "divide" and exponential[number]))
+        weight[number] = carries and (uses.weighted[number] or ("division" in step.kinds and exponential[number]))
         for arg in step.args:
             uses.last[arg] = number
     for number, step in reversed(list(enumerate(steps))):
         effect = PRIMITIVES[step.primitive].effect
-        divisor = uses.divisor[number] if step.primitive in _CARRYING else _divisor(program, step)
+        divisor = uses.divisor[number] if "carries" in step.kinds else _divisor(program, step)
         for arg in step.args:
             uses.scaled[arg] |= effect == "scales" or (effect == "passes" and uses.scaled[number])
             uses.divisor[arg] = divisor or uses.divisor[arg]
@@ -49,9 +45,9 @@ def uses_of(program: Program) -> Uses:
 
 
 def _divisor(program: Program, step: Step) -> float:
-    for arg in step.args[::-1] if step.primitive in ("multiply", "divide") else ():
+    for arg in step.args[::-1] if "factor" in step.kinds else ():
         other = program.steps[arg]
-        if other.primitive == "constant" and not other.shape:
+        if "constant" in other.kinds and not other.shape:
             number = abs(float(program.constants[other.options[0]]))
-            return number if step.primitive == "divide" else 1 / number if number else math.inf
+            return number if "division" in step.kinds else 1 / number if number else math.inf
     return 0.0

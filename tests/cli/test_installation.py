@@ -6,10 +6,6 @@ import sys
 import pytest
 
 from auditor import numba_support
-from auditor.gpu_gemm.product import worthwhile
-from auditor.ops.library.gemm import GEMM
-from oracles.contract import Contract
-from oracles.formats import FORMATS
 
 WITHOUT_NUMBA = "import sys; sys.modules.update(numba=None, numba_cuda=None, llvmlite=None)"
 
@@ -38,13 +34,6 @@ def test_without_numba_its_targets_are_skipped_and_others_run():
         "skipped numba-cuda is not installed: pip install numba-cuda",
         "pass None",
     ]
-
-
-@pytest.mark.parametrize("installed", [True, False])
-def test_a_large_product_goes_to_numbas_kernels_only_if_there_are_any(monkeypatch, installed):
-    monkeypatch.setattr("auditor.hostcuda.installed", lambda: False)
-    monkeypatch.setattr(numba_support, "installed", lambda: installed)
-    assert worthwhile(GEMM, dict.fromkeys("mnk", 4096), [FORMATS["float16"]], [1, 0], Contract()) == installed
 
 
 @pytest.mark.gpu

@@ -1,4 +1,4 @@
-"""What only the typical verdict rejects, in a search."""
+"""What only the measured verdict rejects, in a search."""
 
 import numpy as np
 import pytest
@@ -57,7 +57,7 @@ def test_a_suspect_replays_and_may_be_known(found):
     assert again.ok and [x.state for x in again.findings] == ["known"]
 
 
-def test_the_typical_verdict_can_be_left_out():
+def test_the_measured_verdict_can_be_left_out():
     assert auditor.audit(off_on_long_random_data, cases=CASES, seed=0, statistical=False, isolate=False).ok
 
 

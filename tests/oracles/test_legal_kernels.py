@@ -23,7 +23,7 @@ def check_a_softmax(seed):
     assert verdict.ok, (seed, contract, x, out, verdict.worst)
 
 
-@pytest.mark.parametrize(("check", "cases"), [(check_a_gemm, 300), (check_a_softmax, 120)])
+@pytest.mark.parametrize(("check", "cases"), [(check_a_gemm, 700), (check_a_softmax, 120)])
 def test_a_legal_kernel_is_never_accused(check, cases):
     for seed in range(cases):
         check(seed)

@@ -6,7 +6,7 @@ from auditor.ops.tracing.builder import INDEX
 from auditor.ops.tracing.operations import elementwise, indexing, moves, products, reductions
 from oracles.contract import Contract
 from oracles.formats import STORAGE
-from oracles.programs.rules.functions import FUNCTIONS
+from oracles.programs.primitives.functions import FUNCTIONS
 from tests.programs.judging import (
     BF16,
     F16,
@@ -46,7 +46,7 @@ CASES = {
     **{name: of_integers(name) for name in ("floor_divide", "shift_left", "shift_right")},
     **{name: of_integers(name) for name in ("bit_and", "bit_or", "bit_xor")},
     **{name: scanning(name) for name in ("cumulative_sum", "cumulative_product", "cumulative_max", "sort")},
-    **{name: scattering(name) for name in ("scatter", "scatter_add", "scatter_max")},
+    **{name: scattering(name) for name in ("scatter", "scatter_add", "scatter_add_in_place", "scatter_max")},
     "input": lambda x, y: x,
     "constant": lambda x, y: [
         x.like(0.1),

@@ -7,8 +7,9 @@ from oracles.arithmetic.exact import mp
 from oracles.contract import Contract, default_accumulator
 from oracles.formats import FORMATS, format_of
 from oracles.formats.rounding import encode
-from oracles.programs.evaluate import evaluate, input_formats
+from oracles.programs.evaluate import evaluate
 from oracles.programs.exact import exact_element, from_float
+from oracles.programs.freedom import input_formats
 from tests.programs.kernel import PUSHES, WIDE, Kernel
 
 F64, F32, F16, BF16 = FLOATS = [FORMATS[name] for name in ("float64", "float32", "float16", "bfloat16")]

@@ -4,7 +4,7 @@ import numpy as np
 
 from oracles.contract import Contract
 from oracles.formats import STORAGE
-from oracles.programs.rules.functions import FUNCTIONS
+from oracles.programs.primitives.functions import FUNCTIONS
 
 WIDE = np.longdouble
 PUSHES = ("up", "down", "random", "nearest")
@@ -201,6 +201,7 @@ STEPS = {
     "gather": _gather,
     "scatter": _scatter(lambda kernel, old, new: new),
     "scatter_add": _scatter(Kernel.add),
+    "scatter_add_in_place": _scatter(Kernel.add),
     "scatter_max": _scatter(lambda kernel, old, new: _maximum(kernel)(old, new)),
     "bitcast": _bitcast,
     **dict.fromkeys(("widen", "narrow", "to_integer"), _plain(lambda x: x)),
@@ -225,6 +226,15 @@ STEPS = {
     "bit_or": _bits(np.bitwise_or),
     "bit_xor": _bits(np.bitwise_xor),
 }
-SUMS = ("add", "multiply", "matmul", "sum", "cumulative_sum", "cumulative_product", "scatter_add")
+SUMS = (
+    "add",
+    "multiply",
+    "matmul",
+    "sum",
+    "cumulative_sum",
+    "cumulative_product",
+    "scatter_add",
+    "scatter_add_in_place",
+)
 ROUNDING = (*SUMS, "divide", "narrow")
 WRAPPING = (*SUMS, "widen", "shift_left", "floor_divide")

@@ -11,7 +11,7 @@ from auditor.ops.tracing.builder import BOOL
 from auditor.ops.tracing.operations import elementwise, indexing, products, reductions
 from oracles.formats import STORAGE
 from oracles.programs.primitive import PRIMITIVES
-from oracles.programs.rules.functions import FUNCTIONS
+from oracles.programs.primitives.functions import FUNCTIONS
 from tests.programs.cases import CASES, CONTRACTS, SEED, SHAPE, blurred, composition
 from tests.programs.judging import (
     F16,
@@ -76,7 +76,7 @@ def test_a_function_is_the_one_that_its_name_says(name):
 @pytest.mark.parametrize("fmt", [F64, F16], ids=str)
 def test_tensors_of_rank_zero_and_empty_ones(shape, fmt):
     needs_axes = {"constant", "arange", "matmul", "view", "overwrite", "concatenate", "gather"}
-    needs_elements = {"max", "argmax", "scatter", "scatter_add", "scatter_max"}
+    needs_elements = {"max", "argmax", "scatter", "scatter_add", "scatter_add_in_place", "scatter_max"}
     rng = np.random.default_rng(SEED)
     for name in sorted(CASES.keys() - needs_axes - needs_elements):
         assert_sound(CASES[name], extreme(rng, shape, fmt), ordinary(rng, shape, fmt), pushes=["random"])

@@ -1,13 +1,12 @@
 """A part of a program gives that part of its values, and allows whatever a legal kernel for the whole gives there."""
 
-import math
-
 import numpy as np
 import pytest
 
 from auditor.ops.tracing.operations import attention, moves, products, reductions
 from oracles.programs.evaluate import evaluate
-from oracles.programs.slicing import index_of, shape_of, sliced, tile_shape, tiles, whole
+from oracles.programs.needs import index_of, shape_of
+from oracles.programs.slicing import parts_for, patch_shape, sliced
 from oracles.programs.validation import program_flaw
 from tests.programs.cases import CASES, SEED, SHAPE, composition
 from tests.programs.judging import BF16, F32, IEEE, assert_inside, held, ordinary, written
@@ -22,10 +21,8 @@ def assert_parts_agree(rng, program, inputs):
     everything, legal = evaluate(program, inputs, IEEE), Kernel(F32, "random", 0, IEEE, False).run(program, inputs)
     for name in list(program.outputs) * 2:
         box = random_box(rng, program.output(name).shape)
-        part = sliced(program, name, box)
-        given = {
-            x: inputs[x][index_of(part.inputs[x])] if x in part.inputs else y.ravel()[:0] for x, y in inputs.items()
-        }
+        part = sliced(program, inputs, {}, name, box)
+        given = part.inputs
         assert not program_flaw(part.program, given, program.outputs)
         (found,) = evaluate(part.program, given, IEEE)[name]
         assert found.value.shape == shape_of(box)
@@ -72,7 +69,8 @@ def test_a_part_of_any_chain_of_views():
 def test_one_row_of_attention_needs_one_query_and_its_own_head():
     q = np.zeros((2, 4, 64, 8), BF16.dtype)
     program, _ = written(lambda q, k, v: attention.attention(q, k, v, None, 0.3), q, q, q)
-    inputs = sliced(program, "0", (range(1, 2), range(2, 3), range(9, 10), range(8))).inputs
+    parts = parts_for(program.steps, program.outputs["0"], (range(1, 2), range(2, 3), range(9, 10), range(8)))
+    inputs = {part.step.options[0]: part.box for part in parts.values() if "input" in part.step.kinds}
     assert inputs["x0"] == (range(1, 2), range(2, 3), range(9, 10), range(8))
     assert inputs["x1"] == inputs["x2"] == (range(1, 2), range(2, 3), range(64), range(8))
 
@@ -80,20 +78,12 @@ def test_one_row_of_attention_needs_one_query_and_its_own_head():
 @pytest.mark.parametrize(
     ("reference", "expected"),
     [
-        (lambda x, y: reductions.softmax(x, -1), (16, 256)),
-        (lambda x, y: reductions.softmax(x, 0), (256, 16)),
-        (products.matmul, (16, 16)),
+        (lambda x, y: reductions.softmax(x, -1), (8, 256)),
+        (lambda x, y: reductions.softmax(x, 0), (256, 8)),
+        (products.matmul, (16, 32)),
         (lambda x, y: reductions.total(x * y), ()),
     ],
 )
-def test_tiles_are_cut_only_where_that_spares_work(reference, expected):
+def test_patches_are_cut_only_where_that_spares_work(reference, expected):
     program, _ = written(reference, *np.zeros((2, 256, 256), np.float32))
-    assert tile_shape(program, "0", 4096) == expected
-
-
-def test_tiles_cover_a_box_once():
-    counts = np.zeros((7, 10), int)
-    for box in tiles(whole(counts.shape), (3, 4)):
-        assert math.prod(shape_of(box)) <= 12
-        counts[index_of(box)] += 1
-    assert (counts == 1).all()
+    assert patch_shape(program, "0", 1 << 14, (), False) == expected

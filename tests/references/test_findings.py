@@ -41,7 +41,9 @@ def test_another_order_of_work_passes(dtype):
         out[0][...] = weight * (x / np.sqrt(np.mean(x[:, ::-1] ** 2, axis=-1, keepdims=True) + eps))
 
     result = audit(kernel)
-    assert result.ok and result.audits[0].constrained > 0.9
+    profile = result.audits[0].profile
+    assert result.ok and profile.constrained > 0.9 * profile.elements
+    assert result.audits[0].constrained == min(x.constrained / x.elements for x in profile.by_output.values())
 
 
 def test_a_finding_names_the_output_and_shrinks_to_the_first_wrong_size():
@@ -152,12 +154,11 @@ def test_a_result_that_does_not_fit_the_reference_is_refused(result, message):
         auditor.check(np.exp, result, np.zeros(2, np.float32))
 
 
-def test_float64_past_its_stated_size_is_refused():
-    x = np.broadcast_to(np.float64(1), (1 << 14, 1 << 13))
-    with pytest.raises(auditor.UsageError, match="in float64"):
-        auditor.check(np.exp, x, x)
-    with pytest.raises(auditor.UsageError, match="more than 16,384 numbers in float64"):
-        auditor.check(lambda x: scipy.special.erfc(x), x[:3], x[:3])
+def test_float64_past_the_size_of_a_proof_is_measured():
+    x = np.random.default_rng(0).standard_normal((64, 1 << 12))
+    right = scipy.special.erfc(x)
+    assert auditor.check(lambda x: scipy.special.erfc(x), right, x).constrained > 0.99
+    assert not auditor.check(lambda x: scipy.special.erfc(x), right * (1 + 1e-12), x)
 
 
 def test_an_overflow_is_not_blamed_on_a_narrowing_that_would_excuse_anything():

@@ -1,1 +1,1 @@
-"""Large dense problems for the typical verdict: data, legal ways of computing on it, and a ladder of faults."""
+"""Large dense problems for the measured verdict: data, legal ways of computing on it, and a ladder of faults."""

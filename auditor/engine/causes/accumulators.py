@@ -7,45 +7,43 @@ from dataclasses import replace
 import numpy as np
 
 from auditor.engine.causes.relaxation import Relaxation
-from auditor.ops.case import Case
 from oracles.arrays import Array, Floats
-from oracles.contract import PRESETS, Contract, accumulation
+from oracles.contract import PRESETS, accumulation
 from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import round_to
 from oracles.libraries import PROMOTED
-from oracles.programs.evaluate import input_formats
-from oracles.programs.program import Program, Step
-from oracles.programs.values import true_values
+from oracles.measured.evaluation import true_values
+from oracles.measured.verdict import Result
+from oracles.programs.freedom import input_formats
+from oracles.programs.program import Step
 
-_MOVES = ("widen", "reshape", "view", "overwrite")
 _MOST_SPLITS = 64
 _ALIGNMENTS = (1, 8, 16, 32, 64, 128)
 _FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
 
 
-def accumulations(case: Case, contract: Contract) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
+def accumulations(sample: Result, out: str) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
     """The outputs of a small program that has one matrix product, under each way of adding up its terms."""
-    program = case.program
-    assert program
-    products = [at for at, step in enumerate(program.steps) if step.primitive == "matmul"]
+    program = sample.program
+    products = [at for at, step in enumerate(program.steps) if "product" in step.kinds]
     if len(products) != 1:
         return
     step, steps = program.steps[products[0]], list(program.steps)
     steps[products[0]] = Step("input", (), step.shape, step.fmt, ("sums",))
-    left, right = (_operand(program, case, number) for number in step.args)
+    left, right = (_operand(sample, number) for number in step.args)
     lines = np.broadcast_arrays(left[..., :, None, :], right.mT[..., None, :, :])
     rest, (a, b) = replace(program, steps=tuple(steps)), (x.reshape(math.prod(step.shape), -1) for x in lines)
-    for relaxation, sums in _sums(a, b, FORMATS[case.out], accumulation(contract, *input_formats(program)).fmt):
-        yield relaxation, true_values(rest, {**case.operands, "sums": sums.reshape(step.shape)})
+    for relaxation, sums in _sums(a, b, FORMATS[out].real, accumulation(sample.contract, *input_formats(program)).fmt):
+        yield relaxation, true_values(sample.backend, rest, {**sample.inputs, "sums": sums.reshape(step.shape)})
 
 
-def _operand(program: Program, case: Case, number: int) -> Array:
+def _operand(sample: Result, number: int) -> Array:
     """A step's values, in the format of the input that they were only moved from, if they were."""
-    step = program.steps[number]
-    while step.primitive in _MOVES:
+    program, step = sample.program, sample.program.steps[number]
+    while step.kinds & {"move", "widening"}:
         step = program.steps[step.args[-1]]
-    values = true_values(replace(program, outputs={"": (number,)}), case.operands)[""]
-    return values.astype(case.operands[step.options[0]].dtype if step.primitive == "input" else np.float64)
+    values = true_values(sample.backend, replace(program, outputs={"": (number,)}), sample.inputs)[""]
+    return values.astype(sample.inputs[step.options[0]].dtype if "input" in step.kinds else np.float64)
 
 
 def _sums(a: Array, b: Array, out: Format, wide: Format) -> Iterator[tuple[Relaxation, Floats]]:

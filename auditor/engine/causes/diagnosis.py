@@ -6,11 +6,11 @@ import numpy as np
 
 from auditor.engine.causes.conditions import conditions_of, trait_text
 from auditor.engine.causes.features import has, without
-from auditor.engine.causes.narrowings import NEAR_UNDERFLOW
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.similar_cases import other_sums
 from auditor.engine.causes.sizes import FEW
+from auditor.engine.causes.table import NEAR_UNDERFLOW
 from auditor.engine.causes.value_classes import LARGE, VALUE_CLASSES
 from auditor.engine.exhibit import layout_words
 from auditor.engine.judge.trial import Trial

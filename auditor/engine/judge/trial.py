@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from auditor.engine.exhibit import observation
-from auditor.engine.judge.typical import both_verdicts
+from auditor.engine.judge.measured import measured, witness_of
 from auditor.engine.judge.values import Measurement, measure
 from auditor.model.cause import SUSPECT, VALUES
 from auditor.model.finding import Kind
@@ -14,6 +14,7 @@ from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
 from oracles.arrays import Array
 from oracles.contract import Contract
+from oracles.measured.verdict import Measured
 from strategies.buffers import Arena, bits_dtype
 
 
@@ -41,8 +42,8 @@ class Trial:
     """If it failed: the calls that its process had made before, as far as they are remembered."""
     held: tuple[int, int] = (0, 0)
     """The open files and the bytes of memory that the kernel's process had afterwards."""
-    typically_constrained: float = 0.0
-    """The share of its outputs that the typical verdict constrained, if it has had that."""
+    measured: Measured | None = None
+    """The measured verdict, if it has had that."""
 
     @property
     def gross(self) -> bool:
@@ -60,16 +61,17 @@ class Trial:
         faults = {symptom: fault for symptom, fault in self.faults.items() if symptom not in (VALUES, SUSPECT)}
         if measurement.kind:
             faults[VALUES] = Fault(measurement.kind)
-        return replace(self, faults=faults, measurement=measurement)
+        return replace(self, faults=faults, measurement=measurement, measured=None)
 
-    def typically(self) -> "Trial":
-        """The same outcome with the typical verdict too, if the proved one passes it."""
-        if not self.measurement or self.faults.keys() & {VALUES, SUSPECT}:
+    def with_measured_verdict(self) -> "Trial":
+        """The same outcome with the measured verdict too, if the proved one passes it."""
+        if not self.measurement or self.measured or VALUES in self.faults:
             return self
-        typical = both_verdicts(self.case, self.measurement.got, self.measurement.contract)[1]
-        if not (typical and typical.rejects and (witness := typical.confirm()) and not witness.passes):
-            return replace(self, typically_constrained=(typical and typical.constrained) or 0.0)
-        return replace(self, faults=self.faults | {SUSPECT: Fault("suspect", observation(witness, self.case, True))})
+        found = measured(self.case, self.measurement.got, self.measurement.contract)
+        if not (found and found.rejects):
+            return replace(self, measured=found)
+        fault = Fault("suspect", observation(witness_of(found, self.case), self.case, True))
+        return replace(self, faults=self.faults | {SUSPECT: fault}, measured=found)
 
 
 def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[str, ...] = ()) -> Trial:

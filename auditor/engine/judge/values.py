@@ -58,14 +58,15 @@ class Measurement:
     ratios: Floats | None = None
     """Error over bound for each element of the first output, if its last two axes are long enough to draw."""
     wrong_outputs: dict[str, None] = field(default_factory=dict)
-    _blocks: list[Block] | None = field(default=None, repr=False)
+    constrained: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """For each output: its elements, and those of them that are constrained."""
     _small_beside_terms: bool = field(default=True, repr=False)
     _small_beside_truths: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
 
     def blocks(self) -> Iterable[Block]:
-        return self._blocks or self.case.op.blocks_for(self.case, self.got)
+        return self.case.op.blocks_for(self.case, self.got)
 
     @cached_property
     def applied(self) -> Contract:
@@ -170,15 +171,13 @@ def measure(
     got: Mapping[str, Array],
     contract: Contract,
     effort: float | None = None,
-    *,
-    blocks: list[Block] | None = None,
-    watch: Callable[[Block, Expectation, Comparison], None] | None = None,
+    watch: Callable[[Comparison], None] | None = None,
 ) -> Measurement:
     """Judge every output. Statistics are gathered only given an `effort`: the terms to spend on sharpening them.
 
-    The oracles are those of the case's op, unless other `blocks` are given. `watch` sees each block's judgement.
+    `watch` sees each block's judgement.
     """
-    result = Measurement(case, got, contract, tally=None if effort is None else Tally(), _blocks=blocks)
+    result = Measurement(case, got, contract, tally=None if effort is None else Tally())
     if case.op.excused(case, got):
         return result
     elements, first = sum(values.size for values in got.values()), case.signature.outputs[0]
@@ -191,7 +190,7 @@ def measure(
         share = values.size / (len(values) * elements)
         expected, comparison = assess(block.oracle, values, result.applied, (effort or 0) * share)
         if watch:
-            watch(block, expected, comparison)
+            watch(comparison)
         worst = int(comparison.ratio.argmax())
         ratio = comparison.ratio.item(worst)
         if result._worst is None or ratio > result.max_ratio:
@@ -201,7 +200,9 @@ def measure(
             result._small_beside_terms &= _small(comparison, block.oracle.out, comparison.condition)
             result._small_beside_truths &= _small(comparison, block.oracle.out, 1.0)
         if result.tally:
+            before, (count, constrained) = result.tally.constrained, result.constrained.get(block.output, (0, 0))
             result.tally.add(comparison)
+            result.constrained[block.output] = count + values.size, constrained + result.tally.constrained - before
             squares[block.output].append((block.groups, log_squares(expected, comparison)))
         if detailed:
             result.allowed_ulp = max(result.allowed_ulp, _allowed_ulp(comparison))

@@ -98,9 +98,11 @@ class KernelServer:
         return refusal(reference, case, raised) if reference else None
 
     def own_shape(self, source: str, contract: Contract, statistical: bool) -> OwnShape:
-        judge = self.invoker(source) and self._declared[source].own_shape
-        assert judge
-        return judge(self._gpu, contract, statistical)
+        from auditor.engine.judge.own_shape import check_own_shape  # it imports PyTorch
+
+        solution = self.invoker(source) and self._declared[source].own_shape
+        assert solution
+        return check_own_shape(*solution, self._gpu, contract, statistical)
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from auditor.engine.judge.measured import witness_of as measured_witness
 from auditor.engine.judge.trial import Trial
-from auditor.engine.judge.typical import both_verdicts
 from auditor.engine.judge.values import Witness
 from auditor.engine.script import kernels
 from auditor.engine.script.arrays import Arrays, literal
@@ -83,10 +83,9 @@ def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witn
 
 def witness_of(trial: Trial, symptom: str) -> Witness | None:
     """The element that a script watches, with the results that are legal there."""
-    if symptom not in (VALUES, SUSPECT) or not (measured := trial.measurement):
-        return None
-    typical = both_verdicts(trial.case, measured.got, measured.contract)[1] if symptom == SUSPECT else None
-    return (typical or measured).confirm()
+    if symptom == SUSPECT and (found := trial.with_measured_verdict().measured):
+        return measured_witness(found, trial.case)
+    return trial.measurement.confirm() if symptom in (VALUES, SUSPECT) and trial.measurement else None
 
 
 def _needs_no_arena(case: Case, symptom: str, witness: Witness | None) -> bool:

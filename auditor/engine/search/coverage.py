@@ -6,8 +6,9 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
+from auditor.engine.judge.measured import constrained_shares
 from auditor.engine.judge.trial import Trial
-from auditor.model.profile import MAP_SIDE, Errors, Length, Profile, greatest
+from auditor.model.profile import MAP_SIDE, Errors, Length, Outputs, Profile, greatest
 from auditor.targets.call import invalid_argument
 from auditor.targets.target import INVALID
 from oracles.judging.metrics import CONDITION_EDGES, Tally
@@ -32,6 +33,7 @@ class Coverage:
         self.cases = self.failures = self.spot_checks = 0
         self.declines: Counter[str] = Counter()
         self._tally = Tally()
+        self._outputs: dict[str, Outputs] = defaultdict(Outputs)
         self._max_ratio: float | None = None
         self._frobenius: float | None = None
         self._lengths: dict[int, Length] = defaultdict(Length)
@@ -57,8 +59,9 @@ class Coverage:
         if not (measured and measured.tally and measured.tally.elements):
             return
         self._tally.merge(measured.tally)
-        typically = round(trial.typically_constrained * measured.tally.elements)
-        self._tally.constrained += max(typically - measured.tally.constrained, 0)
+        shares = constrained_shares(case, measured, trial.measured)
+        for name, (elements, _) in measured.constrained.items():
+            self._outputs[name] += Outputs(elements, round(shares[name] * elements))
         self._max_ratio = greatest(self._max_ratio, measured.max_ratio)
         # Cases are built to cancel and to underflow, which makes any kernel's relative error as large as one likes.
         ordinary = 2 * self.space.out.unit * (measured.tally.worst[:_ORDINARY_CLASSES].max() + 1)
@@ -86,7 +89,8 @@ class Coverage:
             failures=self.failures,
             spot_checks=self.spot_checks,
             elements=tally.elements,
-            constrained=tally.constrained,
+            constrained=sum(each.constrained for each in self._outputs.values()),
+            by_output=dict(self._outputs),
             max_ratio=self._max_ratio,
             frobenius=self._frobenius,
             by_condition=[Errors(np.trim_zeros(counts, "b").tolist(), *sums) for counts, *sums in classes],

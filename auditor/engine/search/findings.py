@@ -78,7 +78,7 @@ class Findings:
                 self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
 
     def settle_suspects(self) -> None:
-        """Account for what only the typical verdict rejected. That comes last, since a proved case shrinks better."""
+        """Account for what only the measured verdict rejected. That comes last, since a proved case shrinks better."""
         while self._suspects:
             self._consider_suspect(self._suspects.pop(0))
 

@@ -39,7 +39,7 @@ def _accuracy(results: Results) -> Accuracy | None:
     pieces, norms = list[Array](), []
     for case, got in results:
         if got:
-            seen = measure(case, got, Contract(), _EFFORT, watch=lambda _, __, each: pieces.append(each.ulps.ravel()))
+            seen = measure(case, got, Contract(), _EFFORT, watch=lambda each: pieces.append(each.ulps.ravel()))
             norms += [] if seen.frobenius is None else [seen.frobenius]
     errors = np.abs(np.concatenate([[], *pieces]))
     if not norms or not len(errors := errors[~np.isnan(errors)]):

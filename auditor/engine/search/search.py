@@ -13,6 +13,7 @@ from itertools import count
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
+from auditor.engine.judge.measured import SHORT_SUM
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.replay import rerun
@@ -29,7 +30,6 @@ from auditor.model.result import Status
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.judging.expectation import OracleError
-from oracles.typical.runs import SHORT_SUM
 from strategies.ordinary import is_ordinary
 from strategies.rounds import scatter
 from strategies.space import Recipe
@@ -217,7 +217,7 @@ class _Search:
         arrays = [*case.operands.values(), *(trial.case.program.constants if trial.case.program else ())]
         longest = max(size for x in arrays for size in (0, *x.shape))
         if self.shard.job.focus.statistical and is_ordinary(recipe) and longest > SHORT_SUM:
-            trial = trial.typically()
+            trial = trial.with_measured_verdict()
         return self._account(recipe, trial)
 
     def _account(self, recipe: Recipe, trial: Trial) -> Trial:

@@ -32,7 +32,7 @@ class Focus:
     matrix_shape: tuple[int, int] = (0, 0)
     shapes: tuple[Mapping[str, int], ...] = ()
     statistical: bool = True
-    """Whether cases of ordinary random values get the typical verdict too."""
+    """Whether cases of ordinary random values get the measured verdict too."""
     exhaustive: bool = False
     """Whether a function of one value is run on every float32 value, whatever the budget."""
 

@@ -1,4 +1,4 @@
-"""A result that only the typical verdict rejects: looking for a case that proves it wrong, or else reporting it."""
+"""A result that only the measured verdict rejects: looking for a case that proves it wrong, or else reporting it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,8 +6,8 @@ from dataclasses import replace
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.simulations import reproduced
+from auditor.engine.judge.measured import result_of
 from auditor.engine.judge.trial import Trial
-from auditor.engine.judge.typical import both_verdicts
 from auditor.engine.search.investigation import saved_finding
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import SUSPECT, VALUES, Cause
@@ -52,7 +52,7 @@ def proofs(known: Attribution, trial: Trial) -> Iterator[Trial]:
 
 def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
     """Make a finding of a suspect, halving each size for as long as fresh random values still fail."""
-    if SUSPECT in (relaxed := trial.under(known.relaxed).typically()).faults:
+    if SUSPECT in (relaxed := trial.under(known.relaxed).with_measured_verdict()).faults:
         trial = relaxed
     else:  # it passed when the known relaxation was saved, so this is another fault
         known = known.among(saved for saved in known.findings if not saved.cause.relaxation)
@@ -60,15 +60,14 @@ def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
     for dim in sorted(trial.case.dims, key=lambda dim: dim in trial.case.reduced):
         while not experiment.expired and (smaller := _halved(experiment, trial.case, dim)):
             trial = smaller
-    assert trial.got
-    proved, typical = both_verdicts(trial.case, trial.got, known.relaxed)
-    assert typical
+    assert trial.got and trial.measured
+    result = result_of(trial.case, trial.got, known.relaxed)
 
     def passes(contract: Contract) -> bool:
         return not _rejected(trial.under(contract))
 
-    relaxation = reproduced(proved, typical, passes)
-    text = f"errs {typical.measurement.max_ratio:.3g} times as much as rounding explains, on ordinary random values"
+    relaxation = reproduced(trial.case, known.relaxed, None, result, trial.measured, passes)
+    text = f"errs {trial.measured.ratio:.3g} times as much as rounding explains, on ordinary random values"
     stands_alone = _rejected(known.runner.run_elsewhere(trial.case, known.relaxed))
     cause = Cause(SUSPECT, relaxation.text if relaxation else text, relaxation.fields if relaxation else {})
     cause = cause if stands_alone else Cause(SUSPECT, f"{text}, but not in a fresh process", reproduced=False)
@@ -77,11 +76,13 @@ def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
 
 
 def _rejected(trial: Trial) -> bool:
-    return bool(trial.typically().faults.keys() & {VALUES, SUSPECT})
+    return bool(trial.with_measured_verdict().faults.keys() & {VALUES, SUSPECT})
 
 
 def _halved(experiment: Experiment, case: Case, dim: str) -> Trial | None:
     recipe = Recipe(experiment.space.fit({**case.dims, dim: max(case.dims[dim] // 2, 1)}), NORMAL)
     seeds = range(_SEEDS if recipe.dims[dim] < case.dims[dim] else 0)
-    trials = (experiment.run(experiment.like(case, replace(recipe, seed=seed))).typically() for seed in seeds)
+    trials = (
+        experiment.run(experiment.like(case, replace(recipe, seed=seed))).with_measured_verdict() for seed in seeds
+    )
     return next((trial for trial in trials if SUSPECT in trial.faults), None)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 
 from auditor.model.table import region_length
-from oracles.device.accuracy import Errors
-from oracles.device.library import Library, Tensor
+from oracles.backends.host import Backend, Tensor
 from oracles.formats import Format
+from oracles.measured.accuracy import Errors
 from strategies.codes import runs
 
 
@@ -34,13 +34,13 @@ class Figures:
         self.failures = other.failures | self.failures
 
 
-def figures_of(lib: Library, errors: Errors, got: Tensor, codes: range, fmt: Format) -> Figures:
+def figures_of(backend: Backend, errors: Errors, got: Tensor, codes: range, fmt: Format) -> Figures:
     """The figures of the results for a run of codes. They leave the device in one copy."""
     ulps, length = errors.ulps, region_length(fmt.bits)
     parts, place = list(runs([codes], length)), ulps.argmax()
     whole = [place, *(x.sum() for x in (ulps < 0, ulps <= 0.5, errors.nonfinite))]
     peaks = [ulps[part.start - codes.start : part.stop - codes.start].max() for part in parts]
-    fetched = lib.fetch(lib.xp.stack([*(lib.cast(x, "float64") for x in whole), got[place], *peaks]))
+    fetched = backend.fetch(backend.xp.stack([*(backend.cast(x, "float64") for x in whole), got[place], *peaks]))
     (at, unmeasured, close, nonfinite), (result, *most) = map(int, fetched[:4]), fetched[4:].tolist()
     return Figures(
         covered=len(codes),

@@ -5,7 +5,6 @@ Screening only ever accepts. What it doubts goes back to the worker, whose oracl
 
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,25 +14,20 @@ from auditor.engine.tables.figures import Figures, figures_of
 from auditor.float_mode import default_float_mode
 from auditor.ops.case import Case
 from auditor.ops.reference import OUT
-from auditor.targets.arrays.operations import library_holding
+from auditor.targets.arrays.reading import in_place
 from auditor.targets.call import call_of
 from auditor.targets.compiled import always_compiled
 from auditor.targets.invoke import Invoker, describe
 from oracles.arrays import Floats, Ints
+from oracles.backends.choice import backend_for, on_gpu
+from oracles.backends.host import HOST, Backend, Tensor
 from oracles.contract import Contract
-from oracles.device.accuracy import errors_of
-from oracles.device.estimate import Settings
-from oracles.device.evaluation import Unsure, can_screen, estimates
-from oracles.device.library import Library, Tensor
-from oracles.device.survey import same_special, within_allowance
 from oracles.formats import Format
+from oracles.measured.accuracy import errors_of
 from oracles.programs.pointwise import at_length
 from oracles.programs.program import Program
+from oracles.resident import Resident
 from strategies.buffers import bits_dtype
-from strategies.codes import runs
-
-_HOST_TILE = 1 << 15
-"""Without a GPU, results are screened so many at a time, which keeps the work in cache."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +56,7 @@ class Screener:
         case, argument, contract = setup.case, setup.argument, setup.contract
         assert case.op.program
         self._invoker, self._case, self._argument, self._program = invoker, case, argument, case.op.program
-        self._settings, self._fmt = Settings(contract, statistical=False, built_in=False), case.format_of(argument)
+        self._contract, self._fmt = contract, case.format_of(argument)
         self._call, arena = call_of(case, invoker.target)
         self._codes = arena.in_image[argument].of(arena.image, bits_dtype(self._fmt.dtype))
         self._places = np.arange(self._codes.size, dtype=self._codes.dtype).reshape(self._codes.shape)
@@ -74,19 +68,19 @@ class Screener:
         short = len(codes) < self._codes.size
         np.add(np.minimum(self._places, len(codes) - 1) if short else self._places, codes.start, out=self._codes)
         arguments = invoker.place(self._call)
-        lib = library_holding(arguments[self._argument]) or Library()
-        x = self._loaded(lib, arguments[self._argument], self._fmt)  # before the kernel can write over it
+        backend = backend_for(given) if on_gpu(given := arguments[self._argument]) else HOST
+        x = self._loaded(backend, given, self._fmt)  # before the kernel can write over it
         try:
             with np.errstate(all="ignore"):
                 returned = always_compiled(lambda: invoker.launch(arguments), lambda: invoker.place(self._call))
             invoker.arrays.synchronize()
-            results = self._results(lib, arguments, returned)
+            results = self._results(backend, arguments, returned)
         except (Exception, SystemExit) as error:
             return describe(error)
-        with default_float_mode(), lib.scope():
-            return {name: self._screened(lib, name, x, got, codes, most) for name, got in results.items()}
+        with default_float_mode(), backend.scope():
+            return {name: self._screened(backend, name, x, got, codes, most) for name, got in results.items()}
 
-    def _results(self, lib: Library, arguments: Mapping[str, Any], returned: Any) -> dict[str, Tensor]:
+    def _results(self, backend: Backend, arguments: Mapping[str, Any], returned: Any) -> dict[str, Tensor]:
         """Each output, whether the kernel returns it, writes it into `out`, or changes its argument."""
         case = self._case
         fresh = [name for name in case.signature.outputs if name != self._argument]
@@ -95,40 +89,29 @@ class Screener:
         arrays |= {name: arguments[name] for name in case.signature.outputs if name == self._argument}
         if odd := next((name for name, x in arrays.items() if tuple(x.shape) != case.shape(name)), None):
             raise ValueError(f"{odd} has shape {tuple(arrays[odd].shape)}")
-        return {name: self._loaded(lib, x, case.format_of(name)) for name, x in arrays.items()}
+        return {name: self._loaded(backend, x, case.format_of(name)) for name, x in arrays.items()}
 
-    def _loaded(self, lib: Library, array: Any, fmt: Format) -> Tensor:
+    def _loaded(self, backend: Backend, array: Any, fmt: Format) -> Tensor:
         """A copy, as a vector of float64."""
-        with default_float_mode(), lib.scope():
-            if lib.holds(array) and type(lib) is not Library:
-                return lib.load(array, fmt).reshape(-1)
-            return lib.upload(self._invoker.arrays.to_host(array, fmt).astype(np.float64).ravel())
+        with default_float_mode(), backend.scope():
+            held = in_place(array) if backend.is_gpu else None
+            values = (
+                held
+                if isinstance(held, Resident) and held.dtype == fmt.dtype
+                else self._invoker.arrays.to_host(array, fmt)
+            )
+            return backend.load(values).reshape(-1)
 
-    def _screened(self, lib: Library, output: str, x: Tensor, got: Tensor, codes: range, most: int) -> Screened:
-        figures, doubts = Figures(), [(np.zeros(0, int), np.zeros(0), np.zeros(0))]
-        for tile in runs([codes], _HOST_TILE) if type(lib) is Library else [codes]:
-            part = slice(tile.start - codes.start, tile.stop - codes.start)
-            if len(tile) not in self._programs:
-                self._programs[len(tile)] = at_length(self._program, len(tile))
-            program, results = self._programs[len(tile)], got[part]
-            inputs = dict.fromkeys(self._case.operands, lib.xp.ones_like(results)) | {self._argument: x[part]}
-            errors = errors_of(lib, program, output, inputs, results)
-            figures.merge(figures_of(lib, errors, results, tile, self._fmt))
-            if not (accepted := self._accepted(lib, program, output, inputs, results)).all():
-                places = np.flatnonzero(~lib.fetch(accepted))
-                sizes = lib.fetch(lib.xp.where(errors.nonfinite, math.inf, errors.ulps))
-                doubts.append((places + tile.start, lib.fetch(results)[places], sizes[places]))
-        doubted, values, sizes = map(np.concatenate, zip(*doubts, strict=True))
+    def _screened(self, backend: Backend, output: str, x: Tensor, got: Tensor, codes: range, most: int) -> Screened:
+        if len(codes) not in self._programs:
+            self._programs[len(codes)] = at_length(self._program, len(codes))
+        got, values = got[: len(codes)], {name: np.broadcast_to(1.0, len(codes)) for name in self._case.operands}
+        inputs: dict[str, Any] = values | {self._argument: Resident(x[: len(codes)], np.dtype(float), backend.fetch)}
+        errors = errors_of(backend, self._programs[len(codes)], output, inputs, got, self._contract)
+        places = backend.xp.argwhere(~errors.accepted)[:, 0]
+        sizes = backend.fetch(backend.xp.where(errors.nonfinite[places], math.inf, errors.ulps[places]))
         kept = np.argpartition(-sizes, most)[:most] if len(sizes) > most else slice(None)
-        return Screened(figures, len(sizes), doubted[kept], values[kept])
-
-    def _accepted(
-        self, lib: Library, program: Program, output: str, inputs: Mapping[str, Tensor], got: Tensor
-    ) -> Tensor:
-        out = self._case.format_of(output)
-        with suppress(Unsure):
-            if can_screen(program):
-                formulas = estimates(lib, program, output, inputs.__getitem__, self._settings)
-                finite = within_allowance(lib, formulas, got, out, self._settings.contract)
-                return finite | same_special(lib, formulas[0].value, got, out)
-        return got > math.inf
+        figures = figures_of(backend, errors, got, codes, self._fmt)
+        return Screened(
+            figures, len(sizes), backend.fetch(places)[kept] + codes.start, backend.fetch(got[places])[kept]
+        )

@@ -13,10 +13,10 @@ from auditor.engine.tables.screening import Screened, Setup
 from auditor.model.cause import VALUES
 from auditor.model.table import Table
 from auditor.ops.case import Case
+from oracles.backends.host import HOST
 from oracles.contract import Contract
-from oracles.device.accuracy import errors_of
-from oracles.device.library import Library
 from oracles.formats.rounding import decode
+from oracles.measured.accuracy import errors_of
 from oracles.programs.pointwise import at_length
 
 _FIRST_DOUBTS = 1 << 14
@@ -42,16 +42,16 @@ class Tabulation:
 
     def add(self, codes: range, trial: Trial | None) -> None:
         """Count the case of some codes, unless the search changed it to avoid a known crash."""
-        function, lib = self.function, Library()
+        function = self.function
         if not (trial and trial.got) or not function.holds(trial.case, codes):
             return
         started, program = time.monotonic(), at_length(function.program, len(codes))
         inputs = {name: decode(x).ravel()[: len(codes)] for name, x in trial.case.operands.items()}
         for output, stored in trial.got.items():
             got = decode(stored).ravel()[: len(codes)]
-            with lib.scope():
-                errors = errors_of(lib, program, output, inputs, got)
-            self._figures[output].merge(figures_of(lib, errors, got, codes, function.fmt))
+            with HOST.scope():
+                errors = errors_of(HOST, program, output, inputs, got, self.contract)
+            self._figures[output].merge(figures_of(HOST, errors, got, codes, function.fmt))
             if output in trial.wrong_outputs:
                 self._figures[output].merge(function.judged(output, np.asarray(codes), got, self.contract))
         self._seconds += time.monotonic() - started + trial.seconds

@@ -42,7 +42,7 @@ def activated(x: Value, activation: str | None, out: Format) -> Value:
 
 
 def fused_program(case: Case, shapes: Mapping[str, tuple[int, ...]] = {}) -> Program:
-    """Write a case's program. `shapes` are those of operands that are shared among the batch, or are vectors."""
+    """Write a case's program. `shapes` are those of operands that are shared among the batch."""
     call, out = _Call(case, shapes), FORMATS[case.out]
     alpha, beta = case.params.get("alpha", 1), case.params.get("beta", 0)
     zeros, products = moves.full(call.builder, case.shape("c"), 0, call.wide), call.products()
@@ -53,8 +53,7 @@ def fused_program(case: Case, shapes: Mapping[str, tuple[int, ...]] = {}) -> Pro
         total = total + call.times(call.given("c"), beta) if beta else total
         total = total + call.spread("bias", call.given("bias"), _RESULT_AXES) if "bias" in case.operands else total
         results.append(moves.broadcast(activated(total, case.params.get("activation"), out), zeros.shape).to(out))
-    lone_row = len(shapes.get("a", "mk")) == 1
-    return call.builder.program({"c": [x.reshape([-1]) if lone_row else x for x in results]}, every_input=True)
+    return call.builder.program({"c": results}, every_input=True)
 
 
 class _Call:
@@ -100,7 +99,6 @@ class _Call:
 
     def _centred(self, operand: str) -> Value:
         x, zero = self.given(operand), f"zero_{operand}"
-        x = x if x.ndim > 1 else x.reshape([1, -1])
         return x - self.spread(zero, self.given(zero), OPERAND_AXES[operand]) if zero in self.case.operands else x
 
     def _dequantized(self, operand: str, x: Value, half: Format) -> Value:

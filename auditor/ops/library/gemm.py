@@ -7,12 +7,23 @@ from typing import Any, Self
 from auditor.errors import UsageError
 from auditor.ops import arguments
 from auditor.ops.case import Case
-from auditor.ops.library.fused_gemm import ACTIVATIONS, fused_program, is_fused
-from auditor.ops.library.gemm_scales import OPERAND_AXES, WHOLE, axes_for_shape, blocks_of, require_axes, scales_named
-from auditor.ops.library.linear import FREE, SCALES, SUMMED, Linear, product_blocks, scalars, stacked
-from auditor.ops.op import Block
+from auditor.ops.library.fused_gemm import ACTIVATIONS, fused_program, is_fused, matrix_product
+from auditor.ops.library.gemm_scales import (
+    OPERAND_AXES,
+    SCALES,
+    WHOLE,
+    axes_for_shape,
+    blocks_of,
+    require_axes,
+    scales_named,
+)
+from auditor.ops.library.linear import FREE, SUMMED, Linear, product_blocks, scalars, stacked
+from auditor.ops.library.programs import Writer, shared_once
+from auditor.ops.op import Block, Written
 from auditor.ops.traced import program_blocks
+from auditor.ops.tracing.builder import Value
 from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.programs.oracle import Evaluation
 from oracles.programs.program import Program
@@ -96,6 +107,15 @@ class Gemm(Linear):
 
     def program_of(self, case: Case) -> Program | None:
         return fused_program(case) if is_fused(case) else None
+
+    def written(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Written | None:
+        if not case.program:
+            return super().written(case, got, contract)
+        inputs = {name: shared_once(case, name) for name in case.program.inputs}
+        return Written(fused_program(case, {name: x.shape for name, x in inputs.items()}), inputs, got)
+
+    def product_of(self, writer: Writer, a: Value, b: Value) -> Value:
+        return matrix_product(a, b)
 
     def in_numpy(self, case: Case) -> dict[str, Array] | None:
         return None if case.program else super().in_numpy(case)

@@ -10,6 +10,8 @@ from strategies.signature import LEADING
 
 OPERAND_AXES = {"a": ("m", "k"), "b": ("k", "n")}
 WHOLE = ("1",)
+SCALES = {"scale_a": (-1, 1), "scale_b": (1, -1)}
+"""The shape in which each meets a matrix of results."""
 
 _TILE = re.compile(r"([1-9]\d*)[x×]([1-9]\d*)")
 _RECIPES = {

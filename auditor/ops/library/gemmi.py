@@ -7,7 +7,11 @@ import numpy as np
 
 from auditor.ops.case import Case
 from auditor.ops.library.linear import FREE, SUMMED, Linear, block_of, scalars, term_sizes
+from auditor.ops.library.programs import Writer
 from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait
+from auditor.ops.tracing.builder import INDEX, Value
+from auditor.ops.tracing.operations import indexing, moves
+from auditor.ops.tracing.operations.products import transposed
 from oracles.arrays import Array, Ints
 from oracles.formats.rounding import decode
 from oracles.sums.contraction import factor_of
@@ -168,6 +172,12 @@ class Gemmi(Linear):
         entries, dense = _entries(case), np.zeros((case.dims["k"], case.dims["n"]), dtype)
         np.add.at(dense, (entries.rows, entries.columns), case.operands["values"].astype(dtype))
         return case.operands["a"].astype(dtype), dense
+
+    def product_of(self, writer: Writer, a: Value, b: Value) -> Value:
+        entries, zeros = _entries(writer.case), moves.full(writer.builder, writer.case.shape("c")[::-1], 0, a.fmt)
+        rows, columns = (writer.builder.constant(x, INDEX) for x in (entries.rows, entries.columns))
+        terms = indexing.gather(transposed(a), [rows]) * b.reshape([b.size, 1])
+        return transposed(indexing.scatter(zeros, [columns], terms, "scatter_add"))
 
     def blocks(self, case: Case) -> Iterator[Block]:
         """Each column is its values times the columns of a that they name. Columns of like length are stacked."""

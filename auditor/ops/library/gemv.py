@@ -3,9 +3,14 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from auditor.ops.case import Case
+from auditor.ops.library.fused_gemm import matrix_product
 from auditor.ops.library.linear import FREE, SUMMED, Linear, product_blocks, scalars, stacked
+from auditor.ops.library.programs import Writer
 from auditor.ops.op import Block
+from auditor.ops.tracing.builder import Value
 from oracles.arrays import Array
 from strategies.signature import Signature, Tensor
 
@@ -16,7 +21,12 @@ class Gemv(Linear):
 
     def excused(self, case: Case, got: Mapping[str, Array]) -> bool:
         """BLAS returns at once when a dimension is zero, leaving y unscaled."""
-        return case.dims["n"] == 0 and "y" in case.operands and got["y"].tobytes() == case.operands["y"].tobytes()
+        before = case.operands.get("y") if case.dims["n"] == 0 else None
+        return before is not None and np.asarray(got["y"]).tobytes() == np.asarray(before).tobytes()
+
+    def product_of(self, writer: Writer, a: Value, b: Value) -> Value:
+        product = matrix_product(a, b.reshape([*b.shape, 1]))
+        return product.reshape(product.shape[:-1])
 
     def blocks(self, case: Case) -> Iterator[Block]:
         a, x = stacked(case.operands["a"], 2), stacked(case.operands["x"], 1)[..., None]

@@ -11,8 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from auditor.ops.case import Case
-from auditor.ops.library import excerpts
-from auditor.ops.op import BLOCK_ELEMENTS, Block, Op
+from auditor.ops.library.gemm_scales import SCALES
+from auditor.ops.library.programs import Writer, of_sums
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Written
+from auditor.ops.tracing.builder import Value
 from oracles import libraries
 from oracles.arithmetic.factor import Factor
 from oracles.arrays import Array, Floats, Ints
@@ -28,8 +30,6 @@ _LEAST_ROWS, _LEAST_COLUMNS = 128, 1024
 """A block needs about this many for a BLAS to run at full speed, and for decoding its operands to cost little."""
 _SHORT_ROW = 16
 _ALL = slice(None)
-SCALES = {"scale_a": (-1, 1), "scale_b": (1, -1)}
-"""The shape in which each meets a matrix of results."""
 
 
 FREE, SUMMED = Dim("free", least=0), Dim("reduced", least=0)
@@ -45,6 +45,13 @@ class Linear(Op):
     def specific(self, case: Case, contract: Contract) -> Contract:
         operands = [case.format_of(name) for name in self.signature.inputs]
         return libraries.of_product(contract, self.product, operands, FORMATS[case.out])
+
+    def written(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Written | None:
+        return of_sums(writer := Writer(case, got, contract), partial(self.product_of, writer))
+
+    def product_of(self, writer: Writer, a: Value, b: Value) -> Value:
+        """The sum of products of two real inputs, in the output's shape."""
+        raise NotImplementedError
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         lines = (tuple(index.get(axis, _ALL) for axis in case.axes(name)) for name in self.signature.inputs)
@@ -90,9 +97,7 @@ def block_of(
     alpha, beta = case.params.get("alpha", 1.0), case.params.get("beta", 0.0)
     out, addend = FORMATS[case.out], factor_of(c) if c is not None and beta != 0 else None
     sums = Contraction(factor_of(a), b, out, alpha, beta, addend, tuple(map(factor_of, scales)))
-    if out.integer:
-        return Block(case.signature.outputs[0], IntegerSums(sums), of, groups)
-    return Block(case.signature.outputs[0], FloatingSums(sums), of, groups, partial(excerpts.of_sums, sums))
+    return Block(case.signature.outputs[0], IntegerSums(sums) if out.integer else FloatingSums(sums), of, groups)
 
 
 def product_blocks(case: Case, a: Array, b: Array, c: Array | None, scales: tuple[Array, ...] = ()) -> Iterator[Block]:

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from auditor.ops.case import Case
-from auditor.ops.library import excerpts
-from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait
+from auditor.ops.library.programs import Writer, of_softmax
+from auditor.ops.op import BLOCK_ELEMENTS, Block, Op, Trait, Written
 from oracles import libraries
 from oracles.arrays import Array
 from oracles.contract import Contract
@@ -64,8 +63,11 @@ class Softmax(Op):
                 return np.atleast_2d(array if axis == -1 else np.moveaxis(array, axis, -1))[chosen]
 
             oracle = SoftmaxOracle(of(case.operands["x"]), FORMATS[case.out], of(got["out"]) if got else None)
-            excerpt = partial(excerpts.of_softmax, oracle.stored, oracle.out)
-            yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1), excerpt)
+            yield Block("out", oracle, of, numbers // (outer[-1] if outer else 1))
+
+    def written(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Written | None:
+        """`accumulate_bits` covers every step of a softmax, which no program can say."""
+        return None if contract.accumulate_bits else of_softmax(Writer(case, got, contract))
 
     def in_numpy(self, case: Case) -> dict[str, Array] | None:
         x = case.operands["x"].astype(self.scalar_format(case).dtype)

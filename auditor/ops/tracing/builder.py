@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,12 +12,14 @@ from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.programs.evaluate import evaluate
+from oracles.programs.needs import whole
 from oracles.programs.program import Origin, Program, Step
+from oracles.programs.slicing import sliced
 from oracles.resident import Resident
 
 MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
-_SIGMOID_ROUNDINGS = 16
+_SIGMOID_ROUNDINGS, _MOST_PUT_BACK = 16, 1 << 16
 _IEEE = Contract()
 MOST_CONCRETE = 1 << 26
 """The most numbers that are computed while tracing, to decide a branch or to fill a table."""
@@ -202,7 +204,8 @@ BOOL, INDEX = STORAGE["bool"], STORAGE["int64"]
 def _sum(a: Value, b: Value) -> Value:
     """Add two values. 1 + tanh x and 1 + erf x may err as 2·sigmoid(2x) and erfc(−x) may, which equal them."""
     total = a.apply("add", b)
-    if {a.builder.source(a), a.builder.source(b)} in ({"one", "tanh"}, {"one", "erf"}):
+    sources = a.builder.source(a), a.builder.source(b)
+    if any("sigmoidal" in step.kinds for step in sources) and any(map(a.builder.is_one, sources)):
         return total.apply("allow", total, options=(_SIGMOID_ROUNDINGS, a.fmt.accumulator.name))
     return total
 
@@ -210,10 +213,6 @@ def _sum(a: Value, b: Value) -> Value:
 def _is_settled(values: Any) -> bool:
     arrays = [x for x in (values, getattr(values, "base", None)) if isinstance(x, np.ndarray)]
     return isinstance(values, Resident) or (type(values) is np.ndarray and not any(x.flags.writeable for x in arrays))
-
-
-def input_steps(program: "Program | Builder") -> dict[str, Step]:
-    return {step.options[0]: step for step in program.steps if step.primitive == "input"}
 
 
 def format_for(name: str) -> Format:
@@ -245,6 +244,8 @@ class Builder:
         self._site: tuple[Any, str] = (None, "")
         self._constants: list[Any] = []
         self._numbers: dict[Any, int] = {}
+        self._doubts: dict[float, float] = {}
+        """How far rounding could move each float that the reference has read."""
 
     def at(self, call: str | Origin) -> None:
         """Credit the next steps to this call, at the line of the reference that is running."""
@@ -276,12 +277,23 @@ class Builder:
         """
         if type(values) not in (int, float) and np.ndim(values):
             self._constants.append(values if _is_settled(values) else np.array(values))
-            return self.emit("constant", [], np.shape(values), fmt, (len(self._constants) - 1,))
+            return self._as_read(self.emit("constant", [], np.shape(values), fmt, (len(self._constants) - 1,)), values)
         values = np.asarray(values)
         if (key := repr(float(values))) not in self._numbers:
             self._numbers[key] = len(self._constants)
             self._constants.append(np.array(float(values)))
-        return self.emit("constant", [], (), fmt, (self._numbers[key],))
+        return self._as_read(self.emit("constant", [], (), fmt, (self._numbers[key],)), values)
+
+    def _as_read(self, constant: Value, values: Any) -> Value:
+        """Numbers that the reference computed, read out and has now put back keep the error that they could have."""
+        if not self._doubts or constant.fmt.integer or isinstance(values, Resident) or constant.size > _MOST_PUT_BACK:
+            return constant
+        doubts = np.reshape([self._doubts.get(x, 0.0) for x in np.ravel(values).astype(float).tolist()], constant.shape)
+        if not doubts.any():
+            return constant
+        self._constants.append(doubts / constant.fmt.accumulator.unit)
+        sizes = self.emit("constant", [], constant.shape, STORAGE["float64"], (len(self._constants) - 1,))
+        return constant.apply("allow", sizes, options=(1, constant.fmt.accumulator.name))
 
     def arange(self, count: int) -> Value:
         return self.emit("arange", [], (max(int(count), 0),), INDEX)
@@ -292,13 +304,15 @@ class Builder:
         self.gradients[again.number] = inputs, gradient
         return again
 
-    def source(self, value: Value) -> str:
-        """The primitive that gave a value, signs and casts aside. It is "one" for that number."""
+    def source(self, value: Value) -> Step:
+        """The step that gave a value, signs and casts aside."""
         step = self.steps[value.number]
-        while step.primitive in ("negate", "widen", "narrow"):
+        while {"carries", "pointwise"} <= step.kinds and len(step.args) == 1:
             step = self.steps[step.args[0]]
-        number = step.primitive == "constant" and not step.shape and abs(self._constants[step.options[0]])
-        return "one" if number == 1 else step.primitive
+        return step
+
+    def is_one(self, step: Step) -> bool:
+        return "constant" in step.kinds and not step.shape and abs(float(self._constants[step.options[0]])) == 1
 
     def adopted(self, value: Value) -> Value:
         """A table that the reference has kept from an earlier trace, as `functools.cache` does, written down again."""
@@ -309,7 +323,7 @@ class Builder:
         program, values = value.builder.program({"": [value]}), list[Value]()
         for step in program.steps:
             args, fmt = [values[arg] for arg in step.args], STORAGE[step.fmt]
-            if step.primitive == "constant":
+            if "constant" in step.kinds:
                 values.append(self.constant(program.constants[step.options[0]], fmt))
             else:
                 values.append(self.emit(step.primitive, args, step.shape, fmt, step.options))
@@ -323,9 +337,13 @@ class Builder:
         """
         program, varies = self.program({"": [value]}), self.varies[value.number]
         known = self.call.inputs
-        if varies and not (known and value.fmt.integer and program.elements <= MOST_CONCRETE):
+        if varies and not (known and value.fmt.integer):
             raise Refusal.reads_data()
-        inputs = {name: np.asarray(known[name]) for name in input_steps(program)}
+        piece = sliced(program, known or {}, {}, "", whole(value.shape))  # a loop may read a large mask row by row
+        program = replace(piece.program, constants=tuple(map(np.asarray, piece.program.constants)))
+        if varies and program.elements > MOST_CONCRETE:
+            raise Refusal.reads_data()
+        inputs = {name: np.asarray(x) for name, x in piece.inputs.items()}
         (result,) = evaluate(program, inputs, self.call.contract if varies else _IEEE)[""]
         numbers = result.value
         if varies and not np.array_equal(result.low, result.high):
@@ -336,13 +354,18 @@ class Builder:
             self.forks += 1
             self.turns += [False] * (self.forks - len(self.turns))
             numbers = result.low + result.high - numbers if self.turns[self.forks - 1] else numbers
-        return np.asarray(numbers).astype(np.float64).astype(value.fmt.dtype)
+        read = np.asarray(numbers).astype(np.float64).astype(value.fmt.dtype)
+        if not (value.fmt.integer or result.exact) and value.size <= _MOST_PUT_BACK:
+            doubts = np.nan_to_num(np.maximum(result.high - read, read - result.low).astype(float), posinf=0)
+            for number, doubt in zip(read.astype(float).ravel().tolist(), doubts.ravel().tolist(), strict=True):
+                self._doubts[number] = max(doubt, self._doubts.get(number, 0.0))
+        return read
 
     def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:
         """The program of these outputs, with no step that they do not need."""
         needed = {value.number for formulas in outputs.values() for value in formulas}
         if every_input:
-            needed.update(number for number, step in enumerate(self.steps) if step.primitive == "input")
+            needed.update(number for number, step in enumerate(self.steps) if "input" in step.kinds)
         waiting = list(needed)
         while waiting:
             waiting += (args := set(self.steps[waiting.pop()].args) - needed)
@@ -369,6 +392,6 @@ class Builder:
         self.steps.append(step)
         if computed := any(map(self.varies.__getitem__, step.args)):
             self.sites.add(self._site)
-        self.varies.append(computed or step.primitive == "input")
+        self.varies.append(computed or "input" in step.kinds)
         self.values.append(Value(self, len(self.values), step.shape, STORAGE[step.fmt]))
         return self.values[-1]

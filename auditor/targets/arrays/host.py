@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.targets import arrays
+from auditor.targets.arrays.reading import to_host
 from oracles.arrays import Array
 from oracles.formats import Format
 from strategies.buffers import PAGE, View
@@ -84,4 +84,4 @@ class HostArrays:
         """Wait for the device, and raise any error that a kernel left there."""
 
     def to_host(self, result: Any, fmt: Format) -> Array:
-        return np.array(arrays.to_host(result))
+        return np.array(to_host(result))

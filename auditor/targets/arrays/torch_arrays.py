@@ -16,8 +16,9 @@ _FLOAT4 = "float4_e2m1fn"
 
 
 def tensor_to_host(tensor: Any) -> Array:
-    """`Tensor.numpy` refuses bfloat16 and float8, so their bits cross as integers.
+    """NumPy takes no bfloat16 or float8, so their bits cross as integers.
 
+    `Tensor.numpy` would leave the caller's storage unable to resize.
     Pairs of 4-bit values are unpacked along the last axis.
     """
     name = str(tensor.dtype).removeprefix("torch.")
@@ -25,8 +26,8 @@ def tensor_to_host(tensor: Any) -> Array:
     if name == f"{_FLOAT4}_x2":
         return unpacked(values.view(torch.uint8).cpu().numpy(), FORMATS[_FLOAT4])
     if name not in FORMATS or FORMATS[name].dtype.isbuiltin == 1:
-        return values.cpu().numpy()
-    return values.view(getattr(torch, f"int{8 * values.element_size()}")).cpu().numpy().view(name)
+        return np.from_dlpack(values.cpu())
+    return np.from_dlpack(values.view(getattr(torch, f"int{8 * values.element_size()}")).cpu()).view(name)
 
 
 def _over(memory: Any, view: View) -> Any:

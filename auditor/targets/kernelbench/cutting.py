@@ -134,7 +134,7 @@ def _degenerates(before: Problem, after: Problem) -> bool:
 
     def short_sums(problem: Problem) -> int:
         steps, origins = problem.program.steps, problem.program.origins
-        norms = (x for x in steps if x.primitive == "sum" and "norm" in origins[x.origin].call)
+        norms = (x for x in steps if "sum" in x.kinds and "product" not in x.kinds and "norm" in origins[x.origin].call)
         return sum(steps[x.args[0]].shape[-1] < _LEAST_NORMALISED for x in norms)
 
     return max(_activations(after), _activations(before)) < math.inf and short_sums(after) > short_sums(before)

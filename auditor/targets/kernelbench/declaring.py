@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,7 +18,6 @@ from auditor.ops.reference import Reference, as_function
 from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.invoke import describe, lacks_gpu
 from auditor.targets.kernelbench import cutting
-from auditor.targets.kernelbench.own_shape import check_own_shape
 from auditor.targets.kernelbench.problem import SEED, Problem, format_name, state_of, with_state
 from auditor.targets.kernelbench.source import Source
 from auditor.targets.target import Target
@@ -76,7 +74,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
     def described(plain: Callable[[], Target] = declaration.describe) -> Target:
         return replace(plain(), construction=construction)
 
-    return replace(declaration, describe=described, home=None, own_shape=partial(check_own_shape, own, kind))
+    return replace(declaration, describe=described, home=None, own_shape=(own, kind))
 
 
 def read(path: Path) -> Problem:
@@ -93,7 +91,7 @@ def read(path: Path) -> Problem:
 def contract_for(problem: Problem) -> Contract:
     """The contract of a problem. It lets a solution leave convolutions to cuDNN, which chooses its own algorithm."""
     convolves = any(
-        "conv" in problem.program.origins[x.origin].call for x in problem.program.steps if x.primitive == "matmul"
+        "conv" in problem.program.origins[x.origin].call for x in problem.program.steps if "product" in x.kinds
     )
     return Contract(transform_bits=TRANSFORM_BITS if convolves and torch.cuda.is_available() else None)
 

@@ -92,9 +92,9 @@ class Problem:
         """How many numbers the model computes from its inputs."""
         varies: list[bool] = []
         for step in (steps := self.program.steps):
-            given = step.primitive == "input" and step.options[0] in self.tensors
+            given = "input" in step.kinds and step.options[0] in self.tensors
             varies.append(given or any(varies[arg] for arg in step.args))
-        return sum(math.prod(x.shape) for x, own in zip(steps, varies, strict=True) if own and x.primitive != "reshape")
+        return sum(math.prod(x.shape) for x, own in zip(steps, varies, strict=True) if own and "reshape" not in x.kinds)
 
 
 def state_of(model: Any) -> dict[str, Any]:

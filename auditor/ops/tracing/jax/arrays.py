@@ -7,7 +7,7 @@ from typing import Any
 from auditor.ops.tracing.builder import Builder, Refusal, Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
-from oracles.programs.slicing import strides_of
+from oracles.programs.needs import strides_of
 
 RULES.update(
     {

@@ -7,7 +7,7 @@ from auditor.ops.tracing.builder import Refusal, Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import elementwise as ew
 from oracles.formats import STORAGE
-from oracles.programs.rules.functions import FUNCTIONS
+from oracles.programs.primitives.functions import FUNCTIONS
 
 _BY_WIDTHS = {(11, 52): "float64", (8, 23): "float32", (8, 7): "bfloat16", (5, 10): "float16", (5, 2): "float8_e5m2"}
 """The formats that have these numbers of exponent and mantissa bits."""

@@ -60,9 +60,9 @@ def is_saved(x: Value) -> bool:
 def unrounded(x: Value) -> Value:
     """x without its last rounding to a narrower format, if it ends in one."""
     builder, step = x.builder, x.builder.steps[x.number]
-    while step.primitive == "reshape":
+    while "reshape" in step.kinds:
         step = builder.steps[step.args[0]]
-    return builder.values[step.args[0]].reshape(x.shape) if step.primitive == "narrow" else x
+    return builder.values[step.args[0]].reshape(x.shape) if "narrowing" in step.kinds else x
 
 
 def either(a: Value, b: Value) -> Value:

@@ -9,7 +9,7 @@ from auditor.ops.tracing.builder import INDEX, Value
 from auditor.ops.tracing.operations import moves, reductions
 from auditor.ops.tracing.operations.elementwise import where
 
-Combine = Literal["scatter", "scatter_add", "scatter_max", "scatter_min", "scatter_multiply"]
+Combine = Literal["scatter", "scatter_add", "scatter_add_in_place", "scatter_max", "scatter_min", "scatter_multiply"]
 Indices = Sequence[Value | None]
 """For each of the first axes, an array of indices, or None to keep the axis whole. They combine as NumPy's do."""
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.ops.tracing.builder import Builder, Operand, Shape, Value
 from oracles.formats import Format
-from oracles.programs.slicing import strides_of
+from oracles.programs.needs import strides_of
 
 
 def axis_of(x: Value, axis: int) -> int:

@@ -11,7 +11,7 @@ from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.operations import moves, reductions
 from auditor.ops.tracing.operations.elementwise import fused, where
 from oracles.formats import Format
-from oracles.programs.slicing import strides_of
+from oracles.programs.needs import strides_of
 
 Padding = Sequence[Sequence[int]]
 

@@ -32,16 +32,16 @@ def count_of(x: Value, axes: Axes) -> int:
     return math.prod(x.shape[axis] for axis in axes_of(x, axes))
 
 
-def reduced(x: Value, axes: Axes, keep: bool, of_lines: Callable[[Value], Value]) -> Value:
+def reduced(x: Value, axes: Axes, keep: bool, reduction: Callable[[Value], Value]) -> Value:
     """Apply a reduction of the last axis to any axes."""
     chosen = axes_of(x, axes)
     others = [axis for axis in range(x.ndim) if axis not in chosen]
     lines = moves.transpose(x, others + chosen).reshape([*(x.shape[axis] for axis in others), count_of(x, axes)])
-    result = of_lines(lines)
+    result = reduction(lines)
     return result.reshape([1 if axis in chosen else size for axis, size in enumerate(x.shape)]) if keep else result
 
 
-def _of_lines(primitive: str, *options: str) -> Callable[[Value], Value]:
+def of_lines(primitive: str, *options: str) -> Callable[[Value], Value]:
     def emit(x: Value) -> Value:
         if primitive != "sum" and not x.shape[-1]:
             raise ValueError("an empty axis has no maximum")
@@ -58,7 +58,7 @@ def scan(primitive: str, x: Value, axis: int, *options: Any) -> Value:
 
 
 def total(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    return reduced(x, axes, keep, _of_lines("sum"))
+    return reduced(x, axes, keep, of_lines("sum"))
 
 
 @fused
@@ -75,7 +75,7 @@ def product(x: Value, axes: Axes = None, keep: bool = False) -> Value:
 
 
 def greatest(x: Value, axes: Axes = None, keep: bool = False) -> Value:
-    return reduced(x, axes, keep, _of_lines("max"))
+    return reduced(x, axes, keep, of_lines("max"))
 
 
 def least(x: Value, axes: Axes = None, keep: bool = False) -> Value:
@@ -84,7 +84,7 @@ def least(x: Value, axes: Axes = None, keep: bool = False) -> Value:
 
 def argmax(x: Value, axes: Axes = None, keep: bool = False, first: bool = True) -> Value:
     """The place of the maximum. Unless `first`, any of several equal maxima is legal."""
-    return reduced(x, axes, keep, _of_lines("argmax", "first" if first else "any"))
+    return reduced(x, axes, keep, of_lines("argmax", "first" if first else "any"))
 
 
 def argmin(x: Value, axes: Axes = None, keep: bool = False) -> Value:

@@ -10,7 +10,7 @@ from auditor.ops.tracing.builder import BOOL, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.torch.table import RULES, as_dtype, held_in, promoted, rule
-from oracles.programs.rules.functions import FUNCTIONS
+from oracles.programs.primitives.functions import FUNCTIONS
 
 _OF_FLOATS: dict[str, Callable[..., Value]] = {
     **{name: ew.primitive(name) for name in FUNCTIONS},

@@ -12,15 +12,17 @@ from auditor.ops.tracing.torch.table import RULES, held_in, rule
 
 _COMBINE: dict[str | None, indexing.Combine] = {
     None: "scatter",
-    "add": "scatter_add",
-    "sum": "scatter_add",
-    "mean": "scatter_add",
     "amax": "scatter_max",
     "amin": "scatter_min",
     "multiply": "scatter_multiply",
     "prod": "scatter_multiply",
 }
 _NEUTRAL = {"amax": -math.inf, "amin": math.inf, "prod": 1}
+
+
+def _adding(x: Value) -> indexing.Combine:
+    """On a GPU each update is an atomic addition, so a 16-bit total is rounded after every one."""
+    return "scatter_add_in_place" if x.fmt.bits == 16 and not x.fmt.integer else "scatter_add"
 
 
 @rule("scatter", "scatter_reduce")
@@ -36,7 +38,7 @@ def scatter(
         updates = moves.sliced(updates, axis, 0, index.shape[axis])
     if not include_self:
         x = indexing.scatter(x, places, x.like(_NEUTRAL.get(str(reduce), 0)), "scatter")
-    result = indexing.scatter(x, places, updates, _COMBINE[reduce])
+    result = indexing.scatter(x, places, updates, _adding(x) if reduce in ("add", "sum", "mean") else _COMBINE[reduce])
     if reduce == "mean":
         counts = moves.full(x.builder, x.shape, include_self, INDEX)
         counts = ew.maximum(indexing.scatter(counts, places, counts.like(1), "scatter_add"), 1).to(x.fmt)
@@ -59,13 +61,13 @@ def index_add(x: Value, dim: int, index: Value, source: Value, alpha: float = 1)
         [*[None] * moves.axis_of(x, dim), index.reshape([index.size])],
         source if alpha == 1 else source * alpha,
     )
-    return indexing.assign(x.reshape(x.shape or [1]), indices, updates, "scatter_add", wrap=False).reshape(x.shape)
+    return indexing.assign(x.reshape(x.shape or [1]), indices, updates, _adding(x), wrap=False).reshape(x.shape)
 
 
 @rule("put")
 def put(x: Value, index: Value, source: Value, accumulate: bool = False) -> Value:
     whole, places, updates = (each.reshape([each.size]) for each in (x, index, source))
-    return indexing.assign(whole, [places], updates, "scatter_add" if accumulate else "scatter").reshape(x.shape)
+    return indexing.assign(whole, [places], updates, _adding(x) if accumulate else "scatter").reshape(x.shape)
 
 
 @rule("masked_scatter")

@@ -1,0 +1,1 @@
+"""The array libraries in which the measured verdict computes."""

@@ -1,0 +1,86 @@
+"""What a step's neighbours in a program mean for its noise."""
+
+from dataclasses import dataclass
+
+from oracles.contract import Contract
+from oracles.formats import STORAGE, Format
+from oracles.programs.freedom import freedoms_of
+from oracles.programs.primitive import PRIMITIVES
+from oracles.programs.program import Program, Step, cached_by_form
+
+_DEEP = 96
+
+
+@dataclass
+class Role:
+    terms: tuple[int, ...]
+    """For each operand, the terms of the sum that it is, which a kernel may still mix with others. Or else 1."""
+    countable: bool
+    """Whether it comes from integers and lone numbers alone, or leads to a decision. It may then have to be exact."""
+    last: Format | None = None
+    """The format of the outputs that it is only moved into."""
+    sized: bool = False
+    """Whether the sizes of its terms reach an output, and so that output's condition number."""
+    factor: bool = False
+    """Whether it is multiplied as it is. Otherwise a huge negative number is only a mask."""
+    saved: bool = False
+    """Whether a gradient takes it from the forward pass."""
+
+
+@cached_by_form
+def roles_of(program: Program) -> list[Role]:
+    steps, roles, terms = program.steps, list[Role](), list[int]()
+    for step in steps:
+        counts = tuple(terms[arg] if steps[arg].size >= step.size else 1 for arg in step.args)
+        passes = PRIMITIVES[step.primitive].effect == "passes" or step.kinds & {"factor", "carries"}
+        count = steps[step.args[0]].shape[-1] if {"sum", "reduction"} <= step.kinds else max(counts, default=1)
+        count = max(count, 2) if "product" in step.kinds else count  # even one product may be added to a bias
+        terms.append(count if passes or "sum" in step.kinds else 1)
+        whole = STORAGE[step.fmt].integer or ("constant" in step.kinds and not step.shape)
+        roles.append(Role(counts, all(roles[arg].countable for arg in step.args) if step.args else whole))
+    used, deciding = set[int](), set[int]()
+    for formulas in program.outputs.values():
+        roles[formulas[0]].sized = True
+        for number in formulas:
+            roles[number].last = STORAGE[steps[number].fmt]
+    for number, step in reversed(list(enumerate(steps))):
+        role = roles[number]
+        role.last = None if number in used else role.last
+        role.countable |= number in deciding
+        if PRIMITIVES[step.primitive].effect == "decides" or (number in deciding and "reduction" not in step.kinds):
+            deciding.update(step.args)
+        for place, arg in enumerate(step.args):
+            if role.last and _only_moves(step):
+                roles[arg].last = role.last
+            else:
+                used.add(arg)
+            linear = step.kinds & {"carries", "addition", "factor"} and not (place and "division" in step.kinds)
+            roles[arg].sized |= role.sized and bool(linear) and not STORAGE[steps[arg].fmt].integer
+            roles[arg].factor |= bool(step.kinds & {"factor", "product"} or (role.factor and "carries" in step.kinds))
+            roles[arg].saved |= _is_backward(program, step) and not _is_backward(program, steps[arg])
+    return roles
+
+
+@cached_by_form
+def is_deep(program: Program, contract: Contract) -> bool:
+    """Whether each output has one formula, and lies at the end of a long chain of products that are stored narrowly.
+
+    Their roundings are then most of its error, and no few of them matter much.
+    """
+    depths: list[int] = []
+    for step, freedom in zip(program.steps, freedoms_of(program, contract), strict=True):
+        stored = any(
+            fmt.bits == 16 for fmt in (*freedom.narrowings, *[STORAGE[step.fmt]] * ("narrowing" in step.kinds))
+        )
+        depths.append(max((depths[arg] for arg in step.args), default=0) + stored)
+    products = sum("product" in step.kinds for step in program.steps)
+    shortest = min(depths[first] * (not others) for first, *others in program.outputs.values())
+    return contract.rounding == "nearest" and min(shortest, 4 * products) >= _DEEP
+
+
+def _only_moves(step: Step) -> bool:
+    return bool(step.kinds & {"move", "lookup"})
+
+
+def _is_backward(program: Program, step: Step) -> bool:
+    return program.origins[step.origin].call.endswith("_backward")
