@@ -1,7 +1,6 @@
-"""Time `auditor.check` of large results that are already on the GPU: `python benchmarks/device_check.py [PATTERN]`.
+"""Time `auditor.check` of built-in ops' results that are on the GPU: `python benchmarks/device_check.py [PATTERN]`.
 
-Needs an NVIDIA GPU and PyTorch. Numba, CuPy and JAX are timed too if they are installed. A reference's time is that of
-its own formula in float64, and its memory is that of its operands and of every tensor that it makes in its own formats.
+Needs an NVIDIA GPU and PyTorch. Numba, CuPy and JAX are timed too if they are installed.
 """
 
 import importlib
@@ -18,8 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
 import torch
-import torch.nn.functional as F
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import auditor
 
@@ -60,25 +57,6 @@ def built_in_calls():
         yield f"softmax 8192×32768 from {name}", "softmax", convert(x.softmax(-1)), {"x": convert(x)}
 
 
-def rms_norm(x, weight):
-    h = x.to(torch.promote_types(x.dtype, torch.float32))
-    return weight * (h * torch.rsqrt(h.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)
-
-
-def attention(q, k, v):
-    return F.scaled_dot_product_attention(q, k, v)
-
-
-def causal_attention(q, k, v):
-    return F.scaled_dot_product_attention(q, k, v, is_causal=True)
-
-
-def reference_calls():
-    yield "RMS norm 8192², bfloat16", rms_norm, [randn(8192, 8192).bfloat16(), randn(8192).bfloat16()]
-    yield "attention 8×2048×128, bfloat16", attention, list(randn(3, 1, 8, 2048, 128).bfloat16())
-    yield "causal attention, bfloat16", causal_attention, list(randn(3, 1, 8, 2048, 128).bfloat16())
-
-
 def timed(call):
     """Its last result, the time of its first call, and the median of the later ones."""
     times = []
@@ -90,13 +68,6 @@ def timed(call):
     return result, times[0], statistics.median(times[1:])
 
 
-def memory(call, figure):
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_stats()[figure]
-    call()
-    return torch.cuda.memory_stats()[figure] - before
-
-
 def line(name, verdict, first, later):
     outcome = f"{'pass' if verdict.ok else 'FAIL':>9}{verdict.max_ratio:13.3g}{verdict.constrained:13.0%}"
     return f"{name:36}{first:10.2f} s{later:11.3f} s{outcome}"
@@ -106,16 +77,6 @@ def main(pattern=""):
     torch.manual_seed(0)
     print(f"{torch.cuda.get_device_name()}, every element; later calls are the median of {REPEATS}")
     print(f"{'':36}{'first call':>12}{'later calls':>13}  verdict  error/bound  constrained")
-    for name, reference, arguments in reference_calls():
-        if re.search(pattern, name):
-            check = partial(auditor.check, reference, reference(*arguments), *arguments)
-            verdict, first, later = timed(check)
-            with sdpa_kernel(SDPBackend.MATH):
-                own = timed(partial(reference, *(x.double() for x in arguments)))[2]
-                made = memory(partial(reference, *arguments), "allocated_bytes.all.allocated")
-            times = memory(check, "allocated_bytes.all.peak") / (made + sum(x.nbytes for x in arguments))
-            print(line(name, verdict, first, later))
-            print(f"    {later / own:.1f} times the reference's {own * 1e3:.2f} ms, in {times:.1f} times its memory")
     for name, op, result, operands in built_in_calls():
         if re.search(pattern, name):
             print(line(name, *timed(partial(auditor.check, op, result, **operands))), flush=True)

@@ -11,6 +11,7 @@ import argparse
 import re
 import sys
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,7 @@ from zoo.dense import data, ladder, problems
 
 PRODUCTS = ((256, 128, 256), (1024, 128, 128), (4096, 64, 64), (16_384, 32, 64), (131_072, 16, 32))
 """k, m and n. On a few hundred 16-bit outputs every legal order may give the same bits, and any tolerance pass them."""
+PROBLEMS = [*(problems.product(*sizes) for sizes in PRODUCTS), *problems.layers()]
 
 
 def is_close(got, expected, tolerance):
@@ -36,7 +38,8 @@ def offers_a_contract(problem, got, operands):
     return False
 
 
-def compare(problem, dtype, rng):
+def compare(number, dtype, seed):
+    problem, rng = PROBLEMS[number], np.random.default_rng(seed)
     out, operands = problems.FORMATS[dtype][1], problem.operands(data.KINDS["ordinary"], dtype, rng)
     exact = problem.kernel(lambda terms: terms.sum(axis=-1), np.float64, *(x.astype(np.float64) for x in operands))
     expected = exact.astype(out).astype(np.float64)
@@ -51,11 +54,12 @@ def compare(problem, dtype, rng):
     bugs = ours & {"is zero", "is negated", *ladder.TERMS}
     offered = [name for name in bugs if offers_a_contract(problem, faults[name], operands)]
     counts = [len(faults), len(theirs), proved, len(ours), len(theirs - ours), rejected, len(offered)]
-    print(f"{problem.name:24}{dtype:10}{tolerance:9.0e}", *(f"{count:9}" for count in counts), flush=True)
+    lines = [f"{problem.name:24}{dtype:10}{tolerance:9.0e} " + " ".join(f"{count:9}" for count in counts)]
     for name in sorted(theirs - ours):
-        print(f"    only assert_close catches a kernel that {name} ({verdicts[name].typical_ratio:.2f} of our limit)")
-    for name in offered:
-        print(f"    a contract is offered to a kernel that {name}")
+        lines += [
+            f"    only assert_close catches a kernel that {name} ({verdicts[name].typical_ratio:.2f} of our limit)"
+        ]
+    print(*lines, *(f"    a contract is offered to a kernel that {name}" for name in offered), sep="\n", flush=True)
     return counts
 
 
@@ -63,17 +67,22 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="a regular expression for the problem and its format")
+    parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     headings = "faults", "close", "proved", "accurate", "missed", "alarms", "offered"
     print(f"{'':34}tolerance", *(f"{heading:>9}" for heading in headings))
-    chosen = [problems.product(*sizes) for sizes in PRODUCTS]
-    rows = [
-        compare(problem, dtype, np.random.default_rng(args.seed))
-        for problem in (*chosen, *problems.layers())
+    chosen = [
+        (number, dtype, args.seed)
+        for number, problem in enumerate(PROBLEMS)
         for dtype in problems.FORMATS
         if re.search(args.only, f"{problem.name} {dtype}")
     ]
+    with ProcessPoolExecutor(args.workers) as pool:
+        rows = list(pool.map(compare, *zip(*chosen, strict=True)))
+    for dtype in dict.fromkeys(dtype for _, dtype, _ in chosen):
+        own = [row for row, each in zip(rows, chosen, strict=True) if each[1] == dtype]
+        print(f"{dtype:43}", *(f"{count:9}" for count in np.sum(own, axis=0)))
     print(f"{'in all':43}", *(f"{count:9}" for count in np.sum(rows, axis=0)))
 
 

@@ -25,11 +25,11 @@ import torch.nn.functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 import auditor
-from auditor.checking.device import judging
+from auditor.engine.judge import verdict as judging
 from examples import triton_matmul, triton_softmax
 from zoo.dense import data
 
-judging.LEAST_WORK = 0
+judging._MOST_PROVED_WHOLE = judging._MOST_FOR_NUMPY = 0
 FORMATS = (torch.float32, torch.float16, torch.bfloat16)
 PRODUCTS = ((128, 128, 256), (16, 64, 4096), (1, 256, 16_384), (64, 64, 16_384), (16, 16, 131_072))
 ATTENTION = {"cuDNN": SDPBackend.CUDNN_ATTENTION, "flash": SDPBackend.FLASH_ATTENTION}

@@ -19,7 +19,6 @@ from threadpoolctl import threadpool_limits
 import auditor
 from auditor.targets.kernelbench.cutting import cut
 from auditor.targets.kernelbench.declaring import contract_for, read
-from auditor.targets.kernelbench.own_shape import check_result
 
 
 @torch.no_grad()
@@ -37,12 +36,12 @@ def judge(path: Path, device: str) -> tuple[str, Counter[str]]:
             torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
             return problem.built().to(device)(*(x.clone() if torch.is_tensor(x) else x for x in inputs))
 
-        verdict = check_result(model, inputs, exact := result(False), contract=contract)
+        verdict = auditor.check(model, exact := result(False), *inputs, contract=contract)
         counts.update({"judged": 1, "rejected": not verdict, "mostly constrained": (verdict.constrained or 0) >= 0.5})
         line = f"{'passes' if verdict else f'REJECTED: {verdict.worst}'}, {verdict.constrained or 0:.0%} constrained"
         line += f", {verdict.typical_ratio or verdict.max_ratio:.2g} of the limit"
         if device == "cuda" and not torch.equal(narrowed := result(True), exact):
-            narrow = check_result(model, inputs, narrowed, contract=contract)
+            narrow = auditor.check(model, narrowed, *inputs, contract=contract)
             close = torch.allclose(narrowed, exact, rtol=1e-4, atol=1e-4)
             counts.update({"changed by tf32": 1, "of those rejected": not narrow, "by allclose": not close})
             line += f"; tf32 {'PASSES' if narrow else 'is rejected'} at {narrow.typical_ratio or narrow.max_ratio:.2g}"

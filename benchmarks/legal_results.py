@@ -1,4 +1,4 @@
-"""Check large dense results that are legal, none of which the typical verdict may reject.
+"""Check large dense results that are legal, none of which the measured verdict may reject.
 
 python benchmarks/legal_results.py [--seeds 1] [--only PATTERN] [--workers 2] [--activations]
 
