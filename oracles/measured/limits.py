@@ -21,7 +21,7 @@ SURELY = 1.25
 _DEEP, _DEEP_CHANCE = 1.2, 2.5
 """Over the many roundings of a deep network, a kernel's error is all but the runs' own. So its root mean square about
 each line's mean may be only this much larger, plus so many times the variation between the runs' squared errors."""
-_ENOUGH_RUNS = 32
+_ENOUGH_RUNS, _MANY_ROUNDINGS = 32, 16
 
 Place = tuple[int, ...]
 
@@ -111,6 +111,8 @@ class Survey:
         """The same with the wider limits. Above 1, the result may be rejected."""
         # An element that rounding may change by its own size can have a long tail, which only many runs show.
         telling = self.worst.allowance < abs(self.worst.true) or self.runs >= _ENOUGH_RUNS
+        if not telling and self._share * _MANY_ROUNDINGS > 1:  # the rest may be copies of it
+            return 0.0
         element = self.worst.spreads / (ELEMENT - CHANCE + widened(self.runs)) if telling else 0.0
         return max(element, self.sure_line, self.sure_of_whole)
 
@@ -130,12 +132,17 @@ class Survey:
         together = (self._lean_limit(CHANCE) * sums.judged + abs(sums.signed)) / sums.sizes if sums.sizes else math.inf
         return float(min(together, self.slack))
 
+    @property
+    def _share(self) -> float:
+        """One over the number of independent roundings. The runs' squared errors vary as a χ² with so many degrees."""
+        runs = np.broadcast_to(self.sums.run_squares, self.runs)
+        variation = runs.var(ddof=1) / runs.mean() ** 2 / 2 if runs.any() else 0.0
+        return float(min(max(variation, 1 / max(self.sums.judged, 1)), 1))
+
     def _of_whole(self, chance: float) -> float:
         if not (count := (sums := self.sums).judged):
             return 0.0
-        runs, shown = np.broadcast_to(sums.run_squares, self.runs), max(sums.shown, 1)
-        # The runs' squared errors vary as a χ² whose degrees of freedom are the independent roundings.
-        share = min(max(runs.var(ddof=1) / runs.mean() ** 2 / 2 if runs.any() else 0.0, 1 / count), 1)
+        share, shown = self._share, max(sums.shown, 1)
         limit = math.sqrt(_OUTPUT**2 + sums.drifts / count)
         spread = math.sqrt(sums.squares / count) / (limit + chance * math.sqrt(share))
         # Errors of k spreads show k times as often through a coarse rounding, so their squares grow as k³.

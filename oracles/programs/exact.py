@@ -14,7 +14,8 @@ from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program, Step
 
 BITS = 256
-MOST_OPERATIONS = 1_000_000
+MOST_OPERATIONS = 250_000
+"""That takes a second or two."""
 _FRAMES_A_STEP = 8
 
 

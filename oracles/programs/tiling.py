@@ -29,6 +29,7 @@ _AFFORDED = 0.15
 """Once a tile fits in memory, making it smaller for the cache's sake may add only this share to its stage's work."""
 _WORTH_HALVING = 0.8
 _MOST_TILES_REMEMBERED = 16
+_FEW_ELEMENTS = 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +83,7 @@ def stages_of(program: Program, tile: int, kept: int, least_terms: int = 1) -> l
     """
     planner, stages = _Planner(program, tile, kept, least_terms), []
     for name, formulas in program.outputs.items():
-        stages += [planner.stage(formulas, name)] if program.output(name).size else []
+        stages += [planner.output_stage(formulas, name)] if program.output(name).size else []
     while waiting := planner.kept - {stage.targets[0] for stage in stages if stage.output is None}:
         stages.append(planner.stage((max(waiting),), None))
     return sorted(stages, key=lambda stage: (max(stage.targets), stage.output is not None))
@@ -103,6 +104,19 @@ class _Planner:
             light = not step.args or free or ("pointwise" in step.kinds and self._depth[-1] <= _MOST_CHEAP_STEPS)
             self._cheap.append(light and all(self._cheap[arg] for arg in step.args))
         self._small = max(step.size for step in program.steps) <= tile
+
+    def output_stage(self, formulas: tuple[int, ...], name: str) -> Stage:
+        """An output whose tiles would be tiny is gathered first, since an element's spread is pooled with others'."""
+        stage, steps = self.stage(formulas, name), self._program.steps
+        tiny = stage.count > 1 and math.prod(stage.tile) < min(_FEW_ELEMENTS, self._tile // 16)
+        if not tiny:
+            return stage
+        for number in formulas:
+            while "view" in steps[number].kinds:
+                (number,) = steps[number].args
+            if steps[number].size <= self._most_kept and not self._cheap[number]:
+                self.kept.add(number)
+        return self.stage(formulas, name)
 
     def stage(self, targets: tuple[int, ...], output: str | None) -> Stage:
         """Halve the tile along whichever axis costs least, until its steps are small enough."""

@@ -124,6 +124,12 @@ def test_tiles_give_the_values_and_the_spread_of_the_whole(name, tile, in_tiles)
         assert np.linalg.norm(tiled[output][1:] - x[0]) == pytest.approx(np.linalg.norm(x[1:] - x[0]), 0.7, 1e-11)
 
 
+def test_a_few_tokens_against_large_weights_are_surveyed_in_whole_lines():
+    x, weight = np.zeros((2, 14336), np.float32), np.broadcast_to(np.float32(0), (14336, 4096))
+    *earlier, last = stages_of(written(products.matmul, x, weight)[0], HOST.tile, HOST.kept)
+    assert last.tile == (2, 4096) and earlier[-1].count > 1
+
+
 def test_no_stage_loads_every_expert_s_weights():
     def mixture(x, weights):
         experts = (moves.sliced(weights, 0, at, at + 1).reshape([64, 64]) for at in range(32))

@@ -5,6 +5,7 @@ import tracemalloc
 import pytest
 
 from auditor import Contract, check
+from oracles.measured.verdict import Result
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -166,12 +167,15 @@ def test_a_loop_over_experts_reads_its_mask_a_row_at_a_time():
     assert check(mixture, got := mixture(*operands), *operands) and not check(mixture, got * 1.02, *operands)
 
 
-def test_the_long_tail_of_an_exponential_of_a_coarse_number_is_legal():
+@pytest.mark.parametrize(("seed", "copies"), [(0, 1), (4, 256), (5, 256)])
+def test_the_long_tail_of_an_exponential_of_a_coarse_number_is_legal(seed, copies, monkeypatch):
     def decay(x, weight, rates):
         steps = x.to(torch.float8_e4m3fn).float() @ weight.to(torch.float8_e4m3fn).float()
-        return torch.exp(-F.softplus(steps) * rates)
+        return torch.exp(-F.softplus(steps) * rates)[..., None].expand(-1, -1, copies)
 
-    operands = torch.randn(256, 128), torch.randn(128, 128), torch.arange(1.0, 129)
+    monkeypatch.setattr(Result.patch, "__defaults__", (1 << 10, (), True))  # a patch is then one value's copies
+    torch.manual_seed(seed)
+    operands = torch.randn(32, 128), torch.randn(128, 128), torch.arange(1.0, 129)
     assert check(decay, decay(*operands), *operands)
 
 
@@ -183,3 +187,13 @@ def test_a_bias_may_start_a_short_sum_in_a_narrow_accumulator():
     chopped = (bias.view(torch.int32) & -(1 << 10)).view(torch.float32)
     assert check(linear, chopped, a, b, bias, contract=Contract(accumulate_bits=14))
     assert not check(linear, chopped * 1.02, a, b, bias, contract=Contract(accumulate_bits=14))
+
+
+@pytest.mark.parametrize("mask", [-torch.inf, torch.finfo(torch.float32).min, -1e9, -1e4])
+def test_no_mask_hides_a_small_error(mask):
+    def attention(q, k, v):
+        return torch.where(torch.ones(256, 256).tril() > 0, q @ k.T / 8, mask).softmax(-1) @ v
+
+    got = attention(*(operands := torch.randn(3, 256, 64)))
+    assert check(attention, got, *operands) and not (found := check(attention, got * 1.0002, *operands))
+    assert found.constrained > 0.99

@@ -14,6 +14,8 @@ from oracles.programs.noise.variance import TINY, in_lines, pooled_variance
 
 _DEVIATIONS = 12
 """A push is from a half to the whole of this many standard deviations."""
+_MASKED = -2048.0
+"""Below this, an exponential's argument is a mask, whose errors say nothing of its neighbours'."""
 _TIE_BREAK, _GOLDEN = 2.0**-45, (5**0.5 - 1) / 2
 
 
@@ -83,7 +85,7 @@ def _pushed(at: Site, x: Noisy, most: float) -> Tensor:
 def of_exponential(errors: int, at: Site, x: Noisy) -> Noisy:
     """Where rounding moves its argument by more than 1, its errors have a tail that no few runs would show."""
     if at.runs.careful and len(x.rows) > 1:
-        reach = _reach(at, x.rows)
+        reach = _reach(at, x.rows.clip(min=_MASKED))
         reach = at.backend.xp.where(reach > _DEVIATIONS, reach / 2, 0.0)
         x = replace(x, rows=at.backend.fma(at.runs.pushes(x.true, at.key()), reach, x.rows))
     return of_function(errors, at, x)
