@@ -176,7 +176,7 @@ def test_the_long_tail_of_an_exponential_of_a_coarse_number_is_legal(seed, copie
     monkeypatch.setattr(Result.patch, "__defaults__", (1 << 10, (), True))  # a patch is then one value's copies
     torch.manual_seed(seed)
     operands = torch.randn(32, 128), torch.randn(128, 128), torch.arange(1.0, 129)
-    assert check(decay, decay(*operands), *operands)
+    assert check(decay, got := decay(*operands), *operands) and not check(decay, got * 1.02, *operands)
 
 
 def test_a_bias_may_start_a_short_sum_in_a_narrow_accumulator():
