@@ -48,6 +48,7 @@ def own_results(
         with side_effects_undone(reference.function, call):
             returned = reference.function(**grouped(arrays), **reference.with_choices(params))
             outputs = outputs_among(names, arrays, returned)
-            return {name: library.values_of(library.copy_of(x)) for name, x in outputs.items()}
+            held = {name: x for name, x in outputs.items() if not getattr(x, "is_meta", False)}  # those have no values
+            return {name: library.values_of(library.copy_of(x)) for name, x in held.items()}
     except Exception:  # a library may lack this format on this device
         return {}
