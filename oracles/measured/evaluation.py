@@ -151,8 +151,16 @@ class _Evaluation:
 
     def _site(self, number: int, part: Part) -> Site:
         role, formats = self._roles[number], [STORAGE[self._program.steps[arg].fmt] for arg in part.step.args]
+        facts = role.terms, self._sampled, role.last
         return Site(
-            self._runs, number, part.step, self._freedoms[number], formats, role.terms, self._sampled, role.last
+            self._runs,
+            number,
+            part.step,
+            self._freedoms[number],
+            formats,
+            *facts,
+            summed=role.summed,
+            backward=role.backward,
         )
 
     def _source(self, at: Site, box: Box) -> Noisy:

@@ -23,6 +23,9 @@ class Role:
     """Whether the sizes of its terms reach an output, and so that output's condition number."""
     factor: bool = False
     """Whether it is multiplied as it is. Otherwise a huge negative number is only a mask."""
+    summed: bool = False
+    """Whether it is a term of a sum as it is, as a softmax's exponential is."""
+    backward: bool = False
     saved: bool = False
     """Whether a gradient takes it from the forward pass."""
 
@@ -46,6 +49,7 @@ def roles_of(program: Program) -> list[Role]:
     for number, step in reversed(list(enumerate(steps))):
         role = roles[number]
         role.last = None if number in used else role.last
+        role.backward = _is_backward(program, step)
         role.countable |= number in deciding
         if PRIMITIVES[step.primitive].effect == "decides" or (number in deciding and "reduction" not in step.kinds):
             deciding.update(step.args)
@@ -57,6 +61,7 @@ def roles_of(program: Program) -> list[Role]:
             linear = step.kinds & {"carries", "addition", "factor"} and not (place and "division" in step.kinds)
             roles[arg].sized |= role.sized and bool(linear) and not STORAGE[steps[arg].fmt].integer
             roles[arg].factor |= bool(step.kinds & {"factor", "product"} or (role.factor and "carries" in step.kinds))
+            roles[arg].summed |= "sum" in step.kinds or (role.summed and "carries" in step.kinds)
             roles[arg].saved |= _is_backward(program, step) and not _is_backward(program, steps[arg])
     return roles
 

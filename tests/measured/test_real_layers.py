@@ -4,7 +4,7 @@ import tracemalloc
 
 import pytest
 
-from auditor import Contract, check
+from auditor import Contract, check, grad, op
 from oracles.measured.verdict import Result
 
 torch = pytest.importorskip("torch")
@@ -197,3 +197,17 @@ def test_no_mask_hides_a_small_error(mask):
     got = attention(*(operands := torch.randn(3, 256, 64)))
     assert check(attention, got, *operands) and not (found := check(attention, got * 1.0002, *operands))
     assert found.constrained > 0.99
+
+
+def test_a_softmax_s_gradient_may_take_its_row_sums_from_the_output():
+    @op("torch", q="heads seq d", k="heads seq d", v="heads seq d")
+    def causal(q, k, v):
+        scores = (q @ k.mT / 6).masked_fill(torch.ones(q.shape[1], q.shape[1]).triu(1) > 0, -torch.inf)
+        return scores.softmax(-1) @ v
+
+    q, k, v, upstream = torch.randn(4, 32, 32, 32)
+    weights = (q @ k.mT / 6).masked_fill(torch.ones(32, 32).triu(1) > 0, -torch.inf).softmax(-1)
+    pulled = weights * (upstream @ v.mT - (upstream * (weights @ v)).sum(-1, keepdim=True)) / 6
+    of_q, *others = pulled @ k, pulled.mT @ q, weights.mT @ upstream
+    assert check(grad(causal), (of_q, *others), q, k, v, grad_output=upstream)
+    assert not check(grad(causal), (of_q * 1.02, *others), q, k, v, grad_output=upstream)

@@ -43,6 +43,8 @@ class Site:
     """The format of the output that it is only moved into. The comparison allows for that rounding itself."""
     number_given: float = 0.0
     """Its value, if it is a lone constant."""
+    summed: bool = False
+    backward: bool = False
     keys: int = 0
 
     @property
@@ -115,6 +117,9 @@ def of_addition(at: Site, a: Noisy, b: Noisy) -> Noisy:
     """A common factor may be multiplied into each operand first, and either may start the other's sum."""
     key = at.key() if a.exact and b.exact and max(at.terms) == 1 else None  # so that x − x is still zero
     first, second = aligned(_joined(at, a, b, at.terms[1], key), _joined(at, b, a, at.terms[0], key))
+    if at.runs.careful and at.backward:  # terms that cancel may come by other routes, as FlashAttention's do
+        cancels = abs(first[:1] + second[:1]) < abs(first[:1]) / 8
+        first = at.backend.xp.where(cancels, first + at.backend.finite(first - first[:1]), first)
     if b.wanders:  # Welford's update subtracts the mean so far, whose drift moves all deviations outward, or inward
         sides = at.backend.xp.where(at.runs.chosen(second.ndim, "other"), at.backend.xp.sign(first[:1] + second[:1]), 1)
         second = second[:1] + (second - second[:1]) * sides
