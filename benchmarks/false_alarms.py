@@ -33,7 +33,8 @@ def main():
         zoo = [target for target in zoo if target.arrays == "numba"]
     built_in = [each.target for each in load("numba.*")]
     # Every format that any of them declares, and the built-in kernels in every format that they take.
-    targets, dtypes = zoo + built_in, [name for name, fmt in FORMATS.items() if fmt.stored]
+    targets = zoo + built_in
+    dtypes = [name for name in FORMATS if any(name in {*x.dtypes, *x.other_dtypes} for x in targets)]
     audits = sum(len({*target.dtypes, *target.other_dtypes}) for target in targets)
     dtypes += list({label: None for target in targets for label in target.dtypes if label not in dtypes})
     result = auditor.audit(
