@@ -1,0 +1,85 @@
+"""Audit kernels that other people ship, as a new user would: against a float32 reference, with no contract.
+
+python benchmarks/first_run.py [--only PATTERN] [--jobs 1] [--limit 300] [--out FOLDER]
+
+Each kernel of benchmarks/shipped/ gets a default `auditor run` with one worker, forward and backward. Its seconds are
+those of both audits, with shrinking and naming, and without loading and compiling. A run is stopped at the limit.
+"""
+
+import argparse
+import re
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import msgspec
+
+from auditor.model.result import Result
+
+ROOT = Path(__file__).parents[1]
+
+
+def kernels():
+    """They are read from the source, so that no library is imported here."""
+    for path in sorted((ROOT / "benchmarks/shipped").glob("*.py")):
+        names = re.findall(r"^@target\(.*?^def (\w+)", path.read_text(), re.MULTILINE | re.DOTALL)
+        yield from (f"benchmarks.shipped.{path.stem}:{name}" for name in names)
+
+
+def audited(kernel, folder, args):
+    out, began = folder / kernel.removeprefix("benchmarks.shipped.").replace(":", "."), time.monotonic()
+    command = [sys.executable, "-m", "auditor", "run", kernel, "--workers", "1", "--seed", str(args.seed), "--out", out]
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+        try:
+            printed, _ = run.communicate(timeout=args.limit)
+        except subprocess.TimeoutExpired:
+            run.send_signal(signal.SIGINT)
+            printed, _ = run.communicate()
+    summary = out / "summary.json"
+    result = msgspec.json.decode(summary.read_bytes(), type=Result) if summary.exists() else None
+    print(described(out.name, result, time.monotonic() - began) if result else f"{out.name}: {printed}", flush=True)
+    return result
+
+
+def outcome(result):
+    if result and (red := [each.severity for each in result.findings if result.fails_on(each)]):
+        return "red, with a wrong finding" if "wrong" in red else "red"
+    return "not audited" if not result or result.exit_status else "green" if result.complete else "stopped"
+
+
+def seconds(result):
+    return sum(audit.seconds for audit in result.audits)
+
+
+def described(name, result, wall):
+    cases = " + ".join(f"{audit.cases:,}" + "*" * audit.partial for audit in result.audits)
+    lines = [f"{name:42} {outcome(result):26} {seconds(result):5.1f} s of {wall:3.0f}  {cases} cases"]
+    lines += [f"    {audit.status}: {audit.reason}" for audit in result.audits if audit.reason]
+    findings = {each.id: each for each in result.findings}.values()
+    return "\n".join([*lines, *(f"    {each.severity}: {each.cause} {each.dims}" for each in findings)])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--only", default="", help="a regular expression for the module and name")
+    parser.add_argument("--jobs", type=int, default=1, help="kernels at a time")
+    parser.add_argument("--limit", type=float, default=300, help="seconds for each kernel, compiling included")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, help="where to keep the reports")
+    args = parser.parse_args()
+    chosen = [each for each in kernels() if re.search(args.only, each)]
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
+        results = list(pool.map(lambda each: audited(each, (args.out or Path(scratch)).absolute(), args), chosen))
+    print(*(f"\n{count:3} {text}" for text, count in Counter(map(outcome, results)).most_common()))
+    if whole := [seconds(result) for result in results if result and result.complete]:
+        print(f"A whole run took a median of {statistics.median(whole):.1f} s. A * marks a sweep that was cut short.")
+
+
+if __name__ == "__main__":
+    main()
