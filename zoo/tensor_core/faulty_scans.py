@@ -74,8 +74,8 @@ def state_layout_guessed_from_its_shape(q, k, v, log_decay, state):
 @auditor.target(references.delta_rule, **SCAN)
 def inverse_one_doubling_short(q, k, v, beta, state):
     """The series for the triangular inverse stops at the 15th power, which was enough for chunks of 16, so it shows
-    when seq > 16 and more than 16 steps of one chunk of 32 have a large beta and strongly correlated keys, as any keys
-    are when dk is below about 5."""
+    when seq > 16 and more than 16 steps of one chunk of 32 have a large beta and strongly correlated keys, as even
+    random keys are when dk is below about 10."""
 
     class Kernel(DeltaRule):
         def invert(self, lower):
