@@ -7,8 +7,11 @@ from msgspec import Struct
 
 from oracles.contract import Contract
 
-Severity = Literal["wrong", "edge", "precision"]
+Severity = Literal["wrong", "edge", "precision", "minor"]
 """The worst first."""
+Excuse = Literal["rounding", "flush", "spread", "range"]
+"""What makes wrong values minor: they are within the outer limit, or only flush what is below float32's least normal
+number, or only spread a NaN or Inf, or come from extreme values."""
 
 VALUES = "values"
 """The symptom that a contract can excuse."""

@@ -12,8 +12,7 @@ from oracles.arrays import Array
 from oracles.backends.host import Backend, Tensor
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
-from oracles.measured.roles import roles_of
-from oracles.programs.freedom import freedoms_of, input_formats
+from oracles.programs.freedom import freedoms_of
 from oracles.programs.needs import Box, Part, index_of, shape_of
 from oracles.programs.noise import sums
 from oracles.programs.noise.runs import FINE, HALF_WIDTH, Noisy, runs_of
@@ -21,6 +20,8 @@ from oracles.programs.noise.steps import MOST_CHOPPED, WIDE_RANGE, Site, aligned
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.primitives.integers import MOST_EXACT
 from oracles.programs.program import Program
+from oracles.programs.roles import roles_of, rounded_again
+from oracles.programs.simulation import UNDERFLOWS
 from oracles.programs.slicing import box_of
 from oracles.programs.tiling import Stage, stages_of
 from oracles.resident import unrepeated
@@ -42,7 +43,7 @@ class Noise:
     contract: Contract | None = None
     """Those that this contract allows."""
     inputs: bool = False
-    """One more of every input, and of every result that a gradient takes from the forward pass."""
+    """One more of every input. With a contract it is the outer limit, which rounds what `rounded_again` lists."""
     careful: bool = False
     """Also examine each sum's terms for patterns, and each step for overflow and underflow. Only that may reject."""
     huge: float = HUGE
@@ -99,6 +100,7 @@ class _Evaluation:
         self._freedoms, self._roles = freedoms_of(program, noise.contract or Contract()), roles_of(program)
         count = sum("sum" in step.kinds for step in program.steps) if noise.careful else 0
         self._share, self._sampled = _SAMPLED_TERMS // max(count, 1), 0
+        self._again = rounded_again(program, bool(noise.contract)) if noise.inputs else {}
         self.kept: dict[int, Noisy] = {}
 
     def tile(self, stage: Stage, box: Box) -> list[Noisy]:
@@ -150,18 +152,8 @@ class _Evaluation:
         return held
 
     def _site(self, number: int, part: Part) -> Site:
-        role, formats = self._roles[number], [STORAGE[self._program.steps[arg].fmt] for arg in part.step.args]
-        facts = role.terms, self._sampled, role.last
-        return Site(
-            self._runs,
-            number,
-            part.step,
-            self._freedoms[number],
-            formats,
-            *facts,
-            summed=role.summed,
-            backward=role.backward,
-        )
+        formats = [STORAGE[self._program.steps[arg].fmt] for arg in part.step.args]
+        return Site(self._runs, number, part.step, self._freedoms[number], formats, self._roles[number], self._sampled)
 
     def _source(self, at: Site, box: Box) -> Noisy:
         backend, fmt, noise = self._backend, STORAGE[at.step.fmt], self._noise
@@ -175,9 +167,9 @@ class _Evaluation:
             x = Noisy(backend.load(unrepeated(values))[None])
             limit = MOST_EXACT if fmt.integer else noise.huge
             if noise.contract and fmt.largest > limit:
-                x.rows = self._up_to(x.rows, limit, self._roles[at.number].factor or fmt.integer)
+                x.rows = self._up_to(x.rows, limit, at.role.factor or fmt.integer)
             x = self._in_range(at, x, ()) if noise.careful and at.rounding.contract.flushes else x
-            x.rows = self._rounded_again(at, x.rows, fmt)
+            x.rows = self._rounded_again(at, x.rows)
             x.rows = backend.xp.broadcast_to(x.rows, (len(x.rows), *at.step.shape))
         return PRIMITIVES[at.step.primitive].noise(at, x) if noise.contract else x
 
@@ -186,10 +178,20 @@ class _Evaluation:
             return rows
         return self._runs.voided(rows, (abs(rows) if either_sign else rows) > limit)
 
-    def _rounded_again(self, at: Site, rows: Tensor, fmt: Format) -> Tensor:
-        if not self._noise.inputs or fmt.integer:
+    def _rounded_again(self, at: Site, rows: Tensor) -> Tensor:
+        if not (fmt := self._again.get(at.number)):
             return rows
-        return self._runs.scaled(rows, at.key(), FINE, HALF_WIDTH * max(fmt.unit, 2.0**-52))
+        runs, width = self._runs, HALF_WIDTH * max(fmt.unit, 2.0**-52)
+        if not self._noise.contract:
+            return runs.scaled(rows, at.key(), FINE, width)
+        # Half of the variance is alike for equal values, as real roundings are, and half goes by place. Without that,
+        # terms that cancel between equal inputs would leave no room for a rounding in between.
+        rows = runs.scaled(rows, at.key(), FINE, width / math.sqrt(2))
+        sizes = self._backend.finite(abs(rows[:1]))
+        underflows = sizes.clip(max=UNDERFLOWS * fmt.least / 4)
+        return runs.scattered(
+            rows, at.key(), self._backend.fma(sizes, self._backend.full((), width / math.sqrt(2)), underflows)
+        )
 
     def _computed(self, at: Site, args: Sequence[Noisy]) -> Noisy:
         step, backend = at.step, self._backend
@@ -201,7 +203,7 @@ class _Evaluation:
             x = PRIMITIVES[step.primitive].noise(at, *args)
         else:
             x = Noisy(at.value(*(each.rows for each in args)))
-        x.size = self._size(at, args) if self._sizes and self._roles[at.number].sized else None
+        x.size = self._size(at, args) if self._sizes and at.role.sized else None
         return x
 
     def _size(self, at: Site, args: Sequence[Noisy]) -> Tensor | None:
@@ -225,7 +227,7 @@ class _Evaluation:
 
     def _finished(self, at: Site, x: Noisy, args: Sequence[Noisy]) -> Noisy:
         """A step's result with the roundings that follow its arithmetic."""
-        step, role, fmt = at.step, self._roles[at.number], STORAGE[at.step.fmt]
+        step, role, fmt = at.step, at.role, STORAGE[at.step.fmt]
         if not (step.size and step.args):
             return x
         if PRIMITIVES[step.primitive].rounds and fmt.integer:
@@ -235,10 +237,7 @@ class _Evaluation:
                 return Noisy(x.true, size=x.size)
             x = self._in_range(at, sums.rounded(at, x) if isinstance(x, sums.Unrounded) else x, args)
             x = reduce(lambda x, narrow: x if at.is_last(narrow) else stored(at, x, narrow), at.freedom.narrowings, x)
-        if role.saved and self._noise.inputs and not step.kinds & {"move", "widening"}:
-            coarsest = min(input_formats(self._program), key=lambda each: each.precision)
-            return replace(x, rows=self._rounded_again(at, x.rows, fmt if fmt.integer else coarsest))
-        return x
+        return replace(x, rows=self._rounded_again(at, x.rows)) if at.number in self._again else x
 
     def _is_exact(self, at: Site, true: Tensor) -> bool:
         """Whether plain arithmetic on exact operands has given numbers that every format on the way holds."""

@@ -20,12 +20,12 @@ from oracles.formats import STORAGE
 from oracles.measured.evaluation import Noise, evaluated
 from oracles.measured.figures import Figures
 from oracles.measured.limits import Survey, Worst
-from oracles.measured.roles import is_deep
 from oracles.measured.survey import Tile, surveyed
 from oracles.programs.needs import Box
 from oracles.programs.noise.runs import runs_of
 from oracles.programs.noise.variance import TINY
 from oracles.programs.program import Program
+from oracles.programs.roles import is_deep
 from oracles.programs.slicing import box_of, patch_at, patch_shape, sliced
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Result:
     contract: Contract
     backend: Backend = HOST
     outer: bool = False
-    """Whether it is held to the outer limit, which allows one more rounding of every input too."""
+    """Whether it is held to the outer limit, which allows one more rounding of every input and output too."""
 
     def part(self, output: str, box: Box) -> "Result":
         piece = sliced(self.program, self.inputs, self.got, output, box)

@@ -1,6 +1,6 @@
-"""A program that really does round where a kernel is suspected to. If the kernel passes it, the suspicion is shown."""
+"""Programs with roundings put in: where a kernel is suspected to round, or where the outer limit lets it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,9 +12,14 @@ from oracles.backends.host import Backend, Tensor
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.noise.decisions import of_test
+from oracles.programs.noise.steps import carried
 from oracles.programs.primitives.families import pointwise, same
 from oracles.programs.program import Program, Step
 from oracles.programs.rounding import Rounding, on_grid
+
+UNDERFLOWS, _ROUNDINGS = 16, 4
+"""Under the outer limit, a value may be off by so many times its format's least number, since a kernel may scale it
+down before it rounds it, and by so many relative errors of one rounding."""
 
 DIRECTIONS: dict[str, Callable[[Any, Tensor], Tensor]] = {
     "nearest": lambda xp, x: xp.round(x),
@@ -47,12 +52,30 @@ def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 def rounding_after(program: Program, chosen: Collection[int], fmt: Format, direction: str) -> Program:
     """The program with the results of these steps rounded."""
+    return _followed(program, dict.fromkeys(chosen, ("rounded", (fmt.name, direction))))
+
+
+@pointwise("rounded again", lambda x: x, same, "carries", noise=carried, derivative=None, effect="scales")
+def rounded_again(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """The outer limit as an interval. It brings on no overflow, and leaves a zero as it is."""
+    fmt = STORAGE[step.options[0]]
+    return rounding.rounded(x, _ROUNDINGS * fmt.unit * x.extent + np.minimum(x.extent * 2, UNDERFLOWS * fmt.least))
+
+
+def loosened(program: Program, formats: Mapping[int, Format]) -> Program:
+    """The program in which each of these steps may be off by a few roundings to a format."""
+    return _followed(program, {number: ("rounded again", (fmt.name,)) for number, fmt in formats.items()})
+
+
+def _followed(program: Program, added: Mapping[int, tuple[str, tuple[Any, ...]]]) -> Program:
+    """The program with a step after some others, which is given by its primitive and its options."""
     steps: list[Step] = []
     moved: dict[int, int] = {}
     for number, step in enumerate(program.steps):
         steps.append(step._replace(args=tuple(moved[arg] for arg in step.args)))
-        if number in chosen:
-            steps.append(step._replace(primitive="rounded", args=(len(steps) - 1,), options=(fmt.name, direction)))
+        if number in added:
+            name, options = added[number]
+            steps.append(step._replace(primitive=name, args=(len(steps) - 1,), options=options))
         moved[number] = len(steps) - 1
     outputs = {name: tuple(moved[number] for number in formulas) for name, formulas in program.outputs.items()}
     return replace(program, steps=tuple(steps), outputs=outputs)

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from auditor.engine.exhibit import observation
-from auditor.engine.judge.measured import measured, witness_of
+from auditor.engine.judge.grades import Grade, grade_of
+from auditor.engine.judge.measured import measured, result_of, witness_of
 from auditor.engine.judge.values import Measurement, measure
 from auditor.model.cause import SUSPECT, VALUES
 from auditor.model.finding import Kind
@@ -48,6 +50,12 @@ class Trial:
     @property
     def gross(self) -> bool:
         return bool(self.measurement and self.measurement.gross)
+
+    @cached_property
+    def grade(self) -> Grade:
+        """Of its values, if they are wrong."""
+        wrong = self.measurement if self.faults.keys() & {VALUES, SUSPECT} else None
+        return grade_of(result_of(self.case, wrong.got, wrong.contract)) if wrong else Grade()
 
     @property
     def wrong_outputs(self) -> tuple[str, ...]:

@@ -84,7 +84,7 @@ def _pushed(at: Site, x: Noisy, most: float) -> Tensor:
 
 def of_exponential(errors: int, at: Site, x: Noisy) -> Noisy:
     """Where rounding moves its argument by more than 1, its errors have a tail that no few runs would show."""
-    if at.runs.careful and len(x.rows) > 1 and not at.summed:  # a softmax's own total bounds its tail
+    if at.runs.careful and len(x.rows) > 1 and not at.role.summed:  # a softmax's own total bounds its tail
         reach = _reach(at, x.rows.clip(min=_MASKED))
         reach = at.backend.xp.where(reach > _DEVIATIONS, reach / 2, 0.0)
         x = replace(x, rows=at.backend.fma(at.runs.pushes(x.true, at.key()), reach, x.rows))

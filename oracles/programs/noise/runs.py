@@ -22,6 +22,7 @@ FINE = 40
 
 _DRAWS = 251
 _LOUDER = 3.0
+_MIXER = 0x2545F4914F6CDD1D
 _FULL_SCALE = 2.0**-63
 
 
@@ -74,6 +75,13 @@ class Runs:
     def shaken(self, rows: Tensor, key: int, bits: int, sizes: Tensor) -> Tensor:
         """With errors of up to these sizes, which must be finite."""
         return self.backend.fma(self._sawtooth(rows[:1], key, bits) * self._width(rows.ndim, 1.0), sizes, rows)
+
+    def scattered(self, rows: Tensor, key: int, sizes: Tensor) -> Tensor:
+        """With errors of up to these sizes, which go by an element's place in the tile and not by its value."""
+        places = self.backend.cast(self.backend.arange(math.prod(rows.shape[1:])), "int64") + 1
+        mixed = places * _MIXER
+        mixed = ((mixed ^ (mixed >> 29)) * _MIXER).reshape(1, *rows.shape[1:])
+        return self.backend.fma(self._sawtooth(mixed, key, FINE) * self._width(rows.ndim, 1.0), sizes, rows)
 
     def leaning(self, rows: Tensor, key: int, errors: Tensor) -> Tensor:
         """With about these errors in half of the runs, and the opposite ones in the others."""

@@ -11,6 +11,7 @@ from oracles.programs.freedom import Freedom
 from oracles.programs.noise.runs import HALF_WIDTH, Noisy, Runs
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Step
+from oracles.programs.roles import Role
 from oracles.programs.rounding import Rounding, lacks
 
 MOST_CHOPPED = 1 << 17
@@ -35,16 +36,11 @@ class Site:
     freedom: Freedom
     formats: Sequence[Format]
     """Those of its operands."""
-    terms: Sequence[int]
-    """For each operand, the terms of the sum that it is, which a kernel may still mix with others."""
+    role: Role
     sampled_terms: int
     """How many terms of a sum may be examined for patterns."""
-    last: Format | None
-    """The format of the output that it is only moved into. The comparison allows for that rounding itself."""
     number_given: float = 0.0
     """Its value, if it is a lone constant."""
-    summed: bool = False
-    backward: bool = False
     keys: int = 0
 
     @property
@@ -65,7 +61,8 @@ class Site:
         return steps.unit * (2 if steps.fmt.precision > FORMATS["float32"].precision else 1)
 
     def is_last(self, fmt: Format) -> bool:
-        return self.last is not None and not lacks(fmt, self.last) and not lacks(self.last, fmt)
+        last = self.role.last
+        return last is not None and not lacks(fmt, last) and not lacks(last, fmt)
 
     def key(self) -> int:
         """Picks noise that has nothing to do with any other."""
@@ -115,11 +112,13 @@ def of_function(errors: int, at: Site, x: Noisy) -> Noisy:
 
 def of_addition(at: Site, a: Noisy, b: Noisy) -> Noisy:
     """A common factor may be multiplied into each operand first, and either may start the other's sum."""
-    key = at.key() if a.exact and b.exact and max(at.terms) == 1 else None  # so that x − x is still zero
-    first, second = aligned(_joined(at, a, b, at.terms[1], key), _joined(at, b, a, at.terms[0], key))
-    if at.runs.careful and at.backward:  # terms that cancel may come by other routes, as FlashAttention's do
-        cancels = abs(first[:1] + second[:1]) < abs(first[:1]) / 8
-        first = at.backend.xp.where(cancels, first + at.backend.finite(first - first[:1]), first)
+    key = at.key() if a.exact and b.exact and max(at.role.terms) == 1 else None  # so that x − x is still zero
+    first, second = aligned(_joined(at, a, b, at.role.terms[1], key), _joined(at, b, a, at.role.terms[0], key))
+    if at.runs.careful and at.role.backward and at.role.of_product:
+        # Errors that cancel need not, if the second term comes by another route, as FlashAttention's delta does.
+        own, other = (at.backend.finite(x - x[:1]) for x in (first, second))
+        cancels = abs(own + other).sum(axis=0) < abs(own).sum(axis=0) / 2
+        first = at.backend.xp.where(cancels, first + own, first)
     if b.wanders:  # Welford's update subtracts the mean so far, whose drift moves all deviations outward, or inward
         sides = at.backend.xp.where(at.runs.chosen(second.ndim, "other"), at.backend.xp.sign(first[:1] + second[:1]), 1)
         second = second[:1] + (second - second[:1]) * sides

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
-from oracles.programs.freedom import freedoms_of
+from oracles.programs.freedom import freedoms_of, input_formats
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program, Step, cached_by_form
 
@@ -18,7 +18,7 @@ class Role:
     countable: bool
     """Whether it comes from integers and lone numbers alone, or leads to a decision. It may then have to be exact."""
     last: Format | None = None
-    """The format of the outputs that it is only moved into."""
+    """The format of the outputs that it is only moved into. The comparison allows for that rounding itself."""
     sized: bool = False
     """Whether the sizes of its terms reach an output, and so that output's condition number."""
     factor: bool = False
@@ -26,6 +26,8 @@ class Role:
     summed: bool = False
     """Whether it is a term of a sum as it is, as a softmax's exponential is."""
     backward: bool = False
+    of_product: bool = False
+    """Whether its first operand is a matrix product, but for moves and factors."""
     saved: bool = False
     """Whether a gradient takes it from the forward pass."""
 
@@ -33,7 +35,8 @@ class Role:
 @cached_by_form
 def roles_of(program: Program) -> list[Role]:
     steps, roles, terms = program.steps, list[Role](), list[int]()
-    for step in steps:
+    products = set[int]()
+    for number, step in enumerate(steps):
         counts = tuple(terms[arg] if steps[arg].size >= step.size else 1 for arg in step.args)
         passes = PRIMITIVES[step.primitive].effect == "passes" or step.kinds & {"factor", "carries"}
         count = steps[step.args[0]].shape[-1] if {"sum", "reduction"} <= step.kinds else max(counts, default=1)
@@ -41,6 +44,9 @@ def roles_of(program: Program) -> list[Role]:
         terms.append(count if passes or "sum" in step.kinds else 1)
         whole = STORAGE[step.fmt].integer or ("constant" in step.kinds and not step.shape)
         roles.append(Role(counts, all(roles[arg].countable for arg in step.args) if step.args else whole))
+        roles[-1].of_product = not products.isdisjoint(step.args[:1])
+        if "product" in step.kinds or (step.kinds & {"factor", "carries"} and not products.isdisjoint(step.args)):
+            products.add(number)
     used, deciding = set[int](), set[int]()
     for formulas in program.outputs.values():
         roles[formulas[0]].sized = True
@@ -62,8 +68,33 @@ def roles_of(program: Program) -> list[Role]:
             roles[arg].sized |= role.sized and bool(linear) and not STORAGE[steps[arg].fmt].integer
             roles[arg].factor |= bool(step.kinds & {"factor", "product"} or (role.factor and "carries" in step.kinds))
             roles[arg].summed |= "sum" in step.kinds or (role.summed and "carries" in step.kinds)
-            roles[arg].saved |= _is_backward(program, step) and not _is_backward(program, steps[arg])
+            roles[arg].saved |= role.backward and not _is_backward(program, steps[arg])
     return roles
+
+
+@cached_by_form
+def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
+    """The steps that get one more rounding, each with its format. They are the inputs.
+
+    For the `outer` limit they are also the outputs, what a gradient takes from the forward pass, and the operands of
+    products, which a tensor core takes in the inputs' format. That limit leaves formats of 8 bits or fewer exact, as
+    it does integers, since a rounding to those would hide an error of several percent.
+    """
+    steps, formats = program.steps, dict[int, Format | None]()
+    if outer:
+        coarsest = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
+        held = [arg for step in steps if "product" in step.kinds for arg in step.args]
+        for number in (*held, *(number for number, role in enumerate(roles_of(program)) if role.saved)):
+            while steps[number].kinds & {"move", "widening"} and len(steps[number].args) == 1:
+                number = steps[number].args[0]
+            if steps[number].args and not STORAGE[steps[number].fmt].integer:
+                formats[number] = coarsest
+    last = {number for formulas in program.outputs.values() for number in formulas if outer}
+    for number, step in enumerate(steps):
+        if number in last or "input" in step.kinds or ("constant" in step.kinds and step.shape):
+            fmt = STORAGE[step.fmt]
+            formats[number] = None if fmt.integer or (outer and fmt.bits <= 8) else formats.get(number, fmt)
+    return {number: fmt for number, fmt in formats.items() if fmt}
 
 
 @cached_by_form
