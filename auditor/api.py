@@ -48,7 +48,7 @@ from oracles.contract import Contract
 Kernel = Callable[..., Any] | str | os.PathLike[str]
 Place = str | os.PathLike[str]
 
-_SECONDS_AN_AUDIT = 10.0
+_SECONDS_AN_AUDIT, _MOST_USUAL_SECONDS = 6.0, 60.0
 
 
 def audit(
@@ -86,7 +86,7 @@ def audit(
     Args:
         target: A function that `auditor.target` has declared, a name as `auditor run` takes it, or a list of those.
             With `reference`, it may be any function.
-        seconds: The search time for the whole run. Loading, compiling and shrinking are extra.
+        seconds: The search time for the whole run. It covers shrinking and naming, but not loading and compiling.
         cases: The number of cases for each audit. With neither this nor `seconds`, every sweep runs to its end.
         seed: The seed of the random search. The default is a new one.
         isolate: Whether the kernel runs in a process of its own. A debugger needs False.
@@ -104,9 +104,9 @@ def audit(
         matrix: A Matrix Market file to use as gemmi's sparse operand.
         shapes_from: A benchmark log whose shapes are to be searched.
         known: Saved cases, or folders of them, whose findings do not fail the run.
-        fail_on: What makes the result not `ok`: any of "wrong", "edge", "precision" and "incomplete".
+        fail_on: What makes the result not `ok`: any of "wrong", "edge", "precision", "minor" and "incomplete".
         out: The folder for the cases and the reports. By default nothing is written.
-        usual_seconds: The search time to aim at when no budget is given. The default is 10 s for each audit.
+        usual_seconds: The search time to aim at when no budget is given. The default is 6 s an audit, up to 60 s.
         handler: A function that is called with each event of the run. With one, Ctrl-C returns the result so far.
         command: The command line to show in the reports.
         reference: The function that an undeclared kernel should match. The result of `torch.compile` or `jax.jit`
@@ -192,7 +192,9 @@ def audit(
         if jobs is None:  # it was stopped while loading, so the reports say that nothing was checked
             tell(Finished(result := blank))
         else:
-            usual = Budget(usual_seconds or _SECONDS_AN_AUDIT * len(jobs), None, whole_sweeps=True)
+            usual = Budget(
+                usual_seconds or min(_SECONDS_AN_AUDIT * len(jobs), _MOST_USUAL_SECONDS), None, whole_sweeps=True
+            )
             budget = usual if seconds is None and cases is None else Budget(seconds, cases)
             all_totals = [Totals(job, earlier, folder.keep if folder else lambda saved, source: None) for job in jobs]
             run = Run(Schedule(all_totals, budget, seed, len(pool)), pool, blank, tell)

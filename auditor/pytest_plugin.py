@@ -27,7 +27,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--audit-time", metavar="TIME", help="Search time for each audit() call, such as 30s or 5m.")
     option("--audit-seed", type=seed, metavar="N", help="An integer, or 'random'. Default: 0.")
     option("--audit-device", choices=("auto", "cpu", "cuda"), help="Where kernels run. Default: auto.")
-    option("--audit-fail-on", metavar="LIST", help="What fails a test: wrong, edge, precision, incomplete.")
+    option("--audit-fail-on", metavar="LIST", help="What fails a test: wrong, edge, precision, minor, incomplete.")
     option("--audit-out", metavar="DIR", help="Where each test's cases and reports go. Default: audit-out.")
     parser.addini("audit_case_dirs", "Names of folders whose saved cases are tests.", "args", ["audit-cases"])
 
@@ -38,7 +38,7 @@ def seed(text: str) -> int:
 
 @pytest.fixture
 def audit(request: pytest.FixtureRequest) -> Callable[..., "auditor.Result"]:
-    """`audit(target, **options)` is `auditor.audit`, and fails the test with any new finding. A partial run warns.
+    """`audit(target, **options)` is `auditor.audit`, and fails the test if the run fails. A partial run warns.
 
     The --audit-* flags override the options that a test gives.
     """

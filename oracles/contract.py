@@ -28,6 +28,7 @@ _RANGES = {
     "input_bits": (8, 53),
     "normwise_bits": (2, 200),
     "transform_bits": (2, 200),
+    "absolute_bits": (2, 200),
     "extra_roundings": (0, 1 << 20),
     "exp_ulps": (4, 1 << 40),
 }
@@ -58,6 +59,8 @@ class Contract:
     """A term may err by 2**-bits of its row's largest entry times its column's, as with Ozaki's fixed slices."""
     transform_bits: int | None = None
     """A convolution's term may err by 2**-bits of its largest input times its largest weight, as with an FFT."""
+    absolute_bits: int | None = None
+    """A function such as tanh or log1p may err by 2**-bits however small its value is, as 2·sigmoid(2x) − 1 does."""
     scalars: str | None = None
     """A format to which alpha, beta and the scales may first be rounded or chopped."""
     subnormals: Literal["keep", "flush"] = "keep"

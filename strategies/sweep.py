@@ -24,6 +24,11 @@ _STRONGEST = (
 _OWN_SHAPE_COST = 1 << 26
 _BEFORE_SAMPLES = 12
 """The samples come early, so that a short run has them, but a gross bug is met on a small case first."""
+_ORDINARY_FIRST = 0.3
+_EDGE_FILLS = {
+    *("norm_dist_one_special", "nan", "nan_tri", "inf", "special", "denorm", "denorm2", "subnormal"),
+    *("wide_range", "any_finite", "masked_ends", "few_unmasked"),
+}
 _GOLDEN = (5**0.5 - 1) / 2
 _SEEDS_A_CLASS = 1200
 _HIGH_RANK_SIZES = ((2, 3), (1, 1, 3), (3, 1), (8, 8, 8, 2, 2, 1, 3), (1, 2, 1, 3), (4, 1, 2, 3, 1, 2))
@@ -31,7 +36,7 @@ _HIGH_RANK_SIZES = ((2, 3), (1, 1, 3), (3, 1), (8, 8, 8, 2, 2, 1, 3), (1, 2, 1, 
 
 
 def sweep(space: Space) -> list[Recipe]:
-    """Recipes that each try one thing. Any prefix holds every class of them in proportion, and a spread of each."""
+    """Recipes that each try one thing. Ordinary values come first, and after those the classes are interleaved."""
     placed = []
     for number, kind in enumerate(_CLASSES):
         members = sorted(
@@ -39,7 +44,12 @@ def sweep(space: Space) -> list[Recipe]:
             key=lambda pair: pair[0] * _GOLDEN % 1,
         )
         for turn, (index, recipe) in enumerate(members):
-            placed.append((turn / len(members), replace(recipe, seed=number * _SEEDS_A_CLASS + index)))
+            place = (
+                _ORDINARY_FIRST + (1 - _ORDINARY_FIRST) * turn / len(members)
+                if _on_edge(recipe)
+                else turn / len(members)
+            )
+            placed.append((place, replace(recipe, seed=number * _SEEDS_A_CLASS + index)))
     ordered = [recipe for _, recipe in sorted(placed, key=lambda pair: pair[0])]
     fills, shapes = cycle(space.fills), cycle(space.shapes)
     recipes, own = [], list(_own_shapes(space))
@@ -52,6 +62,17 @@ def sweep(space: Space) -> list[Recipe]:
         recipes.append(recipe)
     early = len(own) + _BEFORE_SAMPLES
     return [*recipes[:early], *samples(space), *recipes[early:]]
+
+
+def _on_edge(recipe: Recipe) -> bool:
+    """Whether it may hold a special or an extreme value. A bug that those bring on is seldom the worst."""
+    fills = {recipe.fill, *recipe.other_fills.values()}
+    return bool(
+        recipe.planted
+        or recipe.scale != "unit"
+        or fills & _EDGE_FILLS
+        or set(recipe.scalars.values()) & set(EXTREME_SCALARS)
+    )
 
 
 def strongest(space: Space, dims: Mapping[str, int]) -> Iterator[Recipe]:

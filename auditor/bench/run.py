@@ -108,7 +108,7 @@ def _measured(row: Row, process: KernelProcess, gpu: bool, overridden: bool) -> 
     backend = backend_named("cupy", 0) if gpu and find_spec("cupy") else HOST
     # A compute type only allows a narrower arithmetic. A result that passes without it has met the stronger test.
     for contract in dict.fromkeys([job.contract if overridden else target.contract_for(job.formats), job.contract]):
-        if verdict := judge(case, trial.got, contract, backend=backend).verdict:
+        if not (verdict := judge(case, trial.got, contract, backend=backend).verdict()).severity:
             break
     return replace(
         row,

@@ -1,19 +1,20 @@
 """Judging one result that the caller already has."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from auditor.checking import messages
 from auditor.engine.judge.verdict import Judgement, judge
 from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
+from auditor.model.result import USUAL_FAIL_ON
 from auditor.model.verdict import Verdict
 from auditor.ops.library import op_named, resolved
 from auditor.targets.arrays.reading import in_place
-from auditor.targets.choices import contract_of
+from auditor.targets.choices import contract_of, failing_outcomes
 from auditor.targets.results import case_of, case_of_reference, with_unpacked
 from oracles.backends.choice import backend_for, library_of
 from oracles.contract import Contract
@@ -29,6 +30,7 @@ def check(
     *arguments: Any,
     contract: Contract | str = "ieee",
     statistical: bool = True,
+    fail_on: Iterable[str] | str = USUAL_FAIL_ON,
     **operands: Any,
 ) -> Verdict:
     """Judge a result that you already have. A large one that is on a GPU is judged there.
@@ -40,14 +42,19 @@ def check(
         contract: The arithmetic to allow, as a `Contract` or a preset's name.
         statistical: Also reject errors that are far above what rounding typically gives. With False, only a result
             that is proved wrong is rejected.
+        fail_on: The severities that do not pass: any of "wrong", "edge", "precision" and "minor".
         **operands: The reference's other arguments, or a built-in op's operands. `c=` or `y=` is the value that a
             product's output had before the call.
 
     Returns:
         The verdict, which is true if the result passes.
     """
+    failing = failing_outcomes(fail_on)
     with default_float_mode():
-        return _judge(op, result, arguments, operands, contract_of(contract), statistical).verdict
+        found = _judge(op, result, arguments, operands, contract_of(contract), statistical)
+        return found.verdict(
+            failing, partial(messages.arithmetic_of, found, partial(_passes, op, result, arguments, operands))
+        )
 
 
 def assert_accurate(
@@ -56,6 +63,7 @@ def assert_accurate(
     *arguments: Any,
     contract: Contract | str = "ieee",
     statistical: bool = True,
+    fail_on: Iterable[str] | str = USUAL_FAIL_ON,
     msg: str | Callable[[str], str] | None = None,
     **operands: Any,
 ) -> Verdict:
@@ -67,6 +75,7 @@ def assert_accurate(
         *arguments: The reference's positional arguments.
         contract: The arithmetic to allow, as for `check`.
         statistical: Also reject errors that are far above what rounding typically gives.
+        fail_on: The severities that do not pass, as for `check`.
         msg: Text to put before the failure's message, or a function that rewrites that message.
         **operands: The reference's other arguments, or a built-in op's operands.
 
@@ -77,19 +86,25 @@ def assert_accurate(
         AssertionError: The result is wrong, or these operands allow any result, so that nothing was checked.
     """
     __tracebackhide__ = True
+    failing, passes = failing_outcomes(fail_on), partial(_passes, op, result, arguments, operands)
     with default_float_mode():
         found = _judge(op, result, arguments, operands, contract_of(contract), statistical)
-        least = min(found.constrained(by_line=True).values(), default=None)
-        if found.ok and (least is None or found.least_slack < 1):
-            if least is not None and least < _LEAST_CONSTRAINED:
+        arithmetic = cache(partial(messages.arithmetic_of, found, passes))
+        verdict, shares = found.verdict(failing, arithmetic), found.constrained(by_line=True)
+        if verdict.ok and (not shares or found.least_slack < 1):
+            if min(shares.values(), default=1) < _LEAST_CONSTRAINED:
                 warnings.warn(messages.weakness(found), stacklevel=2)
-            return found.verdict
-        if found.ok:
+            return verdict
+        if verdict.ok:
             text = messages.weakness(found)
         else:
             mistake = _ignored_addend(op, result, operands, found.contract)
-            passes = partial(_passes, op, result, arguments, operands)
-            text = messages.failure(found, mistake, library_of(_first(result)), passes)
+            cause = (
+                [f"likely cause: {mistake}"]
+                if mistake
+                else messages.cause(found, arithmetic(), library_of(_first(result)), passes)
+            )
+            text = messages.failure(found, verdict, cause)
     raise AssertionError(msg(text) if callable(msg) else f"{msg}\n{text}" if msg else text)
 
 

@@ -5,8 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
+from auditor.engine.causes.advice import NO_LINE
+from auditor.engine.causes.diagnosis import NO_CAUSE
+from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import preset_that_accepts
-from auditor.engine.causes.simulations import reproduced
+from auditor.engine.causes.simulations import hides_errors, reproduced
 from auditor.engine.judge.verdict import Judgement
 from auditor.model.verdict import Verdict
 from oracles.arrays import Array
@@ -27,9 +30,9 @@ def weakness(judged: Judgement) -> str:
     )
 
 
-def failure(judged: Judgement, mistake: str | None, arrays: str | None, passes: Callable[[Contract], bool]) -> str:
-    """Write the message for a failure. `mistake` is one in the call that explains it, and `passes` judges again."""
-    verdict, case, contract, places = judged.verdict, judged.case, judged.contract, _wrong_places(judged)
+def failure(judged: Judgement, verdict: Verdict, cause: list[str]) -> str:
+    """Write the message for a failure."""
+    case, contract, places = judged.case, judged.contract, _wrong_places(judged)
     if verdict.proved:
         sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
         headline = (
@@ -40,8 +43,14 @@ def failure(judged: Judgement, mistake: str | None, arrays: str | None, passes: 
             f'errs {verdict.typical_ratio:.3g} times as much as rounding explains under the contract "{contract}"'
         )
         places.append("this is measured and not proved; statistical=False leaves it out")
-    cause = [f"likely cause: {mistake}"] if mistake else _cause(judged, arrays, passes)
-    lines = [f"{case.op.name} in {case.out} {headline}", *_scale(verdict), verdict.worst, *places, *cause]
+    lines = [
+        f"{case.op.name} in {case.out} {headline}",
+        *_scale(verdict),
+        verdict.worst,
+        *places,
+        f"severity: {verdict.severity}",
+        *cause,
+    ]
     return "\n  ".join(lines)
 
 
@@ -54,15 +63,25 @@ def _scale(verdict: Verdict) -> list[str]:
     ]
 
 
-def _cause(judged: Judgement, arrays: str | None, passes: Callable[[Contract], bool]) -> list[str]:
-    case, contract, proved = judged.case, judged.contract, judged.proof.measurement if judged.proof else None
-    if found := reproduced(case, contract, proved, judged.result, judged.measured, passes):
-        lines = [f"likely cause: the kernel {found.text}", f"to accept it: {found.of(contract).declaration()}"]
-        return [*lines, *filter(None, [preset_that_accepts(found.fields, case, arrays, passes)])]
-    search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
-    return [
-        f"likely cause: a bug rather than rounding, since no simulated arithmetic gives this error; {search} shrinks it"
-    ]
+def arithmetic_of(judged: Judgement, passes: Callable[[Contract], bool]) -> Relaxation | None:
+    """The arithmetic that reproduces a failure. `passes` judges the result again."""
+    proved = judged.proof.measurement if judged.proof else None
+    return reproduced(judged.case, judged.contract, proved, judged.result, judged.measured, passes)
+
+
+def cause(
+    judged: Judgement, found: Relaxation | None, arrays: str | None, passes: Callable[[Contract], bool]
+) -> list[str]:
+    case, result = judged.case, judged.result
+    if not found:
+        search = "`auditor.audit(kernel, reference=, example=)`" if case.op.program else "`auditor run`"
+        leans = [f"its errors lean {judged.lean}"] if judged.grade.excuse and judged.lean else []
+        return [*leans, f"{NO_CAUSE}; {search} can shrink it"]
+    contract = found.of(judged.contract)
+    if result and hides_errors(result, case.op.specific(case, contract)):
+        return [f"likely cause: the kernel {found.text}", NO_LINE]
+    lines = [f"likely cause: the kernel {found.text}", f"to accept it: {contract.declaration()}"]
+    return [*lines, *filter(None, [preset_that_accepts(found.fields, case, arrays, passes)])]
 
 
 def _wrong_places(judged: Judgement) -> list[str]:

@@ -28,7 +28,9 @@ def run(
     time: Annotated[
         str | None,
         typer.Option(
-            "--time", metavar="TIME", help="Search time for the whole run.  [default: about 60s, and whole sweeps]"
+            "--time",
+            metavar="TIME",
+            help="Search time for the whole run.  [default: 6s an audit up to 60s, and whole sweeps]",
         ),
     ] = None,
     cases: Annotated[
@@ -79,7 +81,6 @@ def run(
         result = audit(
             targets or DEFAULT,
             seconds=seconds(time, "--time") if time is not None else None,
-            usual_seconds=60.0,
             cases=cases,
             seed=seed,
             dtypes=dtype,

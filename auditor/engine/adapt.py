@@ -1,19 +1,22 @@
-"""Fitting a saved case to the target that is to replay it, which may not be the one that it was found in."""
+"""Fitting a saved case to the target that is to run it, which may not be the one that it was found in."""
 
 import math
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 import numpy as np
 
 from auditor.errors import Unavailable, UsageError
 from auditor.model.cause import Cause
 from auditor.ops.case import Case
+from auditor.ops.op import Op
 from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
 from oracles.arrays import Array
 from oracles.formats import STORAGE
+from oracles.formats.rounding import decode
 from strategies.buffers import poisoned
 from strategies.layouts import Layout
-from strategies.space import Space
+from strategies.ordinary import NORMAL
+from strategies.space import Recipe, Space
 
 
 def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
@@ -47,6 +50,28 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
     if flaw := op.flaw(fitted):
         raise UsageError(f"the case is damaged: {flaw}")
     return fitted
+
+
+def recast(case: Case, op: Op, space: Space) -> Iterator[Case]:
+    """A case for the same kernel in another format or direction. What it lacks, such as a gradient, is drawn."""
+    if space.fit(case.dims) != case.dims:
+        return
+    choices = {x: value for x, value in case.params.items() if x in space.choices and value in space.choices[x].choices}
+    layouts = {x: space.slots[x].freedom.nearest(layout) for x, layout in case.layouts.items() if x in space.slots}
+    scalars = {name: case.params[name] for name in space.scalars if name in case.params}
+    drawn = op.build(Recipe(case.dims, NORMAL, layouts=layouts, choices=choices, sample=True), space).with_params(
+        **scalars
+    )
+    own = drawn
+    for name in (name for name in case.operands if name in drawn.operands and not drawn.overwritten(name)):
+        if case.operands[name].dtype == drawn.operands[name].dtype and (
+            case.signature.sparse or case.operands[name].shape == drawn.operands[name].shape
+        ):
+            own = own.with_operands(**{name: case.operands[name]})
+        elif decode(case.operands[name]).shape == decode(drawn.operands[name]).shape:
+            own = own.with_values(name, decode(case.operands[name]))
+    indices = {name: own.operands[name] for name in own.operands if name not in own.numeric}
+    yield from (each for each in (own, drawn.with_operands(**indices)) if not op.flaw(each))
 
 
 def _operand(case: Case, name: str, shape: tuple[int, ...], space: Space) -> Array | None:

@@ -21,8 +21,7 @@ from auditor.model.result import Environment
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from auditor.targets import kernelbench
-from auditor.targets.declare import BACKWARD
-from auditor.targets.target import Target
+from auditor.targets.target import BACKWARD, Target
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
 
@@ -166,6 +165,7 @@ def _concluded(outcome: Replay, saved: Saved, trial: Trial) -> Replay:
     symptom = saved.cause.symptom if saved.cause.symptom in trial.faults else next(iter(trial.faults), VALUES)
     witness = trial.measurement.confirm() if trial.measurement else None
     seen = observation(witness, trial.case) if symptom == VALUES and witness else ""
+    seen += ", which is minor" * bool(witness and not witness.passes and not trial.faults)
     if fault := trial.faults.get(symptom):
         kind = saved.finding.kind if symptom == saved.cause.symptom == "crash" else fault.kind
         return replace(outcome, status="still failing", kind=kind, message=fault.message or seen, output=trial.output)
@@ -183,21 +183,36 @@ def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) ->
 
     def run() -> Trial:
         trial = repeated(runner, case).under(contract) if saved.cause.symptom == LEAK else runner.run(case, contract)
-        return trial.with_measured_verdict() if saved.cause.symptom == SUSPECT else trial
+        return graded(trial.with_measured_verdict() if saved.cause.symptom == SUSPECT else trial)
+
+    def graded(trial: Trial) -> Trial:
+        """What is only minor now does not count, unless what was saved was no worse."""
+        if not trial.grade.excuse or saved.cause.excuse or _was_minor(saved, trial):
+            return trial
+        return replace(trial, faults={x: fault for x, fault in trial.faults.items() if not trial.is_minor(x)})
 
     def shown() -> bool:
         return any(saved.cause.symptom in trial.faults for trial in trials)
 
     while len(trials) < repeats or (len(trials) < tries and not shown() and time.monotonic() < deadline):
-        trials.append(runner.run_elsewhere(case, contract, earlier) if earlier else run())
+        trials.append(graded(runner.run_elsewhere(case, contract, earlier)) if earlier else run())
         if trials[-1].declined:
             raise Unavailable(f"the target declined it: {trials[-1].declined}")
-    if used and not earlier and not shown() and (trial := runner.run_elsewhere(case, contract)).faults:
+    if used and not earlier and not shown() and (trial := graded(runner.run_elsewhere(case, contract))).faults:
         trials.append(trial)
     failing = [trial for trial in trials if trial.faults]
     kept = max(failing or trials, key=lambda trial: saved.cause.symptom in trial.faults)
     unsure = not failing and (len(trials) < needed or not saved.cause.reproduced) and contract == saved.contract
     return Rerun(kept, len(failing), len(trials), unsure and _unchanged(saved, runner))
+
+
+def _was_minor(saved: Saved, trial: Trial) -> bool:
+    """Whether the result that was saved is minor as it is judged now. That may be, if it was saved before grades."""
+    if saved.observed.keys() != (trial.got or {}).keys() or not trial.measurement:
+        return saved.cause.symptom in (VALUES, SUSPECT)
+    got = {name: values.reshape(trial.case.shape(name)) for name, values in saved.observed.items()}
+    then = Trial(trial.case, got=got).under(trial.measurement.contract).with_measured_verdict()
+    return bool(then.grade.excuse)
 
 
 def _unchanged(saved: Saved, runner: CaseRunner) -> bool:

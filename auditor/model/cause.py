@@ -18,6 +18,7 @@ VALUES = "values"
 SUSPECT = "suspect"
 """Values that only the measured verdict rejects."""
 LEAK = "leak"
+RELATIVE = "relative"
 FATAL = ("crash", "hang")
 EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")
 
@@ -27,9 +28,15 @@ class Feature(Struct, frozen=True, omit_defaults=True):
 
     kind: Literal["size", "cost", "rank", "layout", "choice", "scalar", "values", "trait"]
     subject: str = ""
-    """The dimension, operand, parameter or trait. For values, any operand or scalar if it is empty."""
+    """The dimension, operand, parameter or trait. For values, any operand or scalar if it is empty.
+
+    A size may also be a tensor of indices, any of which may have it, or a relation such as "keys/queries".
+    """
     detail: str = ""
-    """The field of a layout, the class of values, or a parameter's value. Empty for any but the plain one."""
+    """The field of a layout, the class of values, or a parameter's value. Empty for any but the plain one.
+
+    For a size it is "relative" if it is an index or a relation, of which 0 is an ordinary value.
+    """
     axes: tuple[int, ...] = ()
     """For a layout: the field's value, where that is axes."""
     least: int = 0
@@ -43,8 +50,17 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     """For a size: the powers of two pass."""
 
     @property
+    def is_exact(self) -> bool:
+        """For a size: whether a larger one may pass."""
+        return self.most is not None or bool(self.tile or self.period or self.not_power_of_two)
+
+    @property
     def edge(self) -> bool:
-        return self.detail in EDGE_VALUES if self.kind == "values" else self.kind == "size" and self.most == 0
+        return (
+            self.detail in EDGE_VALUES
+            if self.kind == "values"
+            else self.kind == "size" and self.most == 0 and not self.detail
+        )
 
 
 class Condition(Struct, frozen=True, omit_defaults=True):
@@ -73,23 +89,28 @@ class Cause(Struct, frozen=True, omit_defaults=True):
     """False if it was seen, but no fresh process would show it again."""
     outputs: tuple[str, ...] = ()
     """For wrong values of a reference: the outputs that are wrong. A failure of any other is another bug."""
+    excuse: Excuse | None = None
+    """If it stands for all the failures that have this excuse."""
+    grade: Severity | None = None
+    """The severity, where that follows from the size of the errors and not from the fields above."""
 
     def relaxed(self, contract: Contract) -> Contract:
         return replace(contract, **self.relaxation)  # type: ignore[arg-type]
 
     @property
     def severity(self) -> Severity:
-        if self.relaxation:
-            return "precision"
+        if self.grade or self.relaxation:
+            return self.grade or "precision"
         edge = any(all(feature.edge for feature in condition.any_of) for condition in self.conditions)
         return "edge" if edge and not self.symptom.startswith(("memory", *FATAL)) else "wrong"
 
-    @property
-    def code(self) -> str:
-        """Names the cause with no prose and no sizes, for a finding's id. It decides nothing."""
+    def code(self, own_format: str) -> str:
+        """Names the cause with no prose, sizes or outputs, alike in every format, for a finding's id."""
+        if self.excuse:
+            return f"{self.excuse},{self.severity}"
         if self.relaxation:
             named = (f"{name}={value}" if isinstance(value, str) else name for name, value in self.relaxation.items())
-            return ",".join(sorted(named))
+            return ",".join(sorted(named)).replace(own_format, "its own format")
         features = (feature for condition in self.conditions if not condition.minor for feature in condition.any_of)
         codes = {f"{'ragged' if x.tile else x.kind}:{x.detail if x.kind == 'values' else x.subject}" for x in features}
-        return ",".join([self.symptom, *self.outputs, *sorted(codes), *["flaky"] * (self.rate is not None)])
+        return ",".join([self.symptom, *sorted(codes), *["flaky"] * (self.rate is not None)])

@@ -43,7 +43,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """One bug, as a run reports it."""
 
     id: str
-    """A name that stays the same from run to run. Its saved case is named after it."""
+    """A name that stays the same from run to run. It is the same in each format and direction that has the bug."""
     kind: Kind
     severity: Severity = "wrong"
     state: State = "new"
@@ -65,6 +65,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The end of what the kernel printed on the minimal case, and any traceback."""
     accept: str | None = None
     """The line that declares a contract under which the failures pass."""
+    avoid: str | None = None
+    """The keywords of `auditor.target` that leave such cases out, if the kernel is not meant to take them."""
     script: str | None = None
     """A program that shows it without the auditor, if there can be a short one."""
     rate: float | None = None

@@ -14,8 +14,8 @@ from auditor.model.profile import Profile, Sample, Ulps
 from auditor.model.table import Table
 
 Status = Literal["pass", "fail", "error", "skipped"]
-FailOn = Literal["wrong", "edge", "precision", "incomplete"]
-USUAL_FAIL_ON: tuple[FailOn, ...] = get_args(Severity)
+FailOn = Literal["wrong", "edge", "precision", "minor", "incomplete"]
+USUAL_FAIL_ON: tuple[FailOn, ...] = ("wrong", "edge", "precision")
 
 
 class Environment(Struct, frozen=True, kw_only=True):
@@ -98,7 +98,7 @@ class Audit(Struct, frozen=True, kw_only=True):
     def concluded(self, profile: Profile, findings: Sequence[Finding], stop: tuple[Status, str] | None) -> "Audit":
         """This audit with its status and figures, given what was seen and what, if anything, stopped it."""
         status: Status
-        live = any(finding.state != "fixed" for finding in findings)
+        live = any(finding.state != "fixed" and finding.severity != "minor" for finding in findings)
         if stop and (stop[0] == "error" or not live):
             status, reason = stop
         elif live or profile.constrained:
@@ -160,7 +160,7 @@ class Result(Struct, frozen=True, kw_only=True):
 
     @property
     def findings(self) -> list[Finding]:
-        """The findings of all the audits."""
+        """The findings of all the audits. One that shows in several is there for each, with the same id."""
         return [finding for audit in self.audits for finding in audit.findings]
 
     @property
@@ -189,6 +189,16 @@ class Result(Struct, frozen=True, kw_only=True):
         """Whether the run passes, which is when the command would exit with status 0."""
         return self.exit_status == 0
 
+    def failing_on(self, fail_on: tuple[FailOn, ...]) -> "Result":
+        """This result under other terms. An audit whose findings are all minor fails only if those fail the run."""
+
+        def graded(audit: Audit) -> Audit:
+            live = {finding.severity for finding in audit.findings if finding.state != "fixed"}
+            decides = live == {"minor"} and audit.status in ("pass", "fail")
+            return replace(audit, status="fail" if "minor" in fail_on else "pass") if decides else audit
+
+        return replace(self, fail_on=fail_on, audits=list(map(graded, self.audits)))
+
     def with_audits(self, audits: list[Audit]) -> "Result":
         """This result with these audits, and the devices, versions and BLAS libraries that they used."""
         places = [audit.environment for audit in audits if audit.environment.versions]
@@ -198,4 +208,4 @@ class Result(Struct, frozen=True, kw_only=True):
             device="; ".join(dict.fromkeys(place.device for place in places)) or "unknown",
             versions={name: version for place in places for name, version in place.versions.items()},
             blas=list(dict.fromkeys(library for place in places for library in place.blas)),
-        )
+        ).failing_on(self.fail_on)

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from auditor.model.cause import Severity
 from auditor.model.finding import Kind
 from auditor.model.profile import Ulps
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """True if the result is one that the contract allows, and errs no more than rounding does."""
+    """True unless the result has a severity that the check was told to fail on."""
 
     ok: bool
     kind: Kind | None
@@ -33,17 +34,21 @@ class Verdict:
     input_roundings: float | None = None
     """The error as a multiple of what one more rounding of the inputs would do. None for integers."""
     outer_ratio: float | None = None
-    """For a result that fails: error over the outer limit. Up to 1, it is as accurate as its inputs are."""
+    """If it is past the contract: error over the outer limit. Up to 1, it is as accurate as its inputs are."""
     constrained_by_output: Mapping[str, float] = field(default_factory=dict)
     """The share of each output's elements in which an error of a tenth of their neighbours' size would have failed."""
+    severity: Severity | None = None
+    """None if the result is within the contract."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        answer = f"{'passes' if self.ok else 'is proved wrong'}: error/bound is {self.max_ratio:.3g}"
+        answer = f"{'is proved wrong' if self.proved else 'passes'}: error/bound is {self.max_ratio:.3g}"
         if self.kind == "suspect":
             answer = f"errs {self.typical_ratio:.3g} times as much as rounding explains"
+        if self.severity and self.ok:
+            answer = f"passes with a finding that is {self.severity}, since it is past the contract"
         shares = self.constrained_by_output
         named = (f"{share:.0%} of {name if len(shares) > 1 else 'its elements'}" for name, share in shares.items())
         lines = [f"The result {answer}" + f", and {' and '.join(named)} are constrained" * bool(shares) + "."]

@@ -91,7 +91,7 @@ def _marked(finding: Finding, home: Path, new: Audit, old: Audit, earlier: list[
 
 
 def _failing(new: Audit, old: Audit) -> Iterator[_Note]:
-    for finding in (each for each in new.findings if each.state == "new"):
+    for finding in (x for x in new.findings if x.state == "new" and (x.severity != "minor" or new.status == "fail")):
         regressed = len(set(finding.failed) & set(old.passed))
         cases = f", on {counted(regressed, 'case')} of the sweep that passed before" * bool(regressed)
         yield "failing", f"{finding.kind}: {finding.cause}{cases}"
@@ -138,6 +138,11 @@ def _narrowed(new: dict[str, Any], old: dict[str, Any]) -> Iterator[str]:
         before = old.get("layouts", {}).get(name, family)
         if family != before and not FAMILIES.get(family, frozenset()) > FAMILIES.get(before, frozenset()):
             yield f"the layouts of {name} are now limited to {family}, not {before}"
+    if left_out := [name for name in new.get("without", ()) if name not in old.get("without", ())]:
+        yield f"values that are {' or '.join(left_out)} are no longer tried"
+    (least, most), (old_least, old_most) = (map(float, x.get("magnitudes", (0, math.inf))) for x in (new, old))
+    if least > old_least or most < old_most:
+        yield f"only values of sizes from {least:g} to {most:g} are now tried"
     if (new.get("align") or 1) > (old.get("align") or 1):
         yield f"operands are now aligned to {new['align']} bytes"
     if new.get("scalars") != old.get("scalars") == "both":

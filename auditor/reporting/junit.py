@@ -55,8 +55,9 @@ def _add_audit(suite: Element, audit: Audit, outcome: str | None, folder: Path) 
         message = audit.reason or "; ".join(filter(None, [*causes, shortfall(audit)]))
         text = "\n\n".join(finding_text(audit, finding, folder) for finding in live)
         _add(case, outcome, text or message, message=message)
+    minor = [finding_text(audit, x, folder) for x in audit.findings if x.state != "fixed" and not outcome]
     measured = ", ".join(map(" ".join, zip(FIGURES, figures(audit), strict=True)))
-    _add(case, "system-out", "\n".join(filter(None, [measured, shortfall(audit)])))
+    _add(case, "system-out", "\n".join(filter(None, [measured, shortfall(audit), *minor])))
 
 
 def _add(parent: Element, tag: str, text: str = "", /, **attributes: object) -> Element:

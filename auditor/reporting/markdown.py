@@ -28,7 +28,7 @@ _MOST_UNFOLDED = 12
 _SIGNS = {"fail": "❌", "caution": "⚠️", "pass": "✅"}
 _LEGEND = (
     "A ULP is the gap between neighbouring numbers of the output's format, so rounding once gives a median of 0.25. "
-    "An audit fails when error/bound passes 1, where the bound is the most error that its "
+    "There is a finding when error/bound passes 1, where the bound is the most error that its "
     "contract can explain. Constrained is the share of outputs for which an error of a tenth of their neighbours' "
     "size would have been caught, and swept is the share of the fixed list of boundary cases that ran."
 )
@@ -41,7 +41,15 @@ def markdown_report(result: Result, folder: Path) -> str:
         parts.append(f"> {UNFINISHED}")
     room = _ROOM
     # Each list may take a share of the room that is left, so that none crowds out the next.
-    for section, share in ((_new, 0.5), (_changes, 0.4), (_reasons, 0.25), (_old, 0.3), (_tables, 0.4), (_audits, 1.0)):
+    for section, share in (
+        (_new, 0.5),
+        (_changes, 0.4),
+        (_reasons, 0.25),
+        (_minor, 0.25),
+        (_old, 0.3),
+        (_tables, 0.4),
+        (_audits, 1.0),
+    ):
         if text := section(result, folder, int(room * share)):
             parts.append(text)
             room -= len(text.encode())
@@ -51,9 +59,24 @@ def markdown_report(result: Result, folder: Path) -> str:
 
 
 def _new(result: Result, folder: Path, room: int) -> str:
-    pairs = findings(result, "new")
+    pairs = [pair for pair in findings(result, "new") if pair[1].severity != "minor" or result.fails_on(pair[1])]
     texts = (clipped(finding_text(*pair, folder, also_in(result, *pair)), _LONGEST_FINDING) for pair in pairs)
     return _section("New findings", [], map(_fenced, texts), room)
+
+
+def _minor(result: Result, folder: Path, room: int) -> str:
+    rows = (
+        _row(
+            [
+                _code(title(audit)),
+                _code(", ".join([audit.dtype, *also_in(result, audit, finding)])),
+                _code(finding.cause),
+            ]
+        )
+        for audit, finding in findings(result, "new")
+        if finding.severity == "minor" and not result.fails_on(finding)
+    )
+    return _section("Minor findings, which do not stop a merge", _head(["target", "format", "cause"]), rows, room)
 
 
 def _changes(result: Result, folder: Path, room: int) -> str:

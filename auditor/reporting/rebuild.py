@@ -28,7 +28,7 @@ def rebuild(
         raise UsageError(f"{out} is one of the runs, whose summary would be lost: choose another --out")
     with Folder(out) as folder:
         result = runs[0][1] if in_place else merge(runs, folder)
-        result = replace(result, fail_on=fail_on or result.fail_on)
+        result = result.failing_on(fail_on or result.fail_on)
         if before and baseline:
             result = compare(result, out, before, _home(baseline))
         if not in_place:

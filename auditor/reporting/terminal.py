@@ -21,21 +21,21 @@ from auditor.reporting.verdict import (
     also_in,
     findings,
     identity,
+    place,
 )
 from auditor.reporting.words import (
     case_lines,
     counted,
     finding_text,
     printable,
-    title,
 )
 
 _STYLES = {
     r"(?m)^ *(FAIL|ERROR|STILL FAILING|CANNOT RUN|now fails|loosened)\b": "bold red",
     r"(?m)^ *(pass|FIXED|accuracy gained|not seen again)\b": "green",
-    r"(?m)^ *(KNOWN|known|partial|skipped|accuracy lost)\b": "yellow",
+    r"(?m)^ *(NOTE|KNOWN|known|partial|skipped|accuracy lost)\b": "yellow",
     rf"(?<=  )({'|'.join(get_args(Kind))}): .*": "bold",
-    r"(?m)^(  (replay|accept)  |(\* |swept: |constrained: ).*)": "dim",
+    r"(?m)^(  (replay|accept|avoid )  |(\* |swept: |constrained: ).*)": "dim",
 }
 _LOG_SECONDS = 30.0
 
@@ -57,7 +57,7 @@ class RunDisplay:
     """A handler of a run's events. Where stderr is a log rather than a terminal, progress is an occasional line."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self._shown = folder, dict[object, Finding]()
+        self.folder, self._shown = folder, dict[object, Audit]()
         self._ids: dict[tuple[str, str], set[str]] = defaultdict(set)
         console = _Console(stderr=True)
         # The line stops short of the edge. Otherwise the echo of Ctrl-C wraps it, and it is not erased.
@@ -86,17 +86,23 @@ class RunDisplay:
             self._show_once(event.audit, event.finding)
             self.__enter__()
         elif isinstance(event, Finished):
+            for audit, finding in findings(event.result, "new"):
+                if identity(audit, finding) not in self._shown and finding.severity == "minor":
+                    _show_finding(audit, finding, self.folder, also_in(event.result, audit, finding))
             show_result(event.result)
 
     def _show_once(self, audit: Audit, finding: Finding) -> None:
-        if self._shown.setdefault(identity(audit, finding), finding) is finding:
+        """A new minor finding waits for the end, by when a bug may have been found that matters more."""
+        if (finding.state, finding.severity) == ("new", "minor"):
+            return
+        if (first := self._shown.setdefault(identity(audit, finding), audit)) is audit:
             _show_finding(audit, finding, self.folder)
             shown, standing = self._ids[audit.target, audit.dtype], {each.id for each in audit.findings}
             if replaced := sorted(shown - standing):
                 say(f"That finding also explains, and so replaces, {' and '.join(replaced)} above.\n")
             self._ids[audit.target, audit.dtype] = shown & standing | {finding.id}
         else:
-            say(f"{title(audit)} raises the same in {audit.dtype}\n")
+            say(f"{finding.id} also shows in {place(audit, first)}\n")
 
     def _show_progress(self, event: Progressed) -> None:
         text = f"{counted(event.cases, 'case')}, {counted(len(event.result.findings), 'finding')}"

@@ -34,7 +34,7 @@ from auditor.reporting.words import (
 
 _MOST_NAMED = 5
 _LEGEND = (
-    "swept: the share of the fixed boundary cases that ran.  error/bound: above 1 is a failure.\n"
+    "swept: the share of the fixed boundary cases that ran.  error/bound: above 1 is past the contract.\n"
     "constrained: the share of outputs in which an error of 10% would have been caught."
 )
 

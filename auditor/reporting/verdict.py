@@ -8,6 +8,7 @@ from auditor.model.comparison import ChangeKind
 from auditor.model.finding import Finding, State
 from auditor.model.result import Audit, Result, urgency
 from auditor.reporting.words import counted, share, sizes, title
+from auditor.targets.target import BACKWARD
 
 Mark = Literal["fail", "error", "known", "partial", "skipped", "pass"]
 
@@ -43,8 +44,10 @@ def verdict(result: Result) -> Verdict:
     marks = Counter(map(mark, result.audits))
     changes = {change.kind for change in result.comparison.changes} if result.comparison else set()
     new, partial = [finding for _, finding in findings(result, "new")], _partial(result)
+    minor = [each for each in new if each.severity == "minor" and not result.fails_on(each)]
+    new = [each for each in new if each not in minor]
     found = f"{counted(len(new), 'new finding')} ({_severities(new)})"
-    if any(map(result.fails_on, new)):
+    if any(map(result.fails_on, result.findings)):
         return Verdict("fail", f"Do not merge: {found}" + f", in a partial run: {partial}" * bool(partial))
     if marks["error"]:
         return Verdict("fail", f"No verdict: {counted(marks['error'], 'audit')} could not be carried out")
@@ -65,7 +68,9 @@ def verdict(result: Result) -> Verdict:
     if "lost" in changes:
         return Verdict("caution", "OK to merge: no new findings, though some accuracy was lost")
     skipped = f", with {counted(marks['skipped'], 'audit')} skipped" if marks["skipped"] else ""
-    return Verdict("pass", f"OK to merge: no {'new ' * bool(marks['known'])}findings{skipped}")
+    new_ones = "new " * any(each.state == "known" for each in result.findings)
+    found = f"only {counted(len(minor), 'minor finding')}" if minor else f"no {new_ones}findings"
+    return Verdict("pass", f"OK to merge: {found}{skipped}")
 
 
 def tally(result: Result) -> str:
@@ -92,7 +97,9 @@ def mark(audit: Audit) -> Mark:
     """The status, except that a pass may be partial, and that a failure may be wholly known."""
     if audit.status == "pass" and audit.partial:
         return "partial"
-    all_known = audit.status == "fail" and all(finding.state != "new" for finding in audit.findings)
+    live = [each for each in audit.findings if each.state != "fixed"]
+    decisive = [each for each in live if each.severity != "minor"] or live
+    all_known = audit.status == "fail" and all(finding.state != "new" for finding in decisive)
     return "known" if all_known else audit.status
 
 
@@ -148,24 +155,27 @@ def causes(audits: list[Audit]) -> dict[str, tuple[Audit, Finding]]:
 def findings(result: Result, *states: State) -> list[tuple[Audit, Finding]]:
     """The findings in these states, in this order and the worst first, each with its audit."""
     firsts: dict[object, tuple[Audit, Finding]] = {}
-    for audit in result.audits:
-        for finding in audit.findings:
-            firsts.setdefault(identity(audit, finding), (audit, finding))
-    pairs = sorted(firsts.values(), key=lambda pair: urgency(pair[1])[:2])
-    return [pair for state in states for pair in pairs if pair[1].state == state]
+    pairs = [(audit, finding) for audit in result.audits for finding in audit.findings]
+    for pair in sorted(pairs, key=lambda pair: urgency(pair[1])[:2]):
+        firsts.setdefault(identity(*pair), pair)
+    return [pair for state in states for pair in firsts.values() if pair[1].state == state]
 
 
 def also_in(result: Result, audit: Audit, finding: Finding) -> list[str]:
-    """The other formats whose findings this one is shown for."""
+    """The other formats and directions in which the same bug shows."""
     pairs = ((other, each) for other in result.audits if other is not audit for each in other.findings)
-    return [other.dtype for other, each in pairs if identity(other, each) == identity(audit, finding)]
+    return [place(other, audit) for other, each in pairs if identity(other, each) == identity(audit, finding)]
+
+
+def place(audit: Audit, beside: Audit) -> str:
+    """An audit's format, and its direction if that is not the other's."""
+    direction = "backward " if audit.target.endswith(BACKWARD) else "forward "
+    return direction * (audit.target != beside.target) + audit.dtype
 
 
 def identity(audit: Audit, finding: Finding) -> object:
-    """A key by which the same exception in several formats is shown once. It decides no exit status."""
-    if finding.kind == "exception" and finding.exhibit:
-        return title(audit), finding.state, finding.cause, finding.exhibit.observation
-    return title(audit), audit.dtype, id(finding)
+    """A key by which one bug is shown once."""
+    return audit.target.removesuffix(BACKWARD), audit.variant, finding.state, finding.id
 
 
 def at_own_shape(audit: Audit) -> str:
@@ -180,6 +190,8 @@ def at_own_shape(audit: Audit) -> str:
     if outcome.kind:
         return f"wrong at {where}"
     where += ", apart from the looser arithmetic that was found" * outcome.relaxed
-    found = [finding for finding in audit.findings if finding.state != "fixed" and not finding.accept]
+    found = [
+        finding for finding in audit.findings if finding.state != "fixed" and finding.severity in ("wrong", "edge")
+    ]
     elsewhere = any(x.dims.items() - outcome.tried.items() or x.tried for x in found)
     return f"right at {where}" + f", but wrong {'at other shapes' if elsewhere else 'on other values'}" * bool(found)

@@ -15,7 +15,8 @@ _MOST_CALLS, _MOST_OPS = 3, 6
 SEVERITIES = {
     "wrong": "the worst kind, for a failure on ordinary values, a stray access to memory, a leak, a crash or a hang",
     "edge": "it failed only with NaN, Inf, subnormals, extreme values or an empty size",
-    "precision": "a choice of arithmetic explains it",
+    "precision": "a choice of arithmetic explains it, or its errors are small",
+    "minor": "it is past the contract, but by nothing that would stop a merge",
 }
 
 FIGURES = ("cases", "swept", "declined", "constrained", "error/bound", "median ULP", "Frobenius", "reference")
@@ -112,6 +113,7 @@ def finding_text(audit: Audit, finding: Finding, folder: Path | None, also_in: S
     `folder` is the run's, if that is known. `also_in` names other formats that have the same finding.
     """
     mark = {"new": "FAIL", "known": "KNOWN", "fixed": "FIXED"}[finding.state]
+    mark = "NOTE" if (finding.state, finding.severity, audit.status) == ("new", "minor", "pass") else mark
     formats = ", ".join([audit.dtype, *also_in])
     head = f"{mark}  {title(audit)}  {formats}  [{finding.severity}]  {finding.kind}: {finding.cause}"
     if finding.state != "new":
@@ -120,7 +122,7 @@ def finding_text(audit: Audit, finding: Finding, folder: Path | None, also_in: S
     body += [finding.note]
     body += [f"also shows as {other.kind}: {other.cause} ({other.id})" for other in finding.also]
     saved = {"replay": replay_command(finding, folder)} if folder else {"saved ": finding.case}
-    actions = saved | {"accept": finding.accept}
+    actions = saved | {"accept": finding.accept, "avoid ": finding.avoid}
     blocks = [[line for line in body if line], [f"{label}   {text}" for label, text in actions.items() if text]]
     return printable("\n\n".join([head, *("\n".join(f"  {line}" for line in block) for block in blocks if block)]))
 

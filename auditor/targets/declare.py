@@ -22,7 +22,7 @@ from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
 from auditor.targets.compiled import original_of
 from auditor.targets.keywords import by_format, one_of
-from auditor.targets.target import Target
+from auditor.targets.target import BACKWARD, Target
 from auditor.targets.triton.autotuning import Autotuners
 from oracles.contract import Contract
 from oracles.formats import FORMATS
@@ -31,7 +31,6 @@ from strategies.signature import LEADING
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-BACKWARD = ".backward"
 """What the name of a target's gradient adds to its own."""
 
 _ATTRIBUTE = "__auditor_declaration__"
@@ -101,6 +100,8 @@ def target(
     contract: Contract | str | Mapping[Any, Contract | str] = "ieee",
     backward: bool | Iterable[str] = False,
     overwrites: Iterable[str] | str = (),
+    without: Iterable[str] | str = (),
+    magnitudes: tuple[float, float | None] | None = None,
     shapes: Iterable[Mapping[str, int]] = (),
     configs: Mapping[str, Iterable[Any]] | None = None,
     bfloat16: str = "bits",
@@ -130,6 +131,8 @@ def target(
         contract: The arithmetic that it may use: a `Contract`, a preset's name, or a mapping by format.
         backward: Also audit the gradients that autograd or `jax.vjp` gives. A list names the tensors.
         overwrites: Inputs that it may use as scratch space.
+        without: Special values that it need not take: any of "nan", "inf" and "subnormal".
+        magnitudes: The least size of a nonzero value that it takes, and the size that all finite ones are below.
         shapes: Sizes that are always tried, as in [{"rows": 16, "hidden": 14336}].
         configs: Values for its own tuning parameters, which must not change the result.
         bfloat16: Whether Numba's arrays hold bfloat16 as "bits" or in their "native" type.
@@ -146,7 +149,7 @@ def target(
     if not isinstance(options, Mapping | None):
         raise UsageError(f'options go by argument, as in {{"eps": 1e-5}}, not {options!r}')
     given["arrays"] = arrays or (reference.library if reference and reference.library in LIBRARIES else "numpy")
-    for each in ("dtypes", "other_dtypes", "overwrites", "shapes"):  # they are read more than once
+    for each in ("dtypes", "other_dtypes", "overwrites", "without", "shapes"):  # they are read more than once
         given[each] = given[each] if given[each] is None else listed(given[each])
 
     def declare(function: F) -> F:
@@ -292,6 +295,8 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         concurrent=bool(given["concurrent"]),
         contracts={fmt: contract_of(each) for fmt, each in by_format(given["contract"]).items()},
         overwrites=keywords.scratch_inputs(overwrites, op),
+        without=tuple(one_of("a value in without", x, ("nan", "inf", "subnormal")) for x in given["without"] or ()),
+        magnitudes=keywords.magnitudes(given["magnitudes"]),
         shapes=keywords.own_shapes(given["shapes"], dims),
         configs=configs,
         bfloat16=one_of("bfloat16", given["bfloat16"], ("bits", "native")),

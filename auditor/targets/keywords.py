@@ -1,6 +1,7 @@
 """Checking the keywords of `@auditor.target`, and the parameters of the function that it decorates."""
 
 import inspect
+import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -182,6 +183,20 @@ def knobs(configs: Any, op: Op) -> dict[str, tuple[Any, ...]]:
     if taken := next((name for name in configs if any(name in names for names in offered(op))), None):
         raise UsageError(f"configs has {taken}, which is already an argument of {op.name}")
     return {name: tuple(values) for name, values in entries_of(configs).items()}  # type: ignore[arg-type]
+
+
+def magnitudes(given: Any) -> tuple[float, float] | None:
+    """The least size of a nonzero value, and the size that every finite one is below."""
+    match given:
+        case None:
+            return None
+        case [int() | float() as least, int() | float() | None as most] if 0 <= least <= 1 and (
+            most is None or most >= 2
+        ):
+            return float(least), float(most or math.inf)
+    raise UsageError(
+        f"magnitudes takes a least size of up to 1 and a limit of 2 or more, as in (0, 2**16), not {given!r}"
+    )
 
 
 def scratch_inputs(overwrites: Any, op: Op) -> tuple[str, ...]:

@@ -15,8 +15,9 @@ from auditor.ops.case import Case
 from auditor.targets import builtin, kernelbench, pickling
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.builtin import shared_blas
-from auditor.targets.declare import BACKWARD, Declaration, declaration_of
+from auditor.targets.declare import Declaration, declaration_of
 from auditor.targets.invoke import describe
+from auditor.targets.target import BACKWARD
 from auditor.targets.undeclared import from_saved_case
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")

@@ -20,6 +20,8 @@ SCALARS, INVALID, ALONGSIDE = "scalars", "invalid", "second caller"
 """The parameters of a case that say how the kernel is called: where its scalars are, which argument is spoiled, and
 what another thread is doing."""
 
+BACKWARD = ".backward"
+
 _NO_NEGATIVE_STRIDES = ("torch",)
 
 
@@ -54,6 +56,10 @@ class Target:
     overwrites: tuple[str, ...] = ()
     shapes: tuple[Mapping[str, int], ...] = ()
     configs: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    without: tuple[str, ...] = ()
+    """The special values that it is not given."""
+    magnitudes: tuple[float, float] | None = None
+    """A finite value that it is given is zero, or is at least the first of these in size and below the second."""
     bfloat16: str = "bits"
     packed: bool = False
     """Whether the factors of a product come two to a byte, if their format has four bits."""
@@ -65,6 +71,11 @@ class Target:
     """For a model: the lines of a script that build it from the `names` that its files define."""
     has_own_shape: bool = False
     """It is a whole model, which is also judged at one large shape. Its sweep is cut short if it is slow."""
+
+    @property
+    def kernel(self) -> str:
+        """The name that it shares with its gradient."""
+        return self.name.removesuffix(BACKWARD)
 
     @property
     def blas(self) -> bool:
@@ -146,7 +157,11 @@ class Target:
             "scalars": self.scalars,
             "validates": self.validates,
             "concurrent": self.concurrent,
-        } | {name: value for name in ("overwrites", "shapes", "configs", "options") if (value := getattr(self, name))}
+        } | {
+            name: value
+            for name in ("overwrites", "shapes", "configs", "options", "without", "magnitudes")
+            if (value := getattr(self, name))
+        }
 
     def _ways_to_call(self) -> dict[str, Param]:
         signature, ways = self.op.signature, {name: Param(values) for name, values in self.configs.items()}

@@ -8,10 +8,10 @@ from oracles.formats import FORMATS
 from oracles.measured.evaluation import Noise, evaluated
 from oracles.measured.verdict import Result
 from oracles.programs.freedom import input_formats
-from oracles.programs.noise.variance import TINY, in_lines
+from oracles.programs.noise.variance import TINY
 from oracles.programs.slicing import box_of
 
-_LEAST_CORRELATION, _LEAST_ROUNDINGS, _SIGNIFICANT, _LEAST_LINES = 0.35, 1 / 8, 6.0, 8
+_LEAST_CORRELATION, _LEAST_ROUNDINGS, _SIGNIFICANT, _LEAST_LINES = 0.25, 1 / 8, 5.0, 8
 _RUN = 32
 WAYS = ("away from zero", "towards zero", "up", "down")
 
@@ -27,10 +27,9 @@ def lean_of(result: Result) -> str | None:
     with backend.scope():
         for name, box, (x, *_) in evaluated(backend, program, result.inputs, Noise()):
             got = backend.load(box_of(result.got[name], box))
-            lines = (in_lines(each[None])[0] for each in (backend.finite(got - x.rows[0]), backend.finite(x.rows[0])))
-            if not shares and (count := math.prod(got.shape) // _RUN):
-                lines = (each.reshape(-1)[: count * _RUN].reshape(count, _RUN) for each in lines)
-            error, true = lines
+            length = got.shape[-1] if shares and got.ndim > 1 else min(_RUN, math.prod(got.shape))
+            count, values = math.prod(got.shape) // length, (got - x.rows[0], x.rows[0])
+            error, true = (backend.finite(each).reshape(-1)[: count * length].reshape(count, length) for each in values)
             pairs = (error, true), (error, abs(true)), (error, error), (true, true)
             sums = backend.fetch(backend.xp.stack([backend.dots(*pair) for pair in pairs]))
             found.setdefault(name, []).append(sums)

@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,13 +17,14 @@ from oracles.arrays import Array
 from oracles.backends.host import HOST, Backend, Tensor
 from oracles.contract import Contract
 from oracles.formats import STORAGE
+from oracles.judging.comparison import CONSTRAINING
 from oracles.measured.evaluation import Noise, evaluated
 from oracles.measured.figures import Figures
-from oracles.measured.limits import Survey, Worst
+from oracles.measured.limits import ELEMENT, SURELY, Survey, Worst
 from oracles.measured.survey import Tile, surveyed
 from oracles.programs.needs import Box
 from oracles.programs.noise.runs import runs_of
-from oracles.programs.noise.variance import TINY
+from oracles.programs.noise.variance import TINY, in_lines
 from oracles.programs.program import Program
 from oracles.programs.roles import is_deep
 from oracles.programs.slicing import box_of, patch_at, patch_shape, sliced
@@ -34,7 +35,10 @@ _PATCH = 1 << 17
 _CAREFUL_RUNS = (4, 8, 32)
 _TILES_AFFORDED = 512
 """A careful survey of a patch gets as many runs as come to this many tiles' work."""
-_MOST_FOR_MORE_RUNS = 1 << 17
+_MOST_FOR_MORE_RUNS, _MOST_FOR_ALL_RUNS = 1 << 17, 1 << 12
+"""In so little work, more runs cost less than another survey does."""
+_SAMPLED_LINES, _OUTER_OF_INPUTS = 64, 1.5
+"""The outer limit rounds other values too, which makes its variance about this many times that from the inputs."""
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ class Measured:
     figures: Figures | None = None
     input_roundings: float | None = None
     """The norm of the error over that of what one more rounding of the inputs does, for the worst output."""
+    steady: Mapping[str, float] = field(default_factory=dict)
+    """The share of each output in which an error of a tenth is far more than one more rounding of the inputs does."""
 
     @property
     def is_sure(self) -> bool:
@@ -96,9 +102,12 @@ def quickly(result: Result, stacks: Mapping[str, tuple[int, ...]] | None = None,
     return _survey(result, Noise(4 if small else 2, result.contract, result.outer), stacks, rounded)
 
 
-def carefully(result: Result, first: Measured) -> Measured:
+def carefully(result: Result, first: Measured | None = None) -> Measured:
     """Settle what a first look has left in doubt, with no more runs than that takes."""
-    found = first
+    if result.program.work <= _MOST_FOR_ALL_RUNS and (not first or first.ratio > 1):
+        found = _survey(result, Noise(_CAREFUL_RUNS[-1], result.contract, result.outer, True))
+        return replace(found, rejects=True) if found.is_sure else replace(found, ratio=min(found.ratio, 1.0))
+    found = first or quickly(result)
     for runs in _CAREFUL_RUNS:
         if found.ratio <= 1:
             return found
@@ -144,6 +153,7 @@ def _survey(
             Figures(stacks) if stacks else None,
             defaultdict[str, float](float),
         )
+        steady = defaultdict[str, float](float)
         others = evaluated(backend, program, inputs, rounded, beside=noise) if rounded else None
         for name, box, formulas in evaluated(backend, program, inputs, noise, sizes=bool(figures)):
             got, out = backend.load(box_of(result.got[name], box)), STORAGE[program.output(name).fmt]
@@ -154,11 +164,24 @@ def _survey(
                 figures.add(name, box, tile)
             if others and not out.integer:
                 effects[name] += float(backend.dots(*[gaps.reshape(-1)] * 2)) / len(gaps)
+                steady[name] += _steady(backend, tile, gaps) / program.output(name).size
         output = max(found, key=lambda name: found[name].ratio)
         worst = found[output]
-        return Measured(found, output, worst.telling, worst.ratio, False, figures, _input_roundings(found, effects))
+        return Measured(
+            found, output, worst.telling, worst.ratio, False, figures, _input_roundings(found, effects), steady
+        )
 
     return _with_room(result.backend, surveys)
+
+
+def _steady(backend: Backend, tile: Tile, gaps: Tensor) -> float:
+    """How many elements lie in lines where the outer limit on one element is below a tenth of the usual size."""
+    lines = slice(None, None, len(tile.true) // _SAMPLED_LINES + 1)
+    effects, sizes = in_lines(gaps)[:, lines], backend.finite(abs(tile.true[lines])).mean(axis=-1)
+    spreads = backend.xp.sqrt(_OUTER_OF_INPUTS * (effects * effects).mean(axis=-1).mean(axis=0))
+    return float(backend.cast(ELEMENT * SURELY * spreads <= CONSTRAINING * sizes, "float64").mean()) * math.prod(
+        tile.true.shape
+    )
 
 
 def _input_roundings(surveys: Mapping[str, Survey], effects: Mapping[str, float]) -> float | None:

@@ -32,6 +32,7 @@ Kind: TypeAlias = Literal[
     "product",  # a sum of products of two matrices
     "exponential",
     "sigmoidal",  # one plus it is a sigmoid by another name
+    "beside one",  # a short formula for it adds or subtracts 1, and so has an absolute error
     "special",  # only mpmath has it in more than float64
     "equality",
     "blind to NaN",  # its derivative can give a slope where its result is NaN

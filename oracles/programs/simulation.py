@@ -1,9 +1,9 @@
 """Programs with roundings put in: where a kernel is suspected to round, or where the outer limit lets it."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,29 +30,41 @@ DIRECTIONS: dict[str, Callable[[Any, Tensor], Tensor]] = {
 }
 
 
+class Rounded(NamedTuple):
+    """How a result is rounded."""
+
+    fmt: str
+    direction: str = "nearest"
+    factor: float = 1.0
+    """It is multiplied by this first, and divided by it afterwards."""
+    as_numerator: bool = False
+    """Only a division takes the rounded value, as when an online softmax sums its weights before it rounds them."""
+
+
 def _value(backend: Backend, step: Step, x: Tensor) -> Tensor:
-    fmt, xp = STORAGE[step.options[0]], backend.xp
-    spacing = backend.spacing(x, fmt)
-    x = DIRECTIONS[step.options[1]](xp, x / spacing) * spacing
-    return xp.where(abs(x) > fmt.largest, x * np.inf, x)
+    (name, direction, factor, _), xp = step.options, backend.xp
+    spacing = backend.spacing(x := x * factor, fmt := STORAGE[name])
+    x = DIRECTIONS[direction](xp, x / spacing) * spacing
+    return xp.where(abs(x) > fmt.largest, x * np.inf, x) / factor
 
 
 @pointwise("rounded", lambda x: x, same, value=_value, noise=of_test, derivative=None, effect="decides")
 def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """Round to a format, which unlike a cast cannot be skipped. It decides no verdict, so mpmath never checks it."""
-    fmt = STORAGE[step.options[0]]
+    name, direction, factor, _ = step.options
 
     def moved(values: Array) -> Array:
-        values = on_grid(values, fmt, partial(DIRECTIONS[step.options[1]], np))
-        return np.where(np.abs(values) > fmt.largest, values * np.inf, values)
+        values = on_grid(values * factor, fmt := STORAGE[name], partial(DIRECTIONS[direction], np))
+        return np.where(np.abs(values) > fmt.largest, values * np.inf, values) / factor
 
     low = moved(x.low)
     return Enclosure.between(low if x.value is x.low else moved(x.value), low, low if x.exact else moved(x.high), x.nan)
 
 
-def rounding_after(program: Program, chosen: Collection[int], fmt: Format, direction: str) -> Program:
+def rounding_after(program: Program, roundings: Mapping[int, Rounded]) -> Program:
     """The program with the results of these steps rounded."""
-    return _followed(program, dict.fromkeys(chosen, ("rounded", (fmt.name, direction))))
+    numerators = {number for number, each in roundings.items() if each.as_numerator}
+    return _followed(program, {number: ("rounded", each) for number, each in roundings.items()}, numerators)
 
 
 @pointwise("rounded again", lambda x: x, same, "carries", noise=carried, derivative=None, effect="scales")
@@ -67,12 +79,18 @@ def loosened(program: Program, formats: Mapping[int, Format]) -> Program:
     return _followed(program, {number: ("rounded again", (fmt.name,)) for number, fmt in formats.items()})
 
 
-def _followed(program: Program, added: Mapping[int, tuple[str, tuple[Any, ...]]]) -> Program:
+def _followed(
+    program: Program, added: Mapping[int, tuple[str, tuple[Any, ...]]], numerators: Container[int] = ()
+) -> Program:
     """The program with a step after some others, which is given by its primitive and its options."""
     steps: list[Step] = []
     moved: dict[int, int] = {}
     for number, step in enumerate(program.steps):
-        steps.append(step._replace(args=tuple(moved[arg] for arg in step.args)))
+        steps.append(
+            step._replace(
+                args=tuple(moved[arg] - (arg in numerators and "division" not in step.kinds) for arg in step.args)
+            )
+        )
         if number in added:
             name, options = added[number]
             steps.append(step._replace(primitive=name, args=(len(steps) - 1,), options=options))

@@ -7,19 +7,24 @@ becomes an alternative, and if nothing does, the feature was never a condition o
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
-from auditor.engine.causes.features import has, layout_features, value_features, without
+from auditor.engine.causes.features import REPEATED, has, layout_features, value_features, without
+from auditor.engine.causes.magnitudes import threshold_text
+from auditor.engine.causes.quantities import terms
+from auditor.engine.causes.relations import FEW
 from auditor.engine.causes.similar_cases import other_values, roomy
-from auditor.engine.causes.sizes import FEW, size_conditions
+from auditor.engine.causes.sizes import size_conditions
 from auditor.engine.causes.value_classes import VALUE_CLASSES, WITHIN, described, holders
 from auditor.engine.exhibit import layout_words, number
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
+from oracles.formats.rounding import decode
 from strategies.layouts import FENCES
 from strategies.specials import plain_scalars
 
 _MOST_LAYOUTS_NAMED = 3
+_NEARLY_ZERO = 2.0**-12
 _MOST_CONFIG_COST = 1 << 22
 
 
@@ -27,11 +32,17 @@ def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Cond
     """Find the conditions of a minimal failure: on its sizes, its layouts, its parameters and its values."""
     layouts, variants = _layout_conditions(experiment, case)
     needed = _needed_values(experiment, case) or _needed_zeros(experiment, case)
-    call = [*layouts, *_choice_conditions(experiment, case), *_scalar_conditions(experiment, case, needed)]
     sizes = size_conditions(experiment, case, variants, slight)
+    named = {name for each in sizes for name in terms(each.any_of[0].subject)}
+    choices = [each for each in _choice_conditions(experiment, case) if each.any_of[0].subject not in named]
+    call = [*layouts, *choices, *_scalar_conditions(experiment, case, needed)]
     # Other values are tried at the same lengths, so that they meet no other bug, but on more outputs.
+    features = (x for each in sizes for x in each.any_of)
     tight = [
-        x.subject for each in sizes for x in each.any_of if x.most is not None or x.tile or x.period or x.least > FEW
+        name
+        for x in features
+        if x.is_exact or x.least > FEW or x.subject not in case.sizes
+        for name in terms(x.subject)
     ]
     dims = roomy(experiment, case, [*tight, *experiment.space.long_dims(case.dims, case.params)])
     return [*sizes, *call, *_value_conditions(experiment, case, needed, dims)]
@@ -134,12 +145,21 @@ def _needed_values(experiment: Experiment, case: Case) -> list[Feature]:
 
 
 def _needed_zeros(experiment: Experiment, case: Case) -> list[Feature]:
-    """List the inputs whose zeros bring on a NaN or an Inf, as in a division by a row's sum."""
-    measured = experiment.run(case).measurement
-    if experiment.symptom != VALUES or not measured or measured.kind != "nonfinite":
+    """List the inputs whose zeros are needed, as in a division by a row's sum.
+
+    Zeros also keep other terms from hiding a wrong number, so for one of those a small number must cure it too.
+    """
+    if experiment.symptom != VALUES or not (measured := experiment.run(case).measurement):
         return []
-    zeros = (Feature("values", name, "zero") for name in holders(case, "zero") if name in case.signature.inputs)
-    return [feature for feature in zeros if _cures(experiment, case, feature)]
+
+    def is_exactly_zero(name: str) -> bool:
+        nudged = case.with_values(name, _NEARLY_ZERO, decode(case.operands[name]) == 0)
+        return measured.kind == "nonfinite" or (measured.gross and experiment.passes(nudged))
+
+    zeros = (
+        Feature("values", x, "zero") for x in holders(case, "zero") if x in case.numeric and not case.overwritten(x)
+    )
+    return [each for each in zeros if _cures(experiment, case, each) and is_exactly_zero(each.subject)]
 
 
 def _value_conditions(
@@ -159,7 +179,10 @@ def _value_conditions(
                 else:
                     groups.remove(group)
     distinct = {frozenset(group): group for group in groups}.values()
-    return [Condition(_values_text(group, case), tuple(group), minor=_minor(group[0])) for group in distinct]
+    sized = [x for group in distinct for x in group if x.kind == "values" and VALUE_CLASSES[x.detail].threshold]
+    # Where several operands matter, the size of one can be traded for that of another.
+    exact = len(sized) == 1 and [sized[0]] in distinct and threshold_text(experiment, case, sized[0])
+    return [Condition((x == sized and exact) or _values_text(x, case), tuple(x), minor=_minor(x[0])) for x in distinct]
 
 
 def _instead(experiment: Experiment, case: Case, kept: Sequence[Feature]) -> Feature | None:
@@ -181,7 +204,7 @@ def _minor(feature: Feature) -> bool:
     return feature.kind == "values" and VALUE_CLASSES[feature.detail].minor
 
 
-def _values_text(group: list[Feature], case: Case) -> str:
+def _values_text(group: Sequence[Feature], case: Case) -> str:
     """Word a condition on values. Classes in the same operands go together, as in "a or b holds a NaN or an Inf"."""
     places: dict[tuple[str, bool], list[str]] = {}
     for feature in (each for each in group if each.kind == "values"):
@@ -194,10 +217,12 @@ def _values_text(group: list[Feature], case: Case) -> str:
         f"{names} holds {' or '.join(texts)}" + " before the call" * is_output
         for (names, is_output), texts in sorted(together.items())
     ]
-    return ", or ".join([*words, *(trait_text(each.subject, case) for each in group if each.kind == "trait")])
+    return ", or ".join([*words, *(trait_text(each, case) for each in group if each.kind == "trait")])
 
 
-def trait_text(name: str, case: Case, present: bool = True) -> str:
-    if trait := case.op.traits.get(name):
+def trait_text(feature: Feature, case: Case, present: bool = True) -> str:
+    if feature.detail == REPEATED:
+        return f"{feature.subject} holds {'an' if present else 'no'} index twice"
+    if trait := case.op.traits.get(name := feature.subject):
         return trait.text if present else trait.absent
     return f"{name} holds {'no ' * (not present)}{' or '.join(map(str, case.signature.tensors[name].also)) or 'False'}"

@@ -1,20 +1,19 @@
 """Naming the cause of a minimal failure, by experiment."""
 
-from collections import Counter
-
 import numpy as np
+from msgspec.structs import replace
 
+from auditor.engine.causes.arithmetic import by_bound, by_simulation, lean_in, ordinary_trials
 from auditor.engine.causes.conditions import conditions_of, trait_text
-from auditor.engine.causes.features import has, without
+from auditor.engine.causes.features import has, meets, without
+from auditor.engine.causes.quantities import point_of
+from auditor.engine.causes.relations import FEW
 from auditor.engine.causes.relaxation import Relaxation
-from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
-from auditor.engine.causes.similar_cases import other_sums
-from auditor.engine.causes.sizes import FEW
-from auditor.engine.causes.table import NEAR_UNDERFLOW
+from auditor.engine.causes.similar_cases import long_cases
 from auditor.engine.causes.value_classes import LARGE, VALUE_CLASSES
 from auditor.engine.exhibit import layout_words
+from auditor.engine.judge.grades import EXTREME, GROSS, has_extremes, is_mild, worst_line_error
 from auditor.engine.judge.trial import Trial
-from auditor.engine.judge.values import Measurement
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Cause, Condition
 from auditor.ops.case import Case
@@ -23,11 +22,10 @@ from oracles.formats.rounding import decode
 from strategies.layouts import FENCES, Layout
 from strategies.space import Space
 
-_WITNESSES = 3
-_LEAST_ORDINARY = 0.15
-_LEAST_SIDES, _MOST_SIDES = 10, 60
+NO_CAUSE = "no cause found"
+
+_MOST_WEIGHED = 24
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
-_UNEXPLAINED = "; no size, layout, kind of value or lower precision that was tried explains it"
 _SYMPTOMS = {
     VALUES: "wrong",
     "memory:outside": "writes outside its output",
@@ -40,31 +38,80 @@ _SYMPTOMS = {
 }
 
 
-def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
-    """Find the cause of a minimal failure. Also returns a sentence on the nearest case that passes, if one does."""
-    case, symptom = minimal.case, experiment.symptom
-    slight = symptom == VALUES and not minimal.gross
-    experiment.outputs = outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
-    conditions = conditions_of(experiment, case, slight)
-    passing = _passing(experiment, case, conditions)
-    experiment.allow(experiment.allowance)
-    major = [each for each in conditions if not each.minor]
-    if symptom == VALUES and rate is None and (relaxation := _relaxation(experiment, minimal, conditions)):
-        # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
-        lengths = (*case.reduced, *case.sizes.keys() - case.dims.keys()) if _SUMMING & relaxation.fields.keys() else ()
-        sizes = [x for x in major if x.any_of[0].kind in ("size", "cost") and x.any_of[0].subject not in lengths]
-        sizes = [] if "narrowed" in relaxation.fields else sizes
-        text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
-        return Cause(symptom, text, relaxation.fields, tuple(sizes), slight), passing
+def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float | None) -> tuple[Cause, str | None]:
+    """Find the cause of a minimal failure, which was shrunk from the `first`.
 
-    looks_slight = slight and bool(minimal.measurement and minimal.measurement.small_beside_result)
-    text = symptom_text(symptom, looks_slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
+    Also returns a sentence on the nearest case that passes, if one does.
+    """
+    case, symptom = minimal.case, experiment.symptom
+    conditions = conditions_of(experiment, case, symptom == VALUES and not minimal.gross)
+    passing = _passing(experiment, case, conditions)
+    experiment.allow(experiment.allowance / 2)
+    if symptom != VALUES:
+        return _by_conditions(experiment, minimal, conditions, symptom_text(symptom, False), rate), passing
+    fixed = [x.subject for each in conditions for x in each.any_of if x.kind == "size" and x.is_exact]
+    samples = ordinary_trials(experiment, case, fixed) if rate is None else []
+    red = [each for each in samples if experiment.fails(each.case) and all(meets(each.case, x) for x in conditions)]
+    seen = [x for x in experiment.failures if all(meets(x.case, each) for each in conditions)]
+    seen = [minimal, *red, *seen[:: len(seen) // _MOST_WEIGHED + 1]]
+    seen += [first] * all(meets(first.case, each) for each in conditions)
+    relaxation = by_simulation(red[0], [minimal, *red]) if red and case.program else None
+    if relaxation := relaxation or (rate is None and by_bound(experiment, minimal, conditions, samples)) or None:
+        return _by_arithmetic(experiment, relaxation, minimal, conditions), passing
+    if red and (way := lean_in(red)) and all(map(_is_off_by_one, seen)):
+        return Cause(symptom, f"rounds {way}", conditions=tuple(conditions), grade="precision"), passing
+
+    outputs = tuple(dict.fromkeys(x for each in seen for x in each.wrong_outputs)) if case.op.program else ()
+    slight = not any(each.gross for each in seen)
+    small = slight and all(each.measurement and each.measurement.small_beside_result for each in seen)
+    mild = rate is None and all(is_mild(each.result, each.grade) for each in seen)
+    text = symptom_text(symptom, small or (mild and all(each.grade.is_just_past for each in seen)))
+    text += f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
+    cause = replace(_by_conditions(experiment, minimal, conditions, text, rate), slight=slight, outputs=outputs)
+    if cause.severity == "edge" and _needs_extremes(experiment, seen, conditions):
+        return replace(cause, grade="minor"), passing
+    return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing
+
+
+def _needs_extremes(experiment: Experiment, seen: list[Trial], conditions: list[Condition]) -> bool:
+    """Whether it shows only with values beyond 2³², although it also spoils results that do not depend on those."""
+    case = seen[0].case
+    for name in case.numeric:
+        values = decode(case.operands[name])
+        case = case.with_values(name, np.sign(values) * EXTREME, np.isfinite(values) & (np.abs(values) > EXTREME))
+    needed = any(all(x.detail == "huge" for x in each.any_of) for each in conditions)
+    return needed and all(x.result and has_extremes(x.result) for x in seen) and experiment.passes(case)
+
+
+def _by_arithmetic(
+    experiment: Experiment, relaxation: Relaxation, minimal: Trial, conditions: list[Condition]
+) -> Cause:
+    # A sum must be long before its rounding shows, so its length says nothing about a relaxation of the sum.
+    case, major = minimal.case, [each for each in conditions if not each.minor]
+    lengths = (*case.reduced, *case.sizes.keys() - case.dims.keys()) if _SUMMING & relaxation.fields.keys() else ()
+    sizes = [x for x in major if x.any_of[0].kind in ("size", "cost") and x.any_of[0].subject not in lengths]
+    sizes = [] if "narrowed" in relaxation.fields else sizes
+    text = relaxation.text + f" when {_all_of(sizes)}" * bool(sizes)
+    cause = Cause(VALUES, text, relaxation.fields, tuple(sizes), not minimal.gross)
+    long = map(experiment.run, long_cases(experiment, case) if relaxation.simulation else ())
+    worst = max(
+        (worst_line_error(each.result) for each in long if experiment.counts(each) and each.result), default=0.0
+    )
+    if GROSS < worst < np.inf:
+        return replace(cause, text=f"is off by up to {worst:.0%} on ordinary values, since it {text}", grade="wrong")
+    return cause
+
+
+def _by_conditions(
+    experiment: Experiment, minimal: Trial, conditions: list[Condition], text: str, rate: float | None
+) -> Cause:
+    symptom = experiment.symptom
     if unwritten := symptom == VALUES and _unwritten(experiment, minimal):
         conditions = [each for each in conditions if each.any_of[0].detail != "old"]
-        major, text = [each for each in conditions if not each.minor], f"leaves an element of {unwritten} unwritten"
+        text = f"leaves an element of {unwritten} unwritten"
     if any(feature.detail in FENCES for each in conditions for feature in each.any_of):
         text = "reaches outside an operand: it crashes"
-    shown = f" when {_all_of(major or conditions)}" if conditions else ""
+    shown = f" when {_all_of([x for x in conditions if not x.minor] or conditions)}" if conditions else ""
     if rate is not None:
         text += f" on {rate:.0%} of identical calls{',' * bool(shown)}"
     elif unwritten and not shown:
@@ -72,9 +119,16 @@ def diagnose(experiment: Experiment, minimal: Trial, rate: float | None) -> tupl
             f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
         )
     elif not shown:
-        text += " even on the simplest input" * _is_simplest(case, experiment.space)
-        text += _UNEXPLAINED * (symptom == VALUES)
-    return Cause(symptom, text + shown, {}, tuple(conditions), slight, rate, outputs=outputs), passing
+        text += " even on the simplest input" * _is_simplest(minimal.case, experiment.space)
+        text += f"; {NO_CAUSE}" * (symptom == VALUES)
+    return Cause(symptom, text + shown, {}, tuple(conditions), rate=rate)
+
+
+def _is_off_by_one(trial: Trial) -> bool:
+    """Whether only integers are wrong, and none by more than 1."""
+    assert trial.measurement and trial.got
+    errors = (np.abs(decode(trial.got[x])[0] - trial.measurement.truth(x)) for x in trial.wrong_outputs)
+    return all(trial.case.format_of(x).integer for x in trial.wrong_outputs) and all((x <= 1).all() for x in errors)
 
 
 def symptom_text(symptom: str, slight: bool) -> str:
@@ -92,73 +146,6 @@ def _all_of(conditions: list[Condition]) -> str:
     """Join conditions. One that has alternatives is put in brackets, so that "and" and "or" cannot be misread."""
     several = len(conditions) > 1
     return " and ".join(f"({x.text})" if several and len(x.any_of) > 1 else x.text for x in conditions)
-
-
-def _relaxation(experiment: Experiment, minimal: Trial, conditions: list[Condition]) -> Relaxation | None:
-    """Find the relaxation that explains a failure. Many fit one case, so each is tested on similar cases too."""
-    assert minimal.measurement
-    excuses = excusing(minimal.measurement, experiment.contract)
-    if any("subnormals" in each.fields for each in excuses) and not _flushed(experiment, minimal):
-        excuses = [NEAR_UNDERFLOW if "subnormals" in each.fields else each for each in excuses]
-        excuses = [each for each in excuses if each is not NEAR_UNDERFLOW or minimal.case.program]
-    features = [each.any_of[0] for each in conditions]
-    extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
-    evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()
-    fixed = [feature.subject for feature in features if feature.kind == "size" and feature.most == 1]
-    for case, sort in other_sums(experiment, minimal.case, fixed) if excuses else ():
-        if experiment.expired:
-            break
-        tried[sort] += 1
-        if experiment.fails(case) and (failure := experiment.run(case).measurement):
-            failed[sort] += 1
-            near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
-            sure = not failure.gross and (near or sort == "long")
-            (evidence.certain if sure else evidence.likely if near else evidence.possible).append(failure)
-    # Loose arithmetic shows on fresh values too. The bound of an exponential covers many rarer faults, so there it
-    # must show on a good share of ordinary rows.
-    shows = failed.total() > failed["neighbour"]
-    small = all(x.minor or x.any_of[0].kind != "size" for x in conditions)
-    ordinary = "exp" not in minimal.case.op.steps or (small and failed["near"] >= _LEAST_ORDINARY * tried["near"])
-    allowed = experiment.contract.changes().keys()  # more of what is already allowed has shown before
-    plausible = [
-        x
-        for x in excuses
-        if not x.loose or x.fields.keys() <= allowed - {"narrowed"} or (shows and (ordinary or x.excess > 1))
-    ]
-    # Rounding at every step errs both ways, and needs no large size but a sum's length. A wrong divisor errs one way.
-    sizes = {x.any_of[0].subject for x in conditions if not x.minor and x.any_of[0].kind in ("size", "cost")}
-    both_ways = _errs_both_ways([*evidence.likely, *evidence.certain]) if any(x.resembles for x in plausible) else None
-    if both_ways is False or (sizes and not (both_ways and sizes <= set(minimal.case.reduced))):
-        plausible = [x for x in plausible if not x.resembles]
-    return best_explanation(plausible, evidence, experiment.contract)
-
-
-def _errs_both_ways(failures: list[Measurement]) -> bool | None:
-    """Whether some failures' worst results are too large, and some too small. None if there are too few to tell."""
-    larger = []
-    for failure in failures[:: len(failures) // _MOST_SIDES + 1]:
-        assert failure.worst
-        output, index = failure.worst
-        larger.append(abs(decode(failure.got[output])[0][index]) > abs(failure.truth(output)[index]))
-    return bool(0.1 <= np.mean(larger) <= 0.9) if len(larger) >= _LEAST_SIDES else None
-
-
-def _flushed(experiment: Experiment, minimal: Trial) -> bool:
-    """Whether a subnormal really acts as zero. The bound for flushing would also cover one that is misread."""
-    case = minimal.case
-    for name in case.numeric:
-        values = decode(case.operands[name])
-        case = case.with_values(name, 0.0, (values != 0) & (np.abs(values) < case.format_of(name).least_normal))
-    before, after = minimal.got or {}, experiment.run(case).got or {}
-    changed = case.digest != minimal.case.digest or not case.op.program
-    same = (
-        changed
-        and after
-        and all(np.array_equal(decode(x), decode(after[name]), equal_nan=True) for name, x in before.items())
-    )
-    assert minimal.measurement and minimal.measurement.worst
-    output, index = minimal.measurement.worst
-    return bool(same) or not decode(np.asarray(before[output][index])).all()
 
 
 def _unwritten(experiment: Experiment, minimal: Trial) -> str | None:
@@ -193,7 +180,8 @@ def _change(case: Case, changed: Case, condition: Condition) -> str:
     name = feature.subject
     match feature.kind:
         case "size" | "cost":
-            return ", ".join(f"{dim} = {size}" for dim, size in changed.sizes.items() if size != case.sizes[dim])
+            before = point_of(case)
+            return ", ".join(f"{name} = {size}" for name, size in point_of(changed).items() if size != before.get(name))
         case "rank":
             return "an axis of size 1 is dropped"
         case "layout":
@@ -205,4 +193,4 @@ def _change(case: Case, changed: Case, condition: Condition) -> str:
         case "values":
             present = (each for each in condition.any_of if each.kind == "values" and has(case, each))
             return " and ".join(VALUE_CLASSES[each.detail].cure.format(each.subject) for each in present)
-    return trait_text(name, case, present=False)
+    return trait_text(feature, case, present=False)

@@ -25,7 +25,7 @@ from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.value_classes import LARGE
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.model.cause import FATAL, VALUES, Condition, Feature
+from auditor.model.cause import FATAL, SUSPECT, VALUES, Cause, Condition, Feature
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.contract import Contract, allows_more
@@ -56,6 +56,8 @@ class Attribution:
     """Findings of rounding have been set aside, so the finite errors that they explain must not count."""
     only_output: str | None = None
     """The one output whose errors count."""
+    minor_too: bool = False
+    """Whether wrong values count that are minor."""
 
     @cached_property
     def relaxed(self) -> Contract:
@@ -68,7 +70,8 @@ class Attribution:
     def counts(self, trial: Trial, symptom: str) -> bool:
         if symptom not in trial.faults or self.only_output not in (None, *trial.wrong_outputs):
             return False
-        return not self.only_nonfinite or trial.faults[symptom].kind == "nonfinite"
+        wanted = not self.only_nonfinite or trial.faults[symptom].kind == "nonfinite"
+        return wanted and (self.minor_too or not trial.is_minor(symptom))
 
     def explain(self, trial: Trial, symptom: str) -> Explanation:
         """Whether the findings account for a failure, as a whole or one wrong output at a time."""
@@ -158,6 +161,8 @@ def same_bug(one: Saved, other: Saved) -> bool:
 
     `one` is the earlier. Its relaxation must go at least as far.
     """
+    if one.cause.excuse or (other.cause.excuse and other.cause.severity == "minor"):
+        return _stands_for(one.cause, other.cause)
     ours, theirs = one.cause.relaxation, other.cause.relaxation
     if ours and theirs:
         return all(name in ours and not allows_more(name, value, ours[name]) for name, value in theirs.items())
@@ -170,6 +175,31 @@ def same_bug(one: Saved, other: Saved) -> bool:
     )
     grosser = one.cause.slight and not other.cause.slight
     return _could_explain(one, other.case, other.cause.symptom, grosser, other.cause.outputs) and all(theirs_met)
+
+
+def same_elsewhere(one: Saved, other: Saved) -> bool:
+    """Whether findings of one kernel in two formats or directions are one bug, by their recorded experiments."""
+    ours, theirs = one.cause, other.cause
+    if ours.symptom != theirs.symptom and not (ours.excuse and theirs.excuse):
+        return False
+    if ours.relaxation or theirs.relaxation or ours.excuse or theirs.excuse:
+        return ours.code(one.case.out) == theirs.code(other.case.out)
+    if ours.symptom.startswith("exception") and not ours.conditions and not theirs.conditions:
+        return _seen(one) == _seen(other)
+    pairs = ((x, y.case) for each, y in ((one, other), (other, one)) for x in _conditions(each, y.case) if not x.minor)
+    return one.steady == other.steady and all(meets(case, condition) for condition, case in pairs)
+
+
+def _seen(saved: Saved) -> str | None:
+    return saved.finding.exhibit.observation if saved.finding.exhibit else None
+
+
+def _stands_for(one: Cause, other: Cause) -> bool:
+    """A finding with an excuse stands for all that have it. So does one without, of the sort that has such errors."""
+    if one.excuse:
+        return one.excuse == other.excuse and other.severity in ("minor", one.severity)
+    alike = one.relaxation or (one.slight if other.excuse == "rounding" else one.severity == "edge")
+    return one.symptom in (VALUES, SUSPECT) and bool(alike)
 
 
 def _should_be_one(findings: list[Saved]) -> bool:

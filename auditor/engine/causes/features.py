@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from auditor.engine.causes import value_classes
+from auditor.engine.causes.quantities import evaluated, holds, pinned, terms, values_in
 from auditor.model.cause import Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.call import invalid_argument
 from auditor.targets.target import INVALID
 from strategies.layouts import Layout
 from strategies.space import Space
+
+REPEATED = "repeated"
+"""The trait of a tensor that holds some index more than once."""
 
 _PLAIN = Layout()
 
@@ -23,12 +28,10 @@ def meets(case: Case, condition: Condition) -> bool:
 def has(case: Case, feature: Feature) -> bool:
     subject, detail = feature.subject, feature.detail
     match feature.kind:
-        case "size" | "cost" | "rank":
-            size = {"size": case.sizes.get(subject, 1), "cost": case.cost, "rank": rank(case)}[feature.kind]
-            in_range = feature.least <= size and (feature.most is None or size <= feature.most)
-            in_step = not feature.period or (size - feature.least) % feature.period == 0
-            whole = size % feature.tile == 0 if feature.tile else feature.not_power_of_two and size.bit_count() == 1
-            return in_range and in_step and not whole
+        case "size":
+            return bool(holds(feature, evaluated(subject, partial(values_in, case))).any())
+        case "cost" | "rank":
+            return bool(holds(feature, case.cost if feature.kind == "cost" else rank(case)))
         case "layout":
             value = getattr(case.layouts.get(subject, _PLAIN), detail, None)
             if detail == "order" or not detail:
@@ -68,6 +71,7 @@ def value_features(case: Case) -> Iterator[Feature]:
     for name in (name for name in value_classes.VALUE_CLASSES if name != "zero"):
         if name == "old":
             traits = [Feature("trait", name) for name in (*case.op.traits, *case.operands)]
+            traits += [Feature("trait", name, REPEATED) for name in case.operands if case.signature.tensors[name].below]
             yield from (trait for trait in traits if _has_trait(case, trait))
         for holder in value_classes.holders(case, name):
             if name != "old" or case.overwritten(holder):
@@ -89,6 +93,8 @@ def _has_trait(case: Case, feature: Feature) -> bool:
     values = case.operands.get(feature.subject)
     if values is None or tensor.use == "out":
         return False
+    if feature.detail == REPEATED:
+        return tensor.role != "derived" and len(np.unique(indices := values_in(case, feature.subject))) < len(indices)
     return bool(np.isin(values, tensor.also).any()) if tensor.also else tensor.dtype == "bool" and not values.all()
 
 
@@ -96,8 +102,7 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
     subject, op = feature.subject, case.op
     match feature.kind:
         case "size":
-            size = _passing_size(feature, case.sizes.get(subject, 1), space)
-            return op.resized(case, subject, size) if subject in case.sizes else case
+            return next((each for each in _other_sizes(case, feature, space) if not has(each, feature)), case)
         case "cost":
             while case.cost >= feature.least:
                 halves = {x: half for x, size in case.dims.items() if 0 < (half := space.dims[x].fit(size // 2)) < size}
@@ -122,6 +127,8 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
                 case = value_classes.without(case, holder, feature.detail)
         case "trait" if subject in op.traits:
             return op.traits[subject].remove(case, space)
+        case "trait" if feature.detail == REPEATED:
+            return _without_repeats(case, subject, space)
         case "trait" if subject in case.operands:
             values, also = case.operands[subject], case.signature.tensors[subject].also
             plain_values = np.where(np.isin(values, also), 0, values) if also else np.ones_like(values)
@@ -129,12 +136,40 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
     return case
 
 
-def _passing_size(feature: Feature, size: int, space: Space) -> int:
-    sizes = space.sizes_of(feature.subject)
+def _without_repeats(case: Case, name: str, space: Space) -> Case:
+    """Give each index a place of its own, which holds what its old place did."""
+    tensor, indices = case.signature.tensors[name], case.operands[name]
+    counted = ~np.isin(indices, tensor.also)
+    if tensor.below not in case.dims or tensor.below in case.axes(name) or tensor.made:
+        return case
+    unused = np.setdiff1d(np.arange(case.dims[tensor.below]), indices)
+    places = np.concatenate([indices[counted], unused]).astype(np.intp)
+    case = case.op.take(case, tensor.below, np.resize(places, space.dims[tensor.below].fit(len(places))))
+    distinct = np.where(counted, (counted.cumsum() - 1).reshape(indices.shape) % case.dims[tensor.below], indices)
+    return case.with_operands(**{name: distinct.astype(indices.dtype)})
+
+
+def _other_sizes(case: Case, feature: Feature, space: Space) -> Iterator[Case]:
+    """The case with one of a feature's terms moved, to the nearest values that may pass."""
+    whole = int(np.max(evaluated(feature.subject, partial(values_in, case)), initial=feature.least))
+    for name in terms(feature.subject):
+        if name in case.sizes:
+            size, sizes = case.sizes[name], space.sizes_of(name)
+            wanted = [*(size + each - whole for each in _passing_values(feature, whole)), size + 1, size // 2, 1]
+            wanted += [size + whole - feature.least + 1, size * (whole + 1)] * (name != feature.subject)
+            legal = ((sizes.before(x + 1) if x < size else sizes.fit(x)) for x in wanted if x > 0)
+            yield from (case.op.resized(case, name, each) for each in legal if each)
+        elif name in case.operands:
+            size, indices = int(np.max(values_in(case, name), initial=0)), case.operands[name]
+            met = holds(feature, evaluated(feature.subject, {**case.params, **case.sizes, name: indices}.get))
+            for value in (*(size + each - whole for each in _passing_values(feature, whole)), size - 1, 0, size + 1):
+                moved = pinned(case, {name: max(value, 0)}).operands[name]
+                yield case.with_operands(**{name: np.where(met, moved, indices)})
+
+
+def _passing_values(feature: Feature, value: int) -> list[int]:
     if feature.tile:
-        return sizes.fit(max(size // feature.tile, 1) * feature.tile)
+        return [max(value // feature.tile, 1) * feature.tile]
     if feature.not_power_of_two:
-        return sizes.fit(1 << max(size.bit_length() - 1, 0))
-    if feature.period:
-        return sizes.before(size) or sizes.fit(size + 1)
-    return sizes.before(feature.least) or (size if feature.most is None else sizes.fit(feature.most + 1))
+        return [1 << max(value.bit_length() - 1, 0)]
+    return [value - 1] if feature.period else [feature.least - 1, *([] if feature.most is None else [feature.most + 1])]

@@ -1,13 +1,13 @@
-"""Finding the smallest relaxation of the contract that explains some failures."""
+"""Finding the narrowest relaxation of the contract whose bound explains some failures."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from auditor.engine.causes.narrowings import says_nothing
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.table import PAST_ROUNDING, relaxations
 from auditor.engine.judge.values import Measurement, measure
@@ -16,12 +16,16 @@ from oracles.contract import PRESETS, Contract, allows_more
 from oracles.formats import FORMATS
 from oracles.formats.rounding import decode, encode
 from oracles.libraries import PROMOTED
+from oracles.programs.evaluate import evaluate
+from oracles.programs.program import Program
+from oracles.programs.simulation import rounding_after
 
 _LEAST_COVERED = 0.9
 """A relaxation must explain this share of the failures that look like the minimal one."""
 _LEAST_USED = 0.05
 """Errors must reach this share of the relaxed bound, since any small error fits under a loose enough one."""
 _MOST_SIMULATED = 24
+_ANYTHING = -math.inf, math.inf
 _HABITS_IN_PROGRAMS = ({"inputs": "tf32"}, {"extra_roundings": 1}, PROMOTED)
 _LIBRARIES = {"torch": ("pytorch", "triton"), "jax": ("jax",), "cupy": ("cublas",)}
 
@@ -31,16 +35,37 @@ def _shown(relaxation: Relaxation, failure: Measurement, contract: Contract) -> 
 
     A narrower format also allows an overflow, and flushing also allows the least subnormal to be rounded down.
     """
-    if relaxation.reproduces:
+    if relaxation.simulation:
         # Keeping fewer bits than the output would show on ordinary results, so a 0 or an Inf alone proves nothing.
-        coarse = relaxation.bits < FORMATS[failure.case.out].precision
-        return relaxation.reproduces(failure) and not (coarse and _out_of_range(failure))
+        coarse = relaxation.simulation.fmt.precision < FORMATS[failure.case.out].precision
+        return _reproduces(relaxation, failure) and not (coarse and _out_of_range(failure))
     if not relaxation.loose:
         return failure.max_ratio >= PAST_ROUNDING
     line = failure.worst_line()
     if failure.kind != "inaccurate" or _ratio(line, relaxation.of(contract)) < _LEAST_USED:
         return False
     return not (relaxation.fields.keys() <= {"inputs", "exp_ulps"} and _off_by_one_factor(line))
+
+
+def _reproduces(relaxation: Relaxation, failure: Measurement) -> bool:
+    """Whether a failure's results are legal for a kernel that rounds as the relaxation's simulation does."""
+    case, simulation = failure.case, relaxation.simulation
+    if not (simulation and case.program):
+        return True
+    for program in (rounding_after(case.program, each) for each in simulation.variants(case.program)):
+        if not measure(replace(case, op=replace(case.op, program=program)), failure.got, failure.contract).kind:
+            ends = _ends(failure, failure.contract, program)
+            # A simulation that overflows allows too much to show anything about a finite result.
+            return not any(map(math.isinf, ends)) or (failure.kind == "nonfinite" and ends != _ANYTHING)
+    return False
+
+
+def _ends(failure: Measurement, contract: Contract, program: Program) -> tuple[float, float]:
+    """What is legal for the worst element. It may be anything, after an overflow in a narrow format."""
+    assert failure.worst
+    output, index = failure.worst
+    x = evaluate(program, failure.case.operands, contract)[output][0]
+    return x.low[index], x.high[index]
 
 
 def _out_of_range(failure: Measurement) -> bool:
@@ -61,16 +86,27 @@ def preset_that_accepts(
     return None
 
 
-def excusing(failure: Measurement, contract: Contract, loose: bool = True) -> list[Relaxation]:
-    """The relaxations under which one failure passes: the smallest first, and those that reproduce it before others."""
+def excusing(
+    failure: Measurement, contract: Contract, loose: bool = True, on: Measurement | None = None
+) -> list[Relaxation]:
+    """The relaxations under which one failure passes, the narrowest first. Simulated ones come before the rest.
+
+    Their widths are measured `on` a result of ordinary values, or else on the failure itself.
+    """
     case = failure.case
     steps = ("", *(() if case.program else case.op.steps))
     offered = [each for each in relaxations(case, contract) if each.step in steps and (loose or not each.loose)]
-    offered.sort(key=lambda each: (each.loose, not each.reproduces, -each.bits))
-    excuses = (each for each in offered if _excuses(each, failure, contract))
-    if case.program:
-        excuses = (each for each in excuses if not says_nothing(failure, each.of(contract)))
-    return [each for each in excuses if not each.reproduces or each.reproduces(failure)]
+    excuses = [each for each in offered if _excuses(each, failure, contract) and _reproduces(each, failure)]
+    if program := case.program:
+        excuses = [each for each in excuses if _ends(failure, each.of(contract), program) != _ANYTHING]
+    return sorted(excuses, key=lambda x: (x.loose, not x.simulation, x.loose and _width(on or failure, x.of(contract))))
+
+
+def _width(result: Measurement, contract: Contract) -> int:
+    """The power of two nearest to the error that a contract usually allows, over the size of the results."""
+    slacks: list[float] = []
+    measure(result.case, result.got, contract, watch=lambda each: slacks.append(float(np.median(each.slack))))
+    return round(math.log2(min(max(np.nan_to_num(max(slacks, default=0), nan=1), 2.0**-200), 2.0**200)))
 
 
 @dataclass
@@ -96,7 +132,7 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         explained = evidence.certain + [each for each in evidence.likely if _excuses(relaxation, each, contract)]
         if len(explained) < _LEAST_COVERED * (len(evidence.certain) + len(evidence.likely)):
             continue
-        if relaxation.reproduces and not all(map(relaxation.reproduces, explained[:_MOST_SIMULATED])):
+        if not all(_reproduces(relaxation, each) for each in explained[:_MOST_SIMULATED]):
             continue
         if max((each.max_ratio for each in explained), default=0.0) < relaxation.excess:
             continue
@@ -107,7 +143,7 @@ def best_explanation(excuses: Sequence[Relaxation], evidence: Evidence, contract
         witnesses, needed = (gained, 1) if best else (explained, evidence.witnesses)
         if len(list(islice((each for each in witnesses if _shown(relaxation, each, contract)), needed))) == needed:
             best, left = relaxation, rest
-        if best and (best.reproduces or not left):
+        if best and (best.simulation or not left):
             break
     return best
 
@@ -128,4 +164,4 @@ def _excuses(relaxation: Relaxation, failure: Measurement, contract: Contract) -
 
 
 def _ratio(failure: Measurement, contract: Contract) -> float:
-    return measure(failure.case, failure.got, contract).max_ratio
+    return failure.under(contract).max_ratio

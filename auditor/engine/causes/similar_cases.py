@@ -9,13 +9,15 @@ import numpy as np
 from auditor.engine.shrink.experiment import Experiment
 from auditor.ops.case import Case
 from oracles.formats.rounding import decode
+from strategies.ordinary import NORMAL
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, product_of
 
 _MOST_COST = 1 << 22
 _ROOMY_COST = 1 << 16
-_NEIGHBOURS = 12
+_ORDINARY_SIDES, _ORDINARY_COST = (18, 27), 1 << 18
+_NEIGHBOURS, _LONG = 12, 512
 _PLANTED = ("nan", "inf", "-inf", "largest", "least subnormal")
 
 
@@ -24,6 +26,28 @@ def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str
     kept = (*case.signature.batch_dims, *(dim for dim in case.dims if dim in fixed))
     dims = experiment.space.fit({dim: size if dim in kept else max(size, 5) for dim, size in case.dims.items()})
     return dims if product_of({**case.sizes, **dims}) <= _ROOMY_COST else dict(case.dims)
+
+
+def ordinary_cases(experiment: Experiment, case: Case, fixed: Container[str] = ()) -> Iterator[Case]:
+    """Normal random values at two shapes with room for many outputs, called the way that this case is."""
+    space, batches = experiment.space, case.signature.batch_dims
+    for seed, side in enumerate(_ORDINARY_SIDES):
+        while True:
+            dims = space.fit(
+                {x: size if x in fixed or x in batches else max(size, side) for x, size in case.dims.items()}
+            )
+            if side == 1 or space.cost(dims) <= max(_ORDINARY_COST, 4 * case.cost):
+                break
+            side = side * 2 // 3
+        yield experiment.like(case, Recipe(dims, NORMAL, seed=seed, pattern="random", sample=True))
+
+
+def long_cases(experiment: Experiment, case: Case) -> Iterator[Case]:
+    """Normal random values, with each dimension long in turn."""
+    for dim in case.dims:
+        dims = experiment.space.fit({x: _LONG if x == dim else max(size, 4) for x, size in case.dims.items()})
+        if experiment.space.cost(dims) <= _MOST_COST // 4 and not experiment.expired:
+            yield experiment.like(case, Recipe(dims, NORMAL, pattern="random", sample=True))
 
 
 def neighbours(case: Case, dims: dict[str, int]) -> Iterator[Case]:

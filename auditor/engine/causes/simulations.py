@@ -1,13 +1,12 @@
-"""Naming the cause of one large failed result, by simulating kernels until one makes the same errors."""
+"""Naming the cause of a failed result, by simulating kernels until one makes the same errors."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
 from auditor.engine.causes.accumulators import accumulations
-from auditor.engine.causes.narrowings import Simulation
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.table import relaxations
@@ -18,9 +17,10 @@ from oracles.arrays import Array, Floats
 from oracles.backends.host import HOST
 from oracles.contract import Contract
 from oracles.formats import STORAGE
-from oracles.formats.rounding import decode, round_to
+from oracles.formats.rounding import decode, encode, round_to
 from oracles.measured.evaluation import true_values
-from oracles.measured.verdict import Measured, Result
+from oracles.measured.verdict import Measured, Result, carefully, quickly
+from oracles.programs.simulation import Rounded, rounding_after
 from oracles.programs.slicing import patch_at
 
 _MOST_SIMULATED, _LEAST_SIMULATIONS, _WORK_OF_A_STEP = 1 << 27, 3, 1 << 13
@@ -28,12 +28,14 @@ _MOST_SIMULATED, _LEAST_SIMULATIONS, _WORK_OF_A_STEP = 1 << 27, 3, 1 << 13
 _GPU_SPEED = 48
 _MOST_LEFT = 0.5
 """A simulation reproduces an error if it leaves no more than this share of it."""
+_GAIN, _MOST_PLACES, _RETRIED = 0.95, 4, 12
+"""A rounding counts if it leaves less than this share of the error. So many may count, and so many that came close are
+tried again beside them."""
+_SMALL_ERROR = 1.02
 _CHANCE = 1e-3
 """With only n different wrong results, it must also leave no more than the n-th root of this."""
 _MOST_JUDGED_AGAIN = 1 << 20
 _SAMPLE, _MOST_TERMS, _PATCH = 1 << 19, 1 << 21, (4, 16)
-
-Simulated = tuple[Relaxation, dict[str, Array]]
 
 
 def reproduced(
@@ -46,7 +48,7 @@ def reproduced(
 ) -> Relaxation | None:
     """Find a relaxation whose arithmetic reproduces the error, and under which the whole result `passes`."""
     found = _for_particular_values(proved) if proved else []
-    found += _by_simulation(case, contract, result, measured) if result and measured else []
+    found += simulated(result, case.out, measured.output, measured.worst.place) if result and measured else []
     return next((each for each in found if passes(each.of(contract))), None)
 
 
@@ -72,60 +74,95 @@ def _flushed(failure: Measurement) -> bool:
     return not any(decode(again.got[name])[:, again.wrong(name)].any() for name in again.wrong_outputs)
 
 
-def _by_simulation(case: Case, contract: Contract, result: Result, measured: Measured) -> list[Relaxation]:
-    """Find the three relaxations whose simulations come closest to the error, around its worst place."""
-    output, place = measured.output, measured.worst.place
+def hides_errors(result: Result, contract: Contract) -> bool:
+    """Whether an output that is 2% too large passes under this contract, although it does not under its own."""
+    for name, got in result.got.items():
+        if (fmt := STORAGE[result.program.output(name).fmt]).integer or not got.size:
+            continue
+        part = _sample(result, name, (0,) * got.ndim)
+        off = replace(part, got={**part.got, name: encode(_truths(part)[name] * _SMALL_ERROR, fmt)})
+        if not _rejects(replace(off, contract=contract)) and _rejects(off):
+            return True
+    return False
+
+
+def _rejects(result: Result) -> bool:
+    return carefully(result, quickly(result)).rejects
+
+
+def _truths(result: Result) -> dict[str, Floats]:
+    return true_values(result.backend, result.program, result.inputs)
+
+
+def _sample(result: Result, output: str, place: tuple[int, ...]) -> Result:
     sample = result if result.program.work <= _SAMPLE else result.part(output, result.patch(output, place, _SAMPLE))
-    sample = replace(sample, backend=HOST) if sample.program.work <= 4 * _SAMPLE else sample
-    found = _reproducing(sample, _narrowings(sample, case.out, contract))
+    return replace(sample, backend=HOST) if sample.program.work <= 4 * _SAMPLE else sample
+
+
+def simulated(result: Result, out: str, output: str, place: tuple[int, ...]) -> list[Relaxation]:
+    """Find the three relaxations whose simulations come closest to the error, around a place in one output."""
+    found = _roundings(_sample(result, output, place), out)
     # Each term of an accumulator is simulated, so that takes only a few outputs.
     shape = result.program.output(output).shape
     sides = map(min, ((1,) * len(shape) + _PATCH)[len(_PATCH) :], shape)
     few = (
-        sample if sample.program.products <= _MOST_TERMS else result.part(output, patch_at(place, tuple(sides), shape))
+        result if result.program.products <= _MOST_TERMS else result.part(output, patch_at(place, tuple(sides), shape))
     )
     if few.program.products <= _MOST_TERMS and few.program.work <= _MOST_SIMULATED // 256 + 2 * few.program.products:
-        few = replace(few, backend=HOST)
-        found += _reproducing(few, accumulations(few, case.out))
-    closest = {each.text: each for _, each in sorted(found, key=lambda pair: pair[0])}
+        error = _Error(few := replace(few, backend=HOST))
+        lefts = ((error.left_by(values), relaxation) for relaxation, values in accumulations(few, out))
+        found += [pair for pair in lefts if pair[0] <= error.most_left]
+    closest = {each.text: each for _, each in sorted(found, key=lambda pair: round(pair[0], 2))}
     return list(closest.values())[:3]
 
 
-def _reproducing(sample: Result, simulations: Iterable[Simulated]) -> list[tuple[float, Relaxation]]:
-    """The relaxations whose arithmetic gives a result's errors, each with the share that it leaves."""
-    formats = {name: fmt for name in sample.got if not (fmt := STORAGE[sample.program.output(name).fmt]).integer}
+class _Error:
+    """The error of a result, against which simulations are held."""
 
-    def stored(values: Mapping[str, Array]) -> Floats:
-        return np.concatenate([[], *(round_to(values[name], fmt).ravel() for name, fmt in formats.items())])
+    @np.errstate(all="ignore")
+    def __init__(self, sample: Result) -> None:
+        formats = {name: STORAGE[sample.program.output(name).fmt] for name in sample.got}
+        self._formats = {name: fmt for name, fmt in formats.items() if not fmt.integer}
+        self._got = np.concatenate([[], *(decode(np.asarray(sample.got[name])).ravel() for name in self._formats)])
+        error = self._got - self._stored(_truths(sample))
+        self._finite = np.isfinite(error)
+        self._scale, self.most_left = np.abs(error[self._finite]).max(initial=0), 0.0
+        if self._scale:
+            squares, sizes = np.square(error[self._finite] / self._scale), np.abs(self._got[self._finite])
+            distinct = np.unique(sizes + 1j * squares).imag  # a result that is repeated counts once
+            self.most_left = min(_MOST_LEFT, _CHANCE ** (np.square(distinct).sum() / distinct.sum() ** 2))
+            # Results that differ by a few ULPs agree exactly by chance, so half of one is always counted as left.
+            unit = max(fmt.unit for fmt in self._formats.values())
+            self._total, self._floor = squares.sum(), np.square(unit * sizes[squares.argmax()] / self._scale)
 
-    got = np.concatenate([[], *(decode(np.asarray(sample.got[name])).ravel() for name in formats)])
-    with np.errstate(all="ignore"):
-        error = got - stored(true_values(sample.backend, sample.program, sample.inputs))
-        if not (scale := np.abs(error[finite := np.isfinite(error)]).max(initial=0)):
-            return []
-        squares = np.square(error[finite] / scale)
-        distinct = np.unique(np.abs(got[finite]) + 1j * squares).imag  # a result that is repeated counts once
-        most = min(_MOST_LEFT, _CHANCE ** (np.square(distinct).sum() / distinct.sum() ** 2))
-        # Results that differ by a few ULPs agree exactly by chance, so half of one is always counted as left.
-        coarsest = max(fmt.unit for fmt in formats.values()) * np.abs(got[finite][squares.argmax()])
-        found: list[tuple[float, Relaxation]] = []
-        for relaxation, values in simulations:
-            rest = np.square((got - stored(values))[finite] / scale).sum() + np.square(coarsest / scale)
-            if (left := np.sqrt(rest / squares.sum())) <= most:
-                found.append((round(float(left), 2), relaxation))
-    return found
+    @np.errstate(all="ignore")
+    def left_by(self, values: Mapping[str, Array]) -> float:
+        """The share of its norm that is left if these are the kernel's own values, before their last rounding."""
+        if not self._scale:
+            return math.inf
+        rest = np.square((self._got - self._stored(values))[self._finite] / self._scale).sum() + self._floor
+        return float(np.nan_to_num(np.sqrt(rest / self._total), nan=np.inf))
+
+    def _stored(self, values: Mapping[str, Array]) -> Floats:
+        return np.concatenate([[], *(round_to(values[name], fmt).ravel() for name, fmt in self._formats.items())])
 
 
-def _narrowings(sample: Result, out: str, contract: Contract) -> Iterator[Simulated]:
-    program, backend = sample.program, sample.backend
-    cost = (program.work + program.products // 128) // (_GPU_SPEED if backend.is_gpu else 1) + _WORK_OF_A_STEP * len(
-        program.steps
-    )
-    simulated = (
-        (relaxation, each)
-        for relaxation in relaxations(fixed_case("sample", program, sample.inputs, out), contract)
-        if isinstance(relaxation.reproduces, Simulation)
-        for each in relaxation.reproduces.programs(program)
-    )
-    for relaxation, each in islice(simulated, max(_MOST_SIMULATED // cost, _LEAST_SIMULATIONS)):
-        yield relaxation, true_values(backend, each, sample.inputs)
+def _roundings(sample: Result, out: str) -> list[tuple[float, Relaxation]]:
+    """Put roundings into the program, each time the one that explains most of what is left of the error."""
+    program, backend, error = sample.program, sample.backend, _Error(sample)
+    work = (program.work + program.products // 128) // (_GPU_SPEED if backend.is_gpu else 1)
+    most = max(_MOST_SIMULATED // (work + _WORK_OF_A_STEP * len(program.steps)), _LEAST_SIMULATIONS)
+    table = relaxations(fixed_case("sample", program, sample.inputs, out), sample.contract)
+    variants = [(each, steps) for each in table if each.simulation for steps in each.simulation.variants(program)]
+    # Where time allows only some, those that round to the output's format and to nearest come first.
+    variants.sort(key=lambda pair: all((x.fmt, x.direction) != (out, "nearest") for x in pair[1].values()))
+    trying, left, made = variants[: most if error.most_left else 0], 1.0, dict[int, Rounded]()
+    found: Relaxation | None = None
+    for _ in range(min(_MOST_PLACES, most // _RETRIED + 1)):
+        runs = (true_values(backend, rounding_after(program, made | steps), sample.inputs) for _, steps in trying)
+        scored = sorted(zip(map(error.left_by, runs), trying, strict=True), key=lambda pair: round(pair[0], 2))
+        if not scored or scored[0][0] > _GAIN * left:
+            break
+        (left, (best, steps)), trying = scored[0], [pair for _, pair in scored[1 : 1 + _RETRIED]]
+        found, made = found.together_with(best) if found else best, made | steps
+    return [(left, found)] if found and left <= error.most_left else []

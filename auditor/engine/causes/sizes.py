@@ -1,4 +1,4 @@
-"""The sizes at which a minimal failure shows, found by trying it at others."""
+"""The sizes and the indices at which a minimal failure shows, found by trying it at others."""
 
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
@@ -7,15 +7,16 @@ from typing import Literal
 import numpy as np
 
 from auditor.engine.causes.features import rank
+from auditor.engine.causes.quantities import Point, pinned, point_of, sizes_for
+from auditor.engine.causes.relations import FEW, TILES, related, text_of, with_parameters
 from auditor.engine.causes.similar_cases import neighbours, other_values, roomy
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.cause import Condition, Feature
+from auditor.model.cause import RELATIVE, Condition, Feature
 from auditor.ops.case import Case
-from strategies.space import product_of
+from strategies import axes
+from strategies.ordinary import NORMAL
+from strategies.space import Recipe, Sizes, product_of
 
-FEW = 4
-"""It takes a few elements to see almost anything, so needing a size up to this says little."""
-_TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _FAR_SIZES = (1024, 1025, 4096, 4097, 65_536, 65_537)
 _MOST_COST = 1 << 18
 _CHEAP = 1 << 10
@@ -27,7 +28,8 @@ _COST_MARGIN = 0.9
 
 def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case], slight: bool) -> list[Condition]:
     """Find the conditions on sizes. `variants` are the case in other layouts that fail, perhaps at other sizes."""
-    least = {dim: _least(experiment, case, dim) for dim in case.sizes}
+    own = point_of(case)
+    least = {dim: _least(experiment, case, dim) for dim in own}
     large = [dim for dim in case.dims if least[dim] > FEW]
     if _depends_on_cost(experiment, case, [dim for dim in large if least[dim] > _LEAST_TRADED]):
         text = f"{'·'.join(case.dims)} ≥ {product_of(case.dims) if case.op.program else case.cost}"
@@ -36,24 +38,45 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
         dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}
         if any(_shows_at(experiment, each, dims) is not False for each in (case, *variants)):
             least[dim] = 0
-    found = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in case.sizes}
-    # A size may be bounded only by another, as when n must exceed m. Then it fails again once they grow together.
-    bounds = {dim: x.most for dim, each in found.items() if each and (x := each.any_of[0]).most is not None}
-    past = max((most - case.sizes[dim] for dim, most in bounds.items()), default=0)
-    related = [dim for dim in case.sizes if found[dim]]
-    for more in (past + 1, past + 3) if bounds and len(related) > 1 else ():
-        grown = {dim: experiment.space.sizes_of(dim).fit(case.sizes[dim] + more) for dim in related}
-        if all(grown[dim] > most for dim, most in bounds.items()) and _shows_at(experiment, case, grown):
-            found |= {
-                dim: _from(dim, least[dim], f"it also fails at larger {dim} if the other sizes grow too", False)
-                for dim in bounds
-            }
-    return [*filter(None, found.values()), *_rank_condition(experiment, case)]
+    alone = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in own}
+    found = {dim: each for dim, each in alone.items() if each}
+    for name in own.keys() - case.sizes.keys() & found.keys():  # an axis is as long as an index into it makes it
+        for dim in axes.names(case.signature.tensors[name].below):
+            if (
+                dim in found
+                and not found[dim].any_of[0].is_exact
+                and own[dim] <= experiment.space.sizes_of(dim).fit(own[name] + 1)
+            ):
+                del found[dim]
+
+    def shows(point: Point) -> bool | None:
+        legal = all(size in _sizes_of(experiment, case, x) for x, size in point.items() if x in own)
+        affordable = legal and case.op.cost({**case.dims, **sizes_for(case, point, experiment.space)}) <= max(
+            _MOST_COST, 8 * case.cost
+        )
+        return _shows_at(experiment, case, point, quickly=True) if affordable and not experiment.expired else None
+
+    whole = {
+        x: [y for y in (case.params[x], *param.choices) if type(y) is int]
+        for x, param in experiment.space.choices.items()
+    }
+    choices = {x: list(dict.fromkeys(each)) for x, each in whole.items() if type(case.params[x]) is int}
+    return [*with_parameters(related(own, found, shows), own, choices, shows), *_rank_condition(experiment, case)]
+
+
+def _sizes_of(experiment: Experiment, case: Case, name: str) -> Sizes:
+    """The values that a size or an index may have."""
+    if name in case.sizes:
+        return experiment.space.sizes_of(name)
+    below = case.signature.tensors[name].below
+    return Sizes(0, axes.length(below, {dim: experiment.space.sizes_of(dim).most for dim in axes.names(below)}) - 1)
 
 
 def _least(experiment: Experiment, case: Case, dim: str) -> int:
     """The size from which it fails, or 0 if no smaller one was seen to pass. Shrinking may have run out of time."""
-    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
+    size, sizes = point_of(case)[dim], _sizes_of(experiment, case, dim)
+    if dim not in case.sizes:
+        return size if size and _shows_at(experiment, case, {dim: size - 1}, quickly=True) is False else 0
     for limit in (size, size // 2) if size > 64 else (size,):
         if not (below := sizes.before(limit)):
             break
@@ -66,21 +89,22 @@ def _least(experiment: Experiment, case: Case, dim: str) -> int:
 
 def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight: bool) -> Condition | None:
     """Try larger sizes of one dimension, and find the pattern of those that fail."""
-    size, ladder = case.sizes[dim], _larger_sizes(experiment, case, dim)
+    size, ladder = point_of(case)[dim], _larger_sizes(experiment, case, dim)
     outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
     failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
     tried = f"it fails at {dim} = {_listed([size, *failing])}" + f", but not at {_listed(passing)}" * bool(passing)
     if not passing:
         return _from(dim, least, tried, always=True)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
-    patterned = size and not slight and (len(outcomes) == len(ladder) or len(passing) >= _LEAST_IN_STEP)
+    patterned = (
+        (size or dim not in case.sizes)
+        and not slight
+        and (len(outcomes) == len(ladder) or len(passing) >= _LEAST_IN_STEP)
+    )
     if patterned and failing and (tile := _tile(size, failing, passing)):
-        text = f"{dim} is {f'{size} or more and ' * (size > 1)}not a multiple of {tile}"
-        return Condition(text, (Feature("size", dim, least=size, tile=tile),), tried=tried)
+        return _stated(Feature("size", dim, least=size, tile=tile), tried)
     if patterned and (period := _period(size, failing, passing)):
-        text = f"{dim} is " + f"{size % period} more than " * bool(size % period) + f"a multiple of {period}"
-        text += f", from {size} up" * (size > period)
-        return Condition(text, (Feature("size", dim, least=size, period=period),), tried=tried)
+        return _stated(Feature("size", dim, least=size, period=period), tried)
     if patterned and _spares_powers_of_two([size, *failing], passing):
         text = f"{dim} is {f'{size} or more and ' * (size > 3)}not a power of two"
         text += " (at some sizes only)" * any(each.bit_count() > 1 for each in passing)
@@ -91,32 +115,39 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
         # Exact sums, and so most faults, are harder to see in the longest cases.
         if last < _FAR_SIZES[0] or size == last:
             start = size if least or size <= 1 else 1
-            text = f"{dim} = {size}" if start == last else f"{start} ≤ {dim} ≤ {last}"
-            return Condition(text, (Feature("size", dim, least=start, most=last),), tried=tried)
+            return _stated(Feature("size", dim, RELATIVE * (dim not in case.sizes), least=start, most=last), tried)
     return _from(dim, least, tried, always=False)
 
 
+def _stated(feature: Feature, tried: str) -> Condition:
+    return Condition(text_of(feature), (feature,), tried=tried)
+
+
 def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
-    size, sizes = case.sizes[dim], experiment.space.sizes_of(dim)
+    size, sizes = point_of(case)[dim], _sizes_of(experiment, case, dim)
     near = (size + 1, size + 2, size + 3, 2 * size - 2, 2 * size - 1, 2 * size, 3 * size)
-    whole = ((size // tile + 1) * tile + more for tile in _TILES for more in (0, 1))
-    odd_multiples = (3 * tile for tile in _TILES)  # these tell whole tiles from powers of two
-    most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
-    return sorted(
-        x for x in {sizes.fit(each) for each in (*near, *whole, *odd_multiples, *_FAR_SIZES)} if size < x <= most
+    whole = (
+        (size // tile + 1) * tile + more
+        for tile in TILES
+        for more in (0, 1, *[size % tile - tile * (size % tile > tile // 2)] * (size > 1))
     )
+    odd_multiples = (3 * tile for tile in TILES)  # these tell whole tiles from powers of two
+    most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
+    legal = {sizes.fit(each) for each in (*near, *whole, *odd_multiples, *_FAR_SIZES)}
+    cheap = (x for x in legal if case.op.cost({**case.dims, dim: x}) <= max(4 * _MOST_COST, 4 * case.cost))
+    return sorted(x for x in cheap if size < x <= most)
 
 
 def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:
     """The number whose multiples are just the sizes that pass."""
-    tiles = (tile for tile in sorted({*_TILES, size - 1}) if tile > 1 and size % tile)
+    tiles = (tile for tile in sorted({*TILES, size - 1}) if tile > 1 and size % tile)
     return next((tile for tile in tiles if passing == [x for x in sorted(failing + passing) if x % tile == 0]), None)
 
 
 def _period(size: int, failing: list[int], passing: list[int]) -> int | None:
     """The tile by which several sizes fail, and just those, that leave the same remainder as this one."""
     tried = sorted(failing + passing)
-    periods = (tile for tile in _TILES if failing == [x for x in tried if (x - size) % tile == 0])
+    periods = (tile for tile in TILES if failing == [x for x in tried if (x - size) % tile == 0])
     return next(periods, None) if len(failing) >= _LEAST_IN_STEP else None
 
 
@@ -128,7 +159,9 @@ def _spares_powers_of_two(failing: list[int], passing: list[int]) -> bool:
 
 
 def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyond: int) -> int:
-    while (middle := experiment.space.sizes_of(dim).fit((last + beyond + 1) // 2)) < beyond and not experiment.expired:
+    while (
+        middle := _sizes_of(experiment, case, dim).fit((last + beyond + 1) // 2)
+    ) < beyond and not experiment.expired:
         last, beyond = (middle, beyond) if _shows_at(experiment, case, {dim: middle}) else (last, middle)
     return last
 
@@ -138,13 +171,19 @@ def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
     return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
 
 
-def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool | None:
+def _shows_at(experiment: Experiment, case: Case, point: Point, quickly: bool = False) -> bool | None:
     """Whether the failure shows at these sizes. None if nothing can, or if another finding's failure may hide it.
 
     The case's own values are spread in several ways. Others may meet another bug, so they must fail in the same kind.
     """
     own, symptom, hidden = experiment.run(case), experiment.symptom, False
-    for turn, (each, values) in enumerate(_cases_at(experiment, case, dims)):
+    indices = {name: value for name, value in point_of(case).items() if name not in case.sizes} | dict(point)
+    for turn, (each, values) in enumerate(
+        _cases_at(experiment, case, sizes_for(case, point, experiment.space), quickly)
+    ):
+        each = pinned(each, indices)
+        if any(point_of(each).get(name, value) != value for name, value in point.items()):
+            return None
         if not turn and not experiment.could_show(each):
             return None
         fault, wanted = (trial.faults.get(symptom) for trial in (experiment.run(each), own))
@@ -156,7 +195,7 @@ def _shows_at(experiment: Experiment, case: Case, dims: dict[str, int]) -> bool 
 
 
 def _cases_at(
-    experiment: Experiment, case: Case, dims: dict[str, int]
+    experiment: Experiment, case: Case, dims: dict[str, int], quickly: bool
 ) -> Iterator[tuple[Case, Literal["own", "plain", "other"]]]:
     """Cases of these sizes, each with the kind of values that it has."""
     front = back = case
@@ -174,7 +213,9 @@ def _cases_at(
     yield padded, "own"
     drawn = dims.keys() <= case.dims.keys()
     yield experiment.refilled(case, dict(front.dims)) if drawn else ones, "plain"
-    if product_of(front.sizes) <= _CHEAP and experiment.tries == 1:
+    if drawn and case.program:
+        yield experiment.like(case, Recipe(dict(front.dims), NORMAL, sample=True)), "plain"
+    if max(product_of(front.sizes), front.cost) <= _CHEAP and experiment.tries == 1 and not quickly:
         others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
         yield from ((each, "other") for each in chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4)))
 

@@ -11,7 +11,7 @@ from oracles.arrays import Floats
 from oracles.formats import Format
 from oracles.formats.rounding import decode, mantissa, significant_bits, with_bits
 
-LARGE, _TINY, _HUGE, _MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
+LARGE, _TINY, _HUGE, MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
 
 
 @dataclass(frozen=True)
@@ -24,9 +24,11 @@ class ValueClass:
     plainer: Callable[[Floats, Format], Any]
     minor: bool = False
     """Most values are of this class, so a headline that has other conditions leaves it out."""
+    threshold: str = ""
+    """For a class of sizes: whether its values are "above" or "below" some size."""
 
 
-def _huge(fmt: Format) -> float:
+def huge_from(fmt: Format) -> float:
     return np.inf if fmt.integer else min(_HUGE, 2.0 ** (fmt.emax - 1))
 
 
@@ -50,14 +52,16 @@ VALUE_CLASSES = {
     "huge": ValueClass(
         "a value of size {huge} or more",
         "the largest values in {} are scaled down",
-        lambda x, fmt: _from(x, _huge(fmt), np.inf),
-        lambda x, fmt: mantissa(x) * _huge(fmt) / 2,
+        lambda x, fmt: _from(x, huge_from(fmt), np.inf),
+        lambda x, fmt: mantissa(x) * huge_from(fmt) / 2,
+        threshold="above",
     ),
     "large": ValueClass(
         "a value of size 16 or more",
         "the large values in {} are scaled to near 1",
         lambda x, fmt: _from(x, LARGE, np.inf),
         lambda x, fmt: mantissa(x),
+        threshold="above",
     ),
     "subnormal": ValueClass(
         "a subnormal value",
@@ -68,14 +72,16 @@ VALUE_CLASSES = {
     "minute": ValueClass(
         "a nonzero value smaller than 2^-24",
         "the smallest values in {} are scaled up",
-        lambda x, fmt: _from(x, 0, _MINUTE),
-        lambda x, fmt: mantissa(x) * _MINUTE,
+        lambda x, fmt: _from(x, 0, MINUTE),
+        lambda x, fmt: mantissa(x) * MINUTE,
+        threshold="below",
     ),
     "tiny": ValueClass(
         "a nonzero value smaller than 2^-10",
         "the small values in {} are scaled to near 1",
         lambda x, fmt: _from(x, 0, _TINY),
         lambda x, fmt: mantissa(x),
+        threshold="below",
     ),
     "zero": ValueClass("a zero", "each zero in {} is replaced by 1", _zero, lambda x, fmt: 1.0),
     "old": ValueClass("a nonzero value", "{} is zero before the call", lambda x, fmt: x != 0, lambda x, fmt: 0.0),
@@ -111,7 +117,7 @@ def holders(case: Case, name: str) -> list[str]:
 
 def described(case: Case, holder: str, name: str) -> str:
     """One value of a class in an operand, in words."""
-    return VALUE_CLASSES[name].text.format(huge=f"{_huge(_values(case, holder)[1]):.0f}")
+    return VALUE_CLASSES[name].text.format(huge=f"{huge_from(_values(case, holder)[1]):.0f}")
 
 
 def holds(case: Case, holder: str, name: str) -> bool:

@@ -88,8 +88,9 @@ def _failure(problem: Problem, kind: Any, device: str, contract: Contract, stati
         with default_float_mode():
             call = case_of_reference(model, result, list(inputs.values()), {}, in_place, contract)
             found = judge(*call, contract, statistical, backend_for(torch.empty(0, device=device)))
-            if not found.ok:
-                return {"kind": found.verdict.kind, "seen": f"on {values}, {found.verdict.worst}"}
+            if not (found.ok or found.is_minor):
+                verdict = found.verdict()
+                return {"kind": verdict.kind, "seen": f"on {values}, {verdict.worst}"}
         del inputs, result, call, found
     return {}
 

@@ -13,6 +13,7 @@ from auditor.model.cause import FATAL
 from auditor.ops.case import Case
 from auditor.targets.call import Reply, call_of, invalid_argument, other_caller
 from auditor.targets.target import Target
+from auditor.targets.values import taken
 from oracles.arrays import Array
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
@@ -83,6 +84,8 @@ class CaseRunner:
         return seconds * self.op.cost(dims) / done if done >= _LEAST_TIMED_COST else 0.0
 
     def _observe(self, case: Case, kernel: KernelClient, timeout: float = 0.0) -> Trial:
+        if taken(case, self.target) is not case:
+            return Trial(case, declined="it holds values that the target leaves out", undeclared=True)
         try:
             case = self._completed(case)
             other = (other := other_caller(case, self.space)) and self._completed(other)

@@ -16,7 +16,7 @@ from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
 from oracles.arrays import Array
 from oracles.contract import Contract
-from oracles.measured.verdict import Measured
+from oracles.measured.verdict import Measured, Result
 from strategies.buffers import Arena, bits_dtype
 
 
@@ -46,16 +46,32 @@ class Trial:
     """The open files and the bytes of memory that the kernel's process had afterwards."""
     measured: Measured | None = None
     """The measured verdict, if it has had that."""
+    _judged: dict[Contract, "Trial"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def gross(self) -> bool:
         return bool(self.measurement and self.measurement.gross)
 
     @cached_property
+    def result(self) -> Result | None:
+        """Its outputs beside its program, once they have been judged."""
+        return result_of(self.case, self.measurement.got, self.measurement.contract) if self.measurement else None
+
+    @cached_property
     def grade(self) -> Grade:
         """Of its values, if they are wrong."""
-        wrong = self.measurement if self.faults.keys() & {VALUES, SUSPECT} else None
-        return grade_of(result_of(self.case, wrong.got, wrong.contract)) if wrong else Grade()
+        return (
+            grade_of(self.result, self.measurement if VALUES in self.faults else None)
+            if self.faults.keys() & {VALUES, SUSPECT}
+            else Grade()
+        )
+
+    def is_minor(self, symptom: str) -> bool:
+        return symptom in (VALUES, SUSPECT) and self.grade.excuse is not None
+
+    @property
+    def is_red(self) -> bool:
+        return not all(map(self.is_minor, self.faults))
 
     @property
     def wrong_outputs(self) -> tuple[str, ...]:
@@ -65,11 +81,12 @@ class Trial:
         """The same outcome, with its values judged by this contract."""
         if self.got is None or (self.measurement and self.measurement.contract == contract):
             return self
-        measurement = measure(self.case, self.got, contract, effort)
-        faults = {symptom: fault for symptom, fault in self.faults.items() if symptom not in (VALUES, SUSPECT)}
-        if measurement.kind:
-            faults[VALUES] = Fault(measurement.kind)
-        return replace(self, faults=faults, measurement=measurement, measured=None)
+        if contract not in self._judged:
+            measurement = measure(self.case, self.got, contract, effort)
+            faults = {symptom: fault for symptom, fault in self.faults.items() if symptom not in (VALUES, SUSPECT)}
+            faults |= {VALUES: Fault(measurement.kind)} if measurement.kind else {}
+            self._judged[contract] = replace(self, faults=faults, measurement=measurement, measured=None)
+        return self._judged[contract]
 
     def with_measured_verdict(self) -> "Trial":
         """The same outcome with the measured verdict too, if the proved one passes it."""

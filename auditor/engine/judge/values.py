@@ -60,10 +60,19 @@ class Measurement:
     wrong_outputs: dict[str, None] = field(default_factory=dict)
     constrained: dict[str, tuple[int, int]] = field(default_factory=dict)
     """For each output: its elements, and those of them that are constrained."""
+    is_faithful: bool = True
+    """Whether every wrong element is less than one ULP from its true value, in a format of 16 bits or more."""
     _small_beside_terms: bool = field(default=True, repr=False)
     _small_beside_truths: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
     """The worst element's block, its flat place there, and what the fast tier expected of that block."""
+    _others: dict[Contract, "Measurement"] = field(default_factory=dict, repr=False)
+
+    def under(self, contract: Contract) -> "Measurement":
+        """The same results, judged by another contract."""
+        if contract not in self._others:
+            self._others[contract] = measure(self.case, self.got, contract)
+        return self._others[contract]
 
     def blocks(self) -> Iterable[Block]:
         return self.case.op.blocks_for(self.case, self.got)
@@ -103,6 +112,11 @@ class Measurement:
         output, index = self.worst
         places = zip(self.case.axes(output), index, strict=True)
         return self.part({dim: [at] for dim, at in places if dim in self.separable})
+
+    @property
+    def is_far_off(self) -> bool:
+        """Whether some wrong value is off by more than about 1% of its own terms."""
+        return not self._small_beside_terms
 
     @cached_property
     def gross(self) -> bool:
@@ -197,6 +211,10 @@ def measure(
             result.max_ratio, result._worst = ratio, (block, worst, expected)
         if ratio > 1:
             result.wrong_outputs[block.output] = None
+            out = block.oracle.out.real
+            result.is_faithful &= (
+                out.bits > 8 and not out.integer and every(abs(comparison.ulps[comparison.ratio > 1]) < 1)
+            )
             result._small_beside_terms &= _small(comparison, block.oracle.out, comparison.condition)
             result._small_beside_truths &= _small(comparison, block.oracle.out, 1.0)
         if result.tally:

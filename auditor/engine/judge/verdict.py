@@ -4,7 +4,7 @@ A small result is proved whole. A large one is measured where it lies, and prove
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 
 from auditor.engine.exhibit import observation
+from auditor.engine.judge.grades import GROSS, Grade, grade_of, is_mild, is_on_edge_values
 from auditor.engine.judge.measured import constrained_shares, may_be_measured, result_of, witness_of
 from auditor.engine.judge.patches import Proof, on_host, worst_proof
 from auditor.engine.judge.values import measure
+from auditor.model.cause import Severity
 from auditor.model.profile import Errors, Ulps
+from auditor.model.result import USUAL_FAIL_ON
 from auditor.model.verdict import Verdict
 from auditor.ops.case import Case
 from oracles.arrays import Array
@@ -23,6 +26,7 @@ from oracles.backends.host import HOST, Backend
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
 from oracles.judging.metrics import CONDITION_EDGES, Tally
+from oracles.measured.lean import lean_of
 from oracles.measured.verdict import Measured, Result, carefully, quickly
 from oracles.programs.freedom import working_dtype
 from oracles.programs.oracle import too_large
@@ -55,12 +59,44 @@ class Judgement:
 
     @property
     def ok(self) -> bool:
+        """Whether it is within the contract."""
         return not (self.proved or (self.measured and self.measured.rejects))
 
-    def constrained(self, by_line: bool = False) -> dict[str, float]:
-        """A patch stands for the rest of its output only where nothing else is known."""
+    @cached_property
+    def grade(self) -> Grade:
+        return Grade() if self.ok else grade_of(self.result)
+
+    @cached_property
+    def lean(self) -> str | None:
+        return lean_of(self.result) if self.result and not self.ok else None
+
+    @property
+    def is_minor(self) -> bool:
+        return bool(self.grade.excuse) and not self.lean
+
+    @property
+    def _frobenius(self) -> float:
+        source = (self.first and self.first.figures) or (self.proof and self.proof.measurement)
+        return (source and source.frobenius) or 0.0
+
+    def severity(self, is_explained: Callable[[], object] = lambda: False) -> Severity | None:
+        """`is_explained` says whether some arithmetic reproduces the error, and is asked only if that decides it."""
+        if self.ok or self.is_minor:
+            return None if self.ok else "minor"
+        if self.result and self.grade.excuse is None and is_on_edge_values(self.result):
+            return "edge"
+        mild = self.grade.excuse or is_mild(self.result, self.grade)
+        return "precision" if mild or (self._frobenius <= GROSS and is_explained()) else "wrong"
+
+    def constrained(self, by_line: bool = False, outer: bool = False) -> dict[str, float]:
+        """A patch stands for the rest of its output only where nothing else is known.
+
+        With `outer`, an element counts only if such an error would be more than minor.
+        """
         proved = self.proof.measurement if self.proof and (self.proof.box is None or not self.statistical) else None
         shares = constrained_shares(self.case, proved, self.measured if self.statistical else None, by_line)
+        if outer and self.first:
+            shares = {name: min(share, self.first.steady.get(name, 1.0)) for name, share in shares.items()}
         return shares or dict.fromkeys(self.measured.surveys if self.measured else (), 0.0)
 
     @property
@@ -70,10 +106,12 @@ class Judgement:
         tallies = [self.proof.measurement.tally] if self.proof else []
         return min((each.least_slack for each in (*surveys, *tallies) if each), default=math.inf)
 
-    @cached_property
-    def verdict(self) -> Verdict:
+    def verdict(
+        self, fail_on: Container[str] = USUAL_FAIL_ON, is_explained: Callable[[], object] = lambda: False
+    ) -> Verdict:
+        severity = self.severity(is_explained)
         proof, measured, result = self.proof, self.measured, self.result
-        suspect, shares = not (self.ok or self.proved), self.constrained()
+        suspect, shares = not (self.ok or self.proved), self.constrained(outer="minor" not in fail_on)
         witness = proof.witness() if proof and not suspect else measured and witness_of(measured, self.case)
         if self.proved and witness and witness.passes:
             raise OracleError("the fast check rejected an element that mpmath accepts")
@@ -81,7 +119,8 @@ class Judgement:
         figures = self.first and self.first.figures
         source: Any = proof.measurement if proof and (wide or not figures) else figures
         return Verdict(
-            ok=self.ok,
+            ok=severity not in fail_on,
+            severity=severity,
             kind="suspect" if suspect else proof.measurement.kind if proof else None,
             max_ratio=proof.measurement.max_ratio if proof else min(measured.ratio if measured else 0.0, 1.0),
             frobenius=source.frobenius,
@@ -90,7 +129,7 @@ class Judgement:
             proved=self.proved,
             typical_ratio=measured.ratio if measured and self.statistical and not self.proved else None,
             input_roundings=self.first.input_roundings if self.first else None,
-            outer_ratio=None if self.ok or not result else quickly(replace(result, outer=True)).ratio,
+            outer_ratio=None if self.ok or not result else self.grade.outer_ratio,
             constrained_by_output=shares,
             **_ulp_figures(source.tally),
         )

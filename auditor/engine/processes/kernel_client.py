@@ -46,6 +46,9 @@ class KernelClient(Protocol):
     def second(self, fresh: bool) -> "KernelClient":
         """Another process for the same kernel, if there can be one. With `fresh`, it has made no call yet."""
 
+    def start_second(self, source: str) -> None:
+        """Let a fresh process load the kernel meanwhile, since it is about to be needed."""
+
     def close_second(self) -> None: ...
 
     def describe(self, source: str, saved: Case | None = None) -> list[Target]: ...
@@ -102,12 +105,16 @@ class KernelProcess:
             self._switches = switches
 
     def second(self, fresh: bool) -> "KernelProcess":
-        if fresh or not self._second:
+        if not self._second or (fresh and self._second._ready):
             self.close_second()
             self._second = KernelProcess(self.gpu)
             self._second.carry(self._switches)
             self._second._adopted = self._adopted
         return self._second
+
+    def start_second(self, source: str) -> None:
+        if not self._adopted and not (second := self.second(fresh=True))._child:
+            second._started().post("prepare", source, self._switches)
 
     def close_second(self) -> None:
         if self._second:
@@ -256,6 +263,9 @@ class InProcess:
 
     def second(self, fresh: bool) -> "InProcess":
         return self
+
+    def start_second(self, source: str) -> None:
+        pass
 
     def close_second(self) -> None:
         pass

@@ -71,9 +71,15 @@ class Child:
             stderr=subprocess.DEVNULL,
             process_group=0,
         )
-        self._connection = Connection(ours.detach())
+        self._connection, self._unanswered = Connection(ours.detach()), 0
         with contextlib.suppress(OSError):  # if it is dead already, the first request says so
             self._connection.send((factory, args))
+
+    def post(self, method: str, *args: Any) -> None:
+        """Call a method, and do not wait for it. What it returns or raises is dropped."""
+        self._unanswered += 1
+        with contextlib.suppress(OSError):  # if it is dead, the next request says so
+            self._connection.send((method, args))
 
     def request(
         self, method: str, *args: Any, notified: Callable[[Any], float | None] = lambda _: None, timeout: float = 1e6
@@ -94,9 +100,11 @@ class Child:
                     self.process.wait(5)
                 self.close()
                 raise Died(self.process.returncode) from None
-            if tag == "result":
+            if tag in ("result", "raised") and self._unanswered:
+                self._unanswered -= 1
+            elif tag == "result":
                 return value
-            if tag == "notice":
+            elif tag == "notice":
                 deadline += notified(value) or 0
             elif tag == "late" and (lost := self._starved() - starved) > _LEAST_EXTENSION:
                 deadline, starved = deadline + lost, starved + lost

@@ -5,10 +5,11 @@ number of cases, a shard depends on nothing but shards that it waited for, so th
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from auditor.engine.run.totals import Totals
-from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult
+from auditor.engine.search.shard import MOST_PATIENCE, SWEEP, SWEEP_SHARE, Shard, ShardResult
+from auditor.model.saved import Saved
 
 _ROUND_CASES = 400
 _ROUND_SECONDS = 3.0
@@ -16,6 +17,8 @@ _LEAST_STINT_SECONDS = 30.0
 _STINTS_AN_AUDIT = 10
 _MOST_FOR_A_MODEL = 120.0
 """A deep network takes seconds a case, so with no budget given its sweep ends after this long."""
+_PATIENCE_SHARE = 0.8
+"""The most of an audit's time that shrinking and naming one failure may take."""
 _STALE_WEIGHT = 0.25
 _LAG = 32
 """Without a time, shard i waits for, and knows the findings of, the shards up to i // _LAG."""
@@ -62,6 +65,10 @@ class Account:
 class Schedule:
     def __init__(self, all_totals: list[Totals], budget: Budget, seed: int, workers: int) -> None:
         self.accounts = [Account(totals) for totals in all_totals]
+        for totals in all_totals:
+            totals.siblings = [
+                x for x in all_totals if x is not totals and x.job.target.kernel == totals.job.target.kernel
+            ]
         self.budget, self.seed, self.workers = budget, seed, workers
         self._timed = budget.seconds is not None
         self._total = (budget.seconds or math.inf) * workers
@@ -90,7 +97,10 @@ class Schedule:
         sweeping = account.next_index == SWEEP and self._timed and self._share > self._stint
         if last and last in ready and last.served < account.served + self._stint and not sweeping:
             account = last
-        shard = self._shard(account, owed[account])
+        shard = replace(self._shard(account, owed[account]), related=self._related(account))
+        if self._timed and not self.budget.whole_sweeps:
+            patience = min(self._share, self.budget.seconds or 0) * _PATIENCE_SHARE
+            shard = replace(shard, patience=min(patience, MOST_PATIENCE), grace=patience / 2)
         account.next_index += 1
         account.cases += shard.cases
         account.running.append(shard)
@@ -110,6 +120,19 @@ class Schedule:
         if shard.index != SWEEP:
             account.charged += min(seconds, shard.seconds)
 
+    def _before(self, account: Account) -> list[Account]:
+        """The earlier audits of the same kernel, in other formats and directions."""
+        earlier = self.accounts[: self.accounts.index(account)]
+        return [each for each in earlier if each.totals in account.totals.siblings]
+
+    def _related(self, account: Account) -> tuple[Saved, ...]:
+        """Their new findings. Without a time, those are only the ones of the first sweep, which the others wait for."""
+        if self._timed:
+            found = [saved for each in self._before(account) for saved in each.totals.standing()]
+        else:
+            found = [saved for each in self._before(account)[:1] for saved in each.totals.standing(SWEEP)]
+        return tuple({saved.finding.id: saved for saved in found if saved.finding.state == "new"}.values())
+
     def _owed(self) -> dict[Account, float]:
         """The seconds that each audit has yet to be given. What the others did not use is shared out."""
         if not self._timed:
@@ -121,7 +144,7 @@ class Schedule:
 
     def _ready(self, account: Account, owed: float, moving: bool) -> bool:
         if account.next_index == SWEEP:
-            return True
+            return self._timed or all(each.totals.settled > SWEEP for each in self._before(account)[:1])
         horizon, totals = SWEEP if self._timed else account.next_index // _LAG, account.totals
         worthwhile = owed > min(1.0 if moving else 0.05, self._share / 8) and self._cases_left(account) > 0
         return worthwhile and totals.settled > horizon and not totals.ended_by(horizon)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec.structs import replace as replace_struct
 
-from auditor.engine.causes.duplicates import same_bug
+from auditor.engine.causes.duplicates import same_bug, same_elsewhere
 from auditor.engine.search.own_shape import findings_of
 from auditor.engine.search.shard import SWEEP, Job, Shard, ShardResult, Sweep
 from auditor.errors import UsageError
@@ -31,6 +31,8 @@ class Totals:
     def __init__(self, job: Job, known: Iterable[Saved], keep: Keep) -> None:
         self.job, self._keep = job, keep
         self.known = tuple(saved for saved in known if _is_for(saved, job))
+        self.siblings: list[Totals] = []
+        """The same kernel's audits in other formats and directions."""
         self.spent = 0.0
         self.last_news = 0.0
         """How much had been spent when a shard last brought something new."""
@@ -76,9 +78,7 @@ class Totals:
         entry = self._entries[key] = _Entry(index, replace(saved, overridden=overridden))
         before, self._standing = self._standing, self._distinct(math.inf)
         for each in (each for each in self._standing if not each.stored):
-            taken = {other.saved.finding.id for other in self._standing if other.stored}
-            if each.saved.finding.id in taken:  # ids leave out sizes, so two bugs may come to the same
-                each.saved = each.saved.with_finding(id=f"{each.saved.finding.id}-{each.saved.case.digest[:4]}")
+            each.saved = self._identified(each.saved)
             self._store(each)
         if saved.finding.state != "fixed" or self.settled:  # a fixed finding alone would read as "nothing was checked"
             self._conclude()
@@ -86,12 +86,25 @@ class Totals:
             return None
         self.last_news = self.spent
         # An earlier shard's report may arrive late, and take the place of one that was already announced.
-        displaced = any(each.saved.finding.state == "new" for each in before if each not in self._standing)
+        gone = (each.saved.finding for each in before if each not in self._standing)
+        displaced = any(each.state == "new" and each.severity != "minor" for each in gone)
         return None if displaced and not saved.replaces else entry.saved
+
+    def _identified(self, saved: Saved) -> Saved:
+        """Give a finding the id of the same bug in a sibling. Ids leave out sizes, so two bugs may come to the same."""
+        taken = {other.saved.finding.id for other in self._standing if other.stored}
+        if saved.finding.state == "new":
+            others = [x for each in self.siblings for x in each.standing() if x.finding.id not in taken]
+            if twin := next((x for x in others if same_elsewhere(x, saved)), None):
+                return saved.with_finding(id=twin.finding.id)
+            taken |= {x.finding.id for x in others}
+        return (
+            saved.with_finding(id=f"{saved.finding.id}-{saved.case.digest[:4]}") if saved.finding.id in taken else saved
+        )
 
     def note_unfinished(self, failure: str, index: int) -> None:
         """Mark the audit as in error, since the run was stopped before this failure became a finding."""
-        if not any(saved.finding.state == "new" for saved in self.standing()):
+        if not any(x.finding.state == "new" and x.finding.severity != "minor" for x in self.standing()):
             self._ends[index] = "error", f"the run was stopped while it was shrinking a failure: {failure}"
             self._conclude()
 
@@ -142,6 +155,9 @@ class Totals:
                 if any(same_bug(each, saved) and each.finding.severity == saved.finding.severity for each in rivals):
                     continue
             kept = [*(each for each in kept if not _replaces(saved, each.saved)), entry]
+        grades = [(entry.saved.finding.state, entry.saved.finding.severity) for entry in kept]
+        if ("new", "wrong") in grades:  # such a kernel is mended before its roundings are worth reading
+            kept = [entry for entry, grade in zip(kept, grades, strict=True) if grade != ("new", "minor")]
         live = {entry.saved.finding.id for entry in kept if entry.saved.finding.state != "fixed"}
         return [entry for entry in kept if entry.saved.finding.state != "fixed" or entry.saved.finding.id not in live]
 

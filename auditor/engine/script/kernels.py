@@ -14,8 +14,7 @@ from auditor.errors import Unavailable
 from auditor.model.result import Environment
 from auditor.targets import builtin, kernelbench, pickling
 from auditor.targets.builtin import shared_blas
-from auditor.targets.declare import BACKWARD
-from auditor.targets.target import Target
+from auditor.targets.target import BACKWARD, Target
 from auditor.targets.triton import interpreter
 
 _STANDARD = ("ctypes", "faulthandler", "gc", "mmap", "os", "runpy", "sys")

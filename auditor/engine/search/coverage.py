@@ -53,7 +53,7 @@ class Coverage:
     def add(self, recipe: Recipe, trial: Trial) -> None:
         case, measured = trial.case, trial.measurement
         self.cases += 1
-        self.failures += bool(trial.faults)
+        self.failures += trial.is_red
         self._largest |= Counter(case.dims)
         self._covered.update(self._classes(recipe, trial))
         if not (measured and measured.tally and measured.tally.elements):

@@ -1,10 +1,9 @@
 """One shard's findings: each failure is either explained by one of them, or becomes another."""
 
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
+from typing import get_args
 
 from msgspec.structs import replace as replace_struct
 
@@ -14,98 +13,134 @@ from auditor.engine.causes.features import meets
 from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.engine.search.investigation import investigate, saved_finding
+from auditor.engine.search.investigation import adopted, investigate, saved_finding
+from auditor.engine.search.minor import biased_finding, is_biased, minor_finding
+from auditor.engine.search.shard import SWEEP, Shard
 from auditor.engine.search.suspects import explaining, proofs, suspect_finding
-from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause
+from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause, Excuse
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
-from oracles.contract import Contract
-from strategies.space import Recipe, Space
+from strategies.space import Recipe
 from strategies.sweep import small
 
 _ENOUGH_FINDINGS = 10
 """With this many new ones, a kernel is mended before the rest are worth reading."""
-_MOST_FINDINGS_A_CASE = 3
+_MOST_FINDINGS_A_CASE = 4
 _MOST_SUSPECTS = 64
 _MOST_REPEATED_COST = 1 << 16
-_MOST_UNCHARGED = 90.0
-"""Seconds of shrinking in one shard, past which it comes out of the search's time."""
+_MOST_MINOR = 6
+"""Of the failures with one excuse, so many of the smallest are kept."""
 
 
 class Findings:
     def __init__(
         self,
         runner: CaseRunner,
-        searched: Space,
-        label: str,
-        contract: Contract,
-        earlier: Iterable[Saved],
+        shard: Shard,
         report: Callable[[Saved], None],
         announce: Callable[[str], None],
+        patience: Callable[[], float],
     ) -> None:
-        self.searched, self.label, self.report, self.announce = searched, label, report, announce
-        self.known = Attribution(runner, contract, list(earlier))
+        """`patience` gives the seconds that shrinking and naming one more failure may take."""
+        self.searched, self.label = shard.job.searched(runner.space), shard.job.label
+        self.report, self.announce, self.patience = report, announce, patience
+        standing = () if shard.index == SWEEP else shard.earlier
+        self.known = Attribution(runner, shard.job.contract, [x for x in standing if not x.cause.excuse])
+        self._excused = {x.cause.excuse: x for x in standing if x.cause.excuse}
+        self._related = list(shard.related)
         self._suspects: list[Trial] = []
-        self.shrinking = 0.0
-        """Seconds spent on new findings, which the search is not charged for."""
+        self._minor: dict[Excuse, list[Trial]] = {}
+        self._may_be_biased = shard.index == SWEEP
         self.explained: dict[str, set[str]] = defaultdict(set)
         """By the digest of each finding's case: the digests of the failing cases that it played a part in."""
 
     def add(self, saved: Saved) -> None:
-        self.known = self.known.among([*self.known.findings, saved])
+        if saved.cause.excuse:
+            self._excused[saved.cause.excuse] = saved
+        else:
+            self.known = self.known.among([*self.known.findings, saved])
         self.report(saved)
 
     def consider(self, trial: Trial) -> str | None:
         """Account for each fault of a trial. Returns a reason if it turns out to be no failure at all."""
         for symptom in trial.faults:
-            if symptom == SUSPECT:
-                self._suspects += [trial] * (len(self._suspects) < _MOST_SUSPECTS)
-            elif symptom == LEAK:
+            if symptom == LEAK:
                 self.consider_leak(trial.case)
+            elif excuse := self._excuse(trial, symptom):
+                kept = [*self._minor.get(excuse, ()), trial]
+                self._minor[excuse] = sorted(kept, key=lambda x: (SUSPECT in x.faults, x.case.cost))[:_MOST_MINOR]
+            elif symptom == SUSPECT:
+                self._suspects += [trial] * (len(self._suspects) < _MOST_SUSPECTS)
             elif reason := self._consider(trial, symptom):
                 return reason
         return None
+
+    def _excuse(self, trial: Trial, symptom: str) -> Excuse | None:
+        """What makes wrong values minor, once the looser arithmetic that has been found is allowed."""
+        if symptom == VALUES and symptom in (relaxed := trial.under(self.known.relaxed)).faults:
+            return relaxed.grade.excuse
+        return trial.grade.excuse if symptom == SUSPECT else None
 
     def consider_leak(self, latest: Case) -> None:
         """Test for a leak, now that the kernel's process has grown. A library's caches also make it grow."""
         runner = self.known.runner
         if any(saved.cause.symptom == LEAK for saved in self.known.findings):
             return
-        with self._uncharged():
-            plain = runner.op.build(Recipe(self.searched.fit(small(self.searched))), self.searched)
-            trials = (repeated(runner, case) for case in (plain, latest) if case.cost <= _MOST_REPEATED_COST)
-            if trial := next((trial for trial in trials if LEAK in trial.faults), None):
-                self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
+        plain = runner.op.build(Recipe(self.searched.fit(small(self.searched))), self.searched)
+        trials = (repeated(runner, case) for case in (plain, latest) if case.cost <= _MOST_REPEATED_COST)
+        if trial := next((trial for trial in trials if LEAK in trial.faults), None):
+            self.add(saved_finding(self.known, self.label, trial, Cause(LEAK, "holds on to more after each call")))
 
-    def settle_suspects(self) -> None:
-        """Account for what only the measured verdict rejected. That comes last, since a proved case shrinks better."""
+    def settle(self) -> None:
+        """Account for what only the measured verdict rejected, and for what is minor.
+
+        Those come last, since a proved case shrinks better, and a bug may explain them.
+        """
         while self._suspects:
             self._consider_suspect(self._suspects.pop(0))
+        for excuse in reversed(get_args(Excuse)):
+            if not self._new_and_wrong():  # such a kernel is mended before its roundings are worth reading
+                self._consider_minor(excuse, self._minor.pop(excuse, []))
+
+    def _consider_minor(self, excuse: Excuse, failures: list[Trial]) -> None:
+        known = replace(self.known, minor_too=True)
+        if standing := self._excused.get(excuse):  # a known rounding may have become a biased one
+            doubtful = failures and self._may_be_biased and (excuse, standing.cause.severity) == ("rounding", "minor")
+            if not (doubtful and is_biased(known, failures[0])):
+                return
+        flushing = (flush := self._excused.get("flush")) and flush.cause.relaxed(known.relaxed)
+        for failure in (x for x in failures if not flushing or SUSPECT in x.faults or x.under(flushing).faults):
+            if VALUES in failure.faults:
+                stray = known.explain(failure, VALUES).stray
+            else:
+                stray = (
+                    failure.under(known.relaxed).with_measured_verdict() if explaining(known, failure) is None else None
+                )
+            if stray and stray.faults and stray.grade.excuse == excuse:
+                found, others = minor_finding(self.known, self.label, stray, self.patience())
+                for each in others:
+                    self._consider(each, VALUES)
+                self.add(found)
+                return
+
+    def _new_and_wrong(self) -> list[Saved]:
+        return [x for x in self.known.findings if (x.finding.state, x.finding.severity) == ("new", "wrong")]
 
     def _consider_suspect(self, trial: Trial) -> None:
         """Explain a suspect, prove it, or report it. A new bug of the worst severity counts as explaining it."""
 
         def accounted_for() -> list[Saved] | None:
-            new = [x for x in self.known.findings if (x.finding.state, x.finding.severity) == ("new", "wrong")]
-            return new or explaining(self.known, trial)
+            return self._new_and_wrong() or explaining(self.known, trial)
 
-        with self._uncharged():
-            for proof in () if (parts := accounted_for()) else proofs(self.known, trial):
-                self._consider(proof, VALUES)
-                if parts := accounted_for():
-                    break
-            if not parts:
-                self.add(found := suspect_finding(self.known, self.label, trial))
-                parts = [found]
+        for proof in () if (parts := accounted_for()) else proofs(self.known, trial, self.patience()):
+            self._consider(proof, VALUES)
+            if parts := accounted_for():
+                break
+        if not parts:
+            self.add(found := suspect_finding(self.known, self.label, trial, self.patience()))
+            parts = [found]
         for saved in parts:
             self.explained[saved.case.digest].add(trial.case.digest)
-
-    @contextmanager
-    def _uncharged(self) -> Iterator[None]:
-        runner, before = self.known.runner, self.shrinking
-        started = time.monotonic() - runner.compiling
-        yield
-        self.shrinking = min(before + time.monotonic() - runner.compiling - started, _MOST_UNCHARGED)
 
     def _consider(self, trial: Trial, symptom: str) -> str | None:
         for _ in range(_MOST_FINDINGS_A_CASE):
@@ -117,18 +152,29 @@ class Findings:
                 self.explained[saved.case.digest].add(trial.case.digest)
             if not stray:
                 break
+            if self._adopt(symptom):
+                continue
             sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
             self.announce(stray.faults[symptom].kind + f" at {sizes}" * bool(sizes))
-            with self._uncharged():
-                if isinstance(found := investigate(known, self.label, stray, symptom), str):
-                    return found
-                self._admit(self._apart_from_known(found, stray, known))
+            biased = symptom == VALUES and biased_finding(known, self.label, stray, self.patience())
+            if isinstance(found := biased or investigate(known, self.label, stray, symptom, self.patience()), str):
+                return found
+            self._admit(self._apart_from_known(found, stray, known))
         return None
+
+    def _adopt(self, symptom: str) -> bool:
+        """Try the kernel's findings in other formats and directions, each once. Returns whether any shows here too."""
+        tried, count = [saved for saved in self._related if saved.cause.symptom == symptom], len(self.known.findings)
+        self._related = [saved for saved in self._related if saved not in tried]
+        for saved in tried:
+            if found := adopted(self.known, self.label, saved):
+                self.add(found)
+        return len(self.known.findings) > count
 
     def _enough(self, symptom: str) -> bool:
         """Whether a further failure can be let go. It can only once a new finding of the worst severity stands."""
         new = [saved for saved in self.known.findings if saved.finding.state == "new"]
-        if not any(saved.finding.severity == "wrong" for saved in new):
+        if not self._new_and_wrong():
             return False
         # Telling a failure from one that needs earlier calls takes a new process each time.
         return len(new) >= _ENOUGH_FINDINGS or any(x.earlier_calls and x.cause.symptom == symptom for x in new)
@@ -162,7 +208,7 @@ class Findings:
         self.known = self.known.among(each for each in self.known.findings if each not in covered)
         if covered and saved.cause.relaxation:  # its line need not keep the relaxations that it has replaced
             contract = saved.cause.relaxed(self.known.relaxed)
-            if VALUES not in self.known.runner.run(saved.case, contract).faults:
+            if saved.finding.accept and VALUES not in self.known.runner.run(saved.case, contract).faults:
                 saved = saved.with_finding(accept=contract.declaration())
         self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))
 

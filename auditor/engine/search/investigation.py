@@ -3,11 +3,16 @@
 import hashlib
 import math
 import re
+from dataclasses import replace
 from pathlib import PurePath
 
-from auditor.engine.causes.advice import declaration_to_avoid
+from msgspec.structs import replace as replace_struct
+
+from auditor.engine.adapt import recast
+from auditor.engine.causes.advice import NO_LINE, declaration_to_avoid, line_to_accept
 from auditor.engine.causes.diagnosis import diagnose, symptom_text
 from auditor.engine.causes.duplicates import Attribution
+from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.exhibit import exhibit, observation
 from auditor.engine.judge.trial import Trial
@@ -17,23 +22,23 @@ from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.shrinker import Shrinker
 from auditor.errors import Unavailable
-from auditor.model.cause import FATAL, VALUES, Cause
+from auditor.model.cause import FATAL, SUSPECT, VALUES, Cause
 from auditor.model.finding import Finding
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
+from auditor.targets.target import BACKWARD
 from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
 
-_SHRINK_SECONDS, _DIAGNOSIS_SECONDS = 20.0, 10.0
-_LEAST_CALLS = 1000
-"""Shrinking and diagnosis each get more time, within a limit, until a slow kernel has been called this often."""
+_SHRINKING = 0.5
+"""The share of an investigation's time that shrinking gets."""
 _REPEATS = 12
 _SHORT_TIMEOUT = 0.5
 _MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
 
 
-def investigate(known: Attribution, label: str, failure: Trial, symptom: str) -> Saved | str:
-    """The finding, or the reason why this is no failure after all."""
+def investigate(known: Attribution, label: str, failure: Trial, symptom: str, seconds: float) -> Saved | str:
+    """The finding, or the reason why this is no failure after all. It takes about so many seconds at the most."""
     runner, contract = known.runner, known.relaxed
 
     def rate_of(trial: Trial, repeats: int) -> float:
@@ -44,9 +49,11 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
     slow = runner.expected_seconds(dict(failure.case.dims)) > runner.timeout / 10
     if symptom == "hang" and (slow or not rate_of(failure, 1)):
         return "too slow"
-    experiment, calls = Experiment(runner, contract, symptom), 0 if symptom in FATAL else _LEAST_CALLS
-    experiment.allow(_SHRINK_SECONDS, calls)
-    experiment.excused = lambda trial: not known.counts(trial, symptom) or known.suspect(trial, symptom) is not None
+    runner.kernel.start_second(runner.target.source)
+    experiment = Experiment(runner, contract, symptom, allowance=seconds * _SHRINKING)
+    experiment.excused = lambda trial: (
+        not replace(known, minor_too=True).counts(trial, symptom) or known.suspect(trial, symptom) is not None
+    )
     if symptom == "hang":  # every hang that shrinking meets costs a whole timeout
         experiment.timeout = min(runner.timeout, _SHORT_TIMEOUT)
     repeats, minimal = _repeats(failure, symptom), failure
@@ -79,9 +86,28 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str) ->
         reproduced = stands_alone and runner.kernel.isolated
         cause = _bare(symptom, seldom, rate or 1 / (9 * repeats + 1), reproduced)
         return saved_finding(known, label, minimal, cause)
-    experiment.tries, experiment.allowance = _tries(rate), _DIAGNOSIS_SECONDS
-    experiment.allow(_DIAGNOSIS_SECONDS, calls)
-    return saved_finding(known, label, minimal, *diagnose(experiment, minimal, None if rate == 1 else rate))
+    experiment.tries, experiment.allowance = _tries(rate), seconds * (1 - _SHRINKING) / 1.5
+    experiment.allow(experiment.allowance)
+    return saved_finding(known, label, minimal, *diagnose(experiment, minimal, failure, None if rate == 1 else rate))
+
+
+def adopted(known: Attribution, label: str, related: Saved) -> Saved | None:
+    """A finding of the same kernel in another format or direction, if its case fails here and for the same reason."""
+    runner, cause = known.runner, related.cause
+    if not related.steady or cause.relaxation or cause.excuse or cause.symptom == SUSPECT:
+        return None
+    experiment = Experiment(runner, known.relaxed, cause.symptom)
+    for case in recast(related.case, runner.target.op, runner.space):
+        if not all(meets(case, each) for each in cause.conditions) or not experiment.fails(case):
+            continue
+        trial, cures = experiment.run(case), [without(case, each, runner.space) for each in cause.conditions]
+        if known.explain(trial, cause.symptom).stray and all(map(experiment.passes, cures)):
+            # Its conditions have been tested here, so they tell its failures from others in any output.
+            outputs = () if not cause.outputs else case.signature.outputs if cause.conditions else trial.wrong_outputs
+            cause = replace_struct(cause, outputs=tuple(outputs), slight=cause.slight and not trial.gross)
+            found = saved_finding(known, label, trial, cause)
+            return found.with_finding(id=related.finding.id)
+    return None
 
 
 def saved_finding(
@@ -102,8 +128,9 @@ def saved_finding(
     fenced = any(feature.detail in FENCES for each in cause.conditions for feature in each.any_of)
     kind = "memory" if fenced else fault.kind
     stated = [each for each in cause.conditions if not each.minor] or cause.conditions
+    accept = line_to_accept(runner, trial.case, known.relaxed, cause)
     finding = Finding(
-        id=_finding_id(runner.target.name, label, kind, cause.code + ",history" * bool(earlier)),
+        id=_finding_id(runner.target.name, cause.code(trial.case.out) + ",history" * bool(earlier)),
         kind=kind,
         severity=cause.severity,
         cause=cause.text,
@@ -111,9 +138,10 @@ def saved_finding(
         needs=[each.text for each in cause.conditions],
         tried=[each.tried for each in stated if each.tried and not cause.relaxation],
         passing=passing,
-        note=_note(known, trial, cause),
+        note=_note(known, trial, cause) if accept or not cause.relaxation or cause.excuse else NO_LINE,
         output=trial.output,
-        accept=cause.relaxed(known.relaxed).declaration() if cause.relaxation else None,
+        accept=accept,
+        avoid=declaration_to_avoid(cause, trial.case),
         rate=cause.rate,
         exhibit=exhibit(trial.case, runner.space, seen, wrong_values, earlier),
     )
@@ -139,7 +167,7 @@ def _short_script(saved: Saved, known: Attribution, trial: Trial) -> str | None:
 def _note(known: Attribution, trial: Trial, cause: Cause) -> str | None:
     target = known.runner.target
     if cause.symptom != VALUES or not trial.measurement:
-        return declaration_to_avoid(cause)
+        return None
     if cause.relaxation:
         preset = preset_that_accepts(cause.relaxation, trial.case, target.arrays, lambda x: not trial.under(x).faults)
         return preset or _about_the_reference(known, trial.measurement)
@@ -184,9 +212,8 @@ def _tries(rate: float) -> int:
     return 1 if rate == 1 else min(math.ceil(5 / rate), 40)
 
 
-def _finding_id(target: str, label: str, kind: str, code: str) -> str:
-    """Name a finding. No prose, size or directory goes into the name, so it is the same from run to run."""
-    name = PurePath(target).name
-    digest = hashlib.sha256("\n".join([name, label, kind, code]).encode()).hexdigest()[:4]
-    formats = "-".join(dict.fromkeys(pair.rpartition("=")[2] for pair in label.split(",")))
-    return f"{re.sub(r'[^A-Za-z0-9_.]', '_', name.rpartition(':')[2])[:80].lstrip('.')}-{formats}-{digest}"
+def _finding_id(target: str, code: str) -> str:
+    """Name a finding. No prose, size, format or directory goes into the name, so it is the same from run to run."""
+    name = PurePath(target).name.removesuffix(BACKWARD)
+    digest = hashlib.sha256(f"{name}\n{code}".encode()).hexdigest()[:4]
+    return f"{re.sub(r'[^A-Za-z0-9_.]', '_', name.rpartition(':')[2])[:80].lstrip('.')}-{digest}"

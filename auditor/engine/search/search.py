@@ -25,10 +25,11 @@ from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, 
 from auditor.engine.tables.function import Function, functions_of
 from auditor.engine.tables.tabulation import Tabulation
 from auditor.errors import Unavailable, UsageError
-from auditor.model.cause import FATAL, VALUES
+from auditor.model.cause import FATAL, VALUES, Cause
 from auditor.model.result import Status
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
+from auditor.targets.values import taken
 from oracles.judging.expectation import OracleError
 from strategies.ordinary import is_ordinary
 from strategies.rounds import scatter
@@ -39,7 +40,7 @@ _EFFORT = 20_000
 """Terms that one case may spend on sharpening ULP figures."""
 _SPOT_CHECK_EVERY = 25
 _MOST_SPOT_CHECK_TERMS = 2048
-_LEAST_CASES = 2
+_LEAST_CASES, _LEAST_PATIENCE = 2, 1.0
 _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
 _PROGRESS_SECONDS, _INTERIM_SECONDS = 0.25, 2.0
@@ -68,7 +69,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
         except _ShardEnds:
             if search.error:
                 raise search.error from None
-        search.findings.settle_suspects()
+        search.findings.settle()
         if shard.index == SWEEP and runner.target.has_own_shape:
             search.swept.own_shape = at_own_shape(search.findings.known, shard.job.focus.statistical)
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
@@ -84,6 +85,15 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
     )
 
 
+def _is_worse(cause: Cause, trial: Trial, relaxed: Trial) -> bool:
+    """Whether a known case is now wrong in a way that its finding does not cover."""
+    if cause.excuse:
+        return cause.symptom in trial.faults and not trial.grade.excuse
+    if cause.relaxation:
+        return VALUES in relaxed.faults and not relaxed.grade.excuse
+    return cause.slight and trial.gross
+
+
 class _Search:
     def __init__(self, shard: Shard, runner: CaseRunner, notify: Notify) -> None:
         self.shard, self.runner, self.notify = shard, runner, notify
@@ -92,14 +102,16 @@ class _Search:
         self.found: list[Saved] = []
         self.error: Exception | None = None
         self.fatal_in_a_row = 0
-        standing = () if shard.index == SWEEP else shard.earlier
-        self.findings = Findings(runner, self.space, shard.job.label, self.contract, standing, self._report, notify)
+        self.findings = Findings(runner, shard, self._report, notify, self._patience)
         self._most_cases, self._interim_due = shard.cases, 0.0
         self._started = self._notified = time.monotonic() - runner.compiling
 
     @property
     def spent(self) -> float:
-        return max(time.monotonic() - self.runner.compiling - self._started - self.findings.shrinking, 0.0)
+        return max(time.monotonic() - self.runner.compiling - self._started, 0.0)
+
+    def _patience(self) -> float:
+        return max(min(self.shard.patience, self.shard.seconds + self.shard.grace - self.spent), _LEAST_PATIENCE)
 
     def so_far(self) -> ShardResult:
         """What has been measured, without the findings, which are told as they are made."""
@@ -115,7 +127,7 @@ class _Search:
         swept.planned += sum(function.call_count for function in functions)
         if swept.planned > self.shard.cases:
             self._most_cases = math.ceil(self.shard.cases * SWEEP_SHARE)
-        self._started = time.monotonic() - self.runner.compiling - self.findings.shrinking
+        self._started = time.monotonic() - self.runner.compiling
         with suppress(_ShardEnds):
             for recipe in recipes:
                 trial = self._note_swept(self._try(recipe))
@@ -148,7 +160,7 @@ class _Search:
         if not trial or trial.declined:
             return None
         self.swept.ran += 1
-        (self.swept.failed if trial.faults else self.swept.passed).add(trial.case.digest)
+        (self.swept.failed if trial.is_red else self.swept.passed).add(trial.case.digest)
         return trial
 
     def _tabulate(self, function: Function) -> None:
@@ -212,7 +224,7 @@ class _Search:
         if self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
             raise _ShardEnds
         self._tell(self.coverage.cases)
-        case = self.findings.known.defused(case)
+        case = taken(self.findings.known.defused(case), self.runner.target)
         trial = self.runner.run(case, self.contract, effort=_EFFORT)
         arrays = [*case.operands.values(), *(trial.case.program.constants if trial.case.program else ())]
         longest = max(size for x in arrays for size in (0, *x.shape))
@@ -248,7 +260,7 @@ class _Search:
                 continue
             trial, cause = outcome.trial, saved.cause
             relaxed = trial.under(cause.relaxed(self.contract))
-            worse = VALUES in relaxed.faults if cause.relaxation else cause.slight and trial.gross
+            worse = _is_worse(cause, trial, relaxed)
             if not ((cause.symptom in trial.faults and not worse) or outcome.inconclusive):
                 self._report(saved.with_finding(state="fixed"))
             elif saved.finding.state != "fixed":

@@ -1,5 +1,6 @@
 """The unit of work. Shards are independent, and their results merge in any order."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,6 +18,8 @@ SWEEP = 0
 """The index of the shard that replays known cases and runs the fixed sweep."""
 SWEEP_SHARE = 0.6
 """The most of an audit's budget that its sweep is charged, where that would leave the random search nothing."""
+
+MOST_PATIENCE = 45.0
 
 _MOST_MATRIX_COST = 1 << 22
 
@@ -77,6 +80,12 @@ class Shard:
     """A case that is expected to take longer than this is skipped."""
     earlier: tuple[Saved, ...] = ()
     """Findings to tell new failures from. For the sweep, the known cases to replay."""
+    related: tuple[Saved, ...] = ()
+    """The same kernel's findings in other formats and directions, which are tried before a failure is shrunk."""
+    patience: float = MOST_PATIENCE
+    """The seconds that shrinking and naming one failure may take."""
+    grace: float = math.inf
+    """How far those may take it past its time."""
 
 
 @dataclass

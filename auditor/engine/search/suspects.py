@@ -18,7 +18,6 @@ from strategies.ordinary import NORMAL
 from strategies.space import Recipe
 from strategies.sweep import strongest
 
-_SECONDS = 20.0
 _SEEDS = 3
 
 
@@ -28,8 +27,9 @@ def explaining(known: Attribution, trial: Trial) -> list[Saved] | None:
     That is a relaxation under which it passes, a bug without whose trigger it does, or a suspect of a kernel that did
     not pass this very case.
     """
+    shows = _rejected if known.minor_too else _is_red
     possible = [x for x in known.findings if not (x.passed and trial.case.digest in x.passed)]
-    if (relaxed := known.among(possible).relaxed) != known.contract and not _rejected(trial.under(relaxed)):
+    if (relaxed := known.among(possible).relaxed) != known.contract and not shows(trial.under(relaxed)):
         return [saved for saved in possible if saved.cause.relaxation]
     for saved in (saved for saved in possible if not saved.cause.relaxation):
         conditions = saved.cause.conditions
@@ -37,26 +37,26 @@ def explaining(known: Attribution, trial: Trial) -> list[Saved] | None:
             return [saved]
         if saved.cause.symptom == VALUES and all(meets(trial.case, each) for each in conditions):
             changed = (without(trial.case, each, known.runner.space) for each in conditions)
-            if not any(_rejected(known.runner.run(case, known.relaxed)) for case in changed):
+            if not any(shows(known.runner.run(case, known.relaxed)) for case in changed):
                 return [saved]
     return None
 
 
-def proofs(known: Attribution, trial: Trial) -> Iterator[Trial]:
+def proofs(known: Attribution, trial: Trial, seconds: float) -> Iterator[Trial]:
     """Cases of its shape, with the fills that make the proved bound tight, on which the kernel is proved wrong."""
-    experiment = Experiment(known.runner, known.relaxed, VALUES, allowance=_SECONDS)
+    experiment = Experiment(known.runner, known.relaxed, VALUES, allowance=seconds)
     for recipe in strongest(experiment.space, trial.case.dims):
         if not experiment.expired and experiment.fails(case := experiment.like(trial.case, recipe)):
             yield known.runner.run(case, known.contract)
 
 
-def suspect_finding(known: Attribution, label: str, trial: Trial) -> Saved:
+def suspect_finding(known: Attribution, label: str, trial: Trial, seconds: float) -> Saved:
     """Make a finding of a suspect, halving each size for as long as fresh random values still fail."""
     if SUSPECT in (relaxed := trial.under(known.relaxed).with_measured_verdict()).faults:
         trial = relaxed
     else:  # it passed when the known relaxation was saved, so this is another fault
         known = known.among(saved for saved in known.findings if not saved.cause.relaxation)
-    experiment = Experiment(known.runner, known.relaxed, SUSPECT, allowance=_SECONDS)
+    experiment = Experiment(known.runner, known.relaxed, SUSPECT, allowance=seconds)
     for dim in sorted(trial.case.dims, key=lambda dim: dim in trial.case.reduced):
         while not experiment.expired and (smaller := _halved(experiment, trial.case, dim)):
             trial = smaller
@@ -79,10 +79,14 @@ def _rejected(trial: Trial) -> bool:
     return bool(trial.with_measured_verdict().faults.keys() & {VALUES, SUSPECT})
 
 
+def _is_red(trial: Trial) -> bool:
+    return _rejected(trial := trial.with_measured_verdict()) and not trial.grade.excuse
+
+
 def _halved(experiment: Experiment, case: Case, dim: str) -> Trial | None:
     recipe = Recipe(experiment.space.fit({**case.dims, dim: max(case.dims[dim] // 2, 1)}), NORMAL)
     seeds = range(_SEEDS if recipe.dims[dim] < case.dims[dim] else 0)
     trials = (
         experiment.run(experiment.like(case, replace(recipe, seed=seed))).with_measured_verdict() for seed in seeds
     )
-    return next((trial for trial in trials if SUSPECT in trial.faults), None)
+    return next((trial for trial in trials if experiment.counts(trial)), None)

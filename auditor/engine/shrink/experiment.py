@@ -12,9 +12,9 @@ from auditor.ops.case import Case
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
 
-_MOST_REMEMBERED_COST = 1 << 14
-_MOST_STRETCH = 4
-"""How far compiling, restarting and a slow kernel may stretch an allowance."""
+_MOST_REMEMBERED = 1 << 14
+_MOST_STRETCH, _LEAST_STRETCHED = 4, 10.0
+"""How far compiling and restarting may stretch an allowance, counting that as at least so many seconds."""
 
 
 @dataclass
@@ -31,11 +31,11 @@ class Experiment:
     """Seconds from now, compiling aside."""
     excused: Callable[[Trial], bool] = lambda trial: False
     """Whether a failure is another bug's, and so says nothing for this one."""
-    outputs: tuple[str, ...] = ()
-    """If any are given, wrong values count only in these."""
+    minor_too: bool = False
+    """Whether wrong values count that are minor."""
+    most_calls: float = math.inf
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
-    _calls_owed: int = field(init=False)
     _latest_trial: Trial | None = field(init=False, default=None)
     _memory: dict[str, Trial] = field(init=False, default_factory=dict)
 
@@ -48,23 +48,21 @@ class Experiment:
 
     @property
     def expired(self) -> bool:
-        deadline = math.inf if self._calls_owed > 0 else self._deadline + self.runner.compiling
-        return time.monotonic() > min(deadline, self._latest)
+        return time.monotonic() > min(self._deadline + self.runner.compiling, self._latest) or self.most_calls <= 0
 
-    def allow(self, seconds: float, calls: int = 0) -> None:
-        """Start a new allowance. It lasts for at least so many `calls`, as far as it can be stretched."""
-        self._calls_owed = calls
+    def allow(self, seconds: float) -> None:
+        """Start a new allowance."""
         self._deadline = time.monotonic() - self.runner.compiling + seconds
-        self._latest = time.monotonic() + _MOST_STRETCH * seconds
+        self._latest = time.monotonic() + _MOST_STRETCH * max(seconds, _LEAST_STRETCHED)
 
     def run(self, case: Case) -> Trial:
-        remembered = case.cost <= _MOST_REMEMBERED_COST
+        remembered = sum(x.size for x in case.operands.values()) <= _MOST_REMEMBERED
         if self._latest_trial and self._latest_trial.case is case:
             return self._latest_trial
         if remembered and case.digest in self._memory:
             return self._memory[case.digest]
         for _ in range(self.tries):
-            self._calls_owed -= 1
+            self.most_calls -= 1
             trial = self.runner.run(case, self.contract, timeout=self.timeout)
             if self.symptom in trial.faults:
                 break
@@ -73,10 +71,18 @@ class Experiment:
         self._latest_trial = trial
         return trial
 
-    def fails(self, case: Case) -> bool:
-        trial = self.run(case)
-        elsewhere = bool(self.outputs) and set(self.outputs).isdisjoint(trial.wrong_outputs)
-        return self.symptom in trial.faults and not elsewhere and not self.excused(trial)
+    def fails(self, case: Case, minor_too: bool = False) -> bool:
+        return self.counts(self.run(case), minor_too)
+
+    def counts(self, trial: Trial, minor_too: bool = False) -> bool:
+        if self.symptom not in trial.faults or (not (minor_too or self.minor_too) and trial.is_minor(self.symptom)):
+            return False
+        return not self.excused(trial)
+
+    @property
+    def failures(self) -> list[Trial]:
+        """Those among the small cases so far."""
+        return list(filter(self.counts, self._memory.values()))
 
     def passes(self, case: Case) -> bool:
         """Whether the kernel had the chance to show the symptom, and did not."""

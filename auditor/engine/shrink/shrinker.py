@@ -59,7 +59,7 @@ class Shrinker:
         trial, symptom = self.experiment.run(case), self.experiment.symptom
         fault, before = trial.faults.get(symptom), self.best.faults[symptom]
         # A wrong NaN often shrinks to a plain wrong number, which is easier to read. The reverse is another story.
-        if not fault or (fault.kind, before.kind) == ("nonfinite", "inaccurate") or self.experiment.excused(trial):
+        if not fault or (fault.kind, before.kind) == ("nonfinite", "inaccurate") or not self.experiment.counts(trial):
             return False
         self.best = trial
         return True

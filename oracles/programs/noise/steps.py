@@ -107,7 +107,10 @@ def of_function(errors: int, at: Site, x: Noisy) -> Noisy:
     """Its argument may be off by a few roundings, and its result by `errors` times the contract's `exp_ulps`."""
     ulps = at.rounding.contract.exp_ulps
     argument = at.settled(replace(x, drift=x.drift + (min(ulps, 8) - 1) * at.unit()))
-    return Noisy(at.value(argument), 2 * ulps * errors * at.unit())
+    rows = at.value(argument)
+    if (bits := at.rounding.contract.absolute_bits) and "beside one" in at.step.kinds:
+        rows = at.runs.leaning(rows, at.key(), at.backend.full((), 2.0**-bits / 2))
+    return Noisy(rows, 2 * ulps * errors * at.unit())
 
 
 def of_addition(at: Site, a: Noisy, b: Noisy) -> Noisy:

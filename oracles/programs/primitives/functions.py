@@ -153,6 +153,7 @@ FUNCTIONS = {
         "digamma", lambda x: mp.digamma(x) if 0 < x < mp.inf else x or -mp.inf, None, _POSITIVE, pole=True, errors=2
     ),
 }
+_BESIDE_ONE = ("expm1", "log1p", "sigmoid", "tanh", "sinh", "asinh", "atanh", "sin", "cos", "erf", "erfc")
 
 
 def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
@@ -176,6 +177,8 @@ def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> E
     exponential = "exponential" in step.kinds
     ordinary = (x.size > 0) | (rounding.contract.flushes and exponential and x.high == -np.inf)
     low, high = flushed(*_off_by(ulps, rounding, low, high, ordinary), rounding.arithmetic.fmt, exponential)
+    if (bits := rounding.contract.absolute_bits) and "beside one" in step.kinds:
+        low, high = low - 2.0**-bits, high + 2.0**-bits
     result = Enclosure.between(function(x.value), low, high, nan)
     return rounding.rounded(result, 0).voided(undefined)
 
@@ -212,6 +215,7 @@ def _derivative(slope: Callable[[Any, Any], Any], ops: Any, grad: Any, y: Any, x
 
 for _name, _function in FUNCTIONS.items():
     _flags: dict[Kind, Any] = {"pole": _function.pole, "special": _function.in_scipy and not _function.wide}
+    _flags["beside one"] = _name in _BESIDE_ONE
     pointwise(
         _name,
         _function.at,
