@@ -34,6 +34,7 @@ from auditor.model.result import USUAL_FAIL_ON, Result
 from auditor.model.saved import Saved
 from auditor.ops.functions import name_of
 from auditor.reporting.folder import Folder
+from auditor.reporting.text import result_text
 from auditor.targets import pickling, switches
 from auditor.targets.choices import contract_of, failing_outcomes, known_fills, listed
 from auditor.targets.compiled import original_of
@@ -49,6 +50,8 @@ Kernel = Callable[..., Any] | str | os.PathLike[str]
 Place = str | os.PathLike[str]
 
 _SECONDS_AN_AUDIT, _MOST_USUAL_SECONDS = 6.0, 60.0
+
+Result.as_text = result_text
 
 
 def audit(

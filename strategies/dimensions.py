@@ -9,6 +9,7 @@ from strategies.choices import one_of, weighted
 from strategies.space import Space
 
 _MOST_COST = 1 << 22
+_THIN_COST, _WORTH_THINNING = 1 << 18, 0.75
 _ALL = 100
 
 _TINY = weighted({1: 12, 2: 12, 3: 10, 4: 6, 5: 5, 6: 2, 7: 3, 8: 3, 9: 2, 0: 2})
@@ -73,6 +74,17 @@ def shapes(draw: st.DrawFn, space: Space) -> dict[str, int]:
     # Where sizes come in multiples, tiny means a few multiples.
     multiples = {name: size * space.dims[name].multiple if size < 4 else size for name, size in sizes.items()}
     return affordable(space.fit(multiples), space)
+
+
+def thinned(sizes: dict[str, int], space: Space) -> dict[str, int]:
+    """Halve the dimensions beside the longest, as long as a case is costly and that saves a good part of its time."""
+    longest = max(sizes, key=sizes.__getitem__, default="")
+    while (cost := space.cost(sizes)) > _THIN_COST:
+        halves = (sizes | {x: space.dims[x].fit((size + 1) // 2)} for x, size in sizes.items() if x != longest)
+        if space.cost(cheapest := min(halves, key=space.cost, default=sizes)) > cost * _WORTH_THINNING:
+            break
+        sizes = cheapest
+    return sizes
 
 
 def affordable(sizes: dict[str, int], space: Space) -> dict[str, int]:

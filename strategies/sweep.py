@@ -6,7 +6,7 @@ from itertools import chain, cycle, islice, permutations, product, zip_longest
 from typing import Any
 
 from strategies import axes
-from strategies.dimensions import affordable
+from strategies.dimensions import affordable, thinned
 from strategies.fills import WEIGHTS
 from strategies.ordinary import samples
 from strategies.recipes import ORDINARY_FILLS, fill_weights
@@ -44,6 +44,8 @@ def sweep(space: Space) -> list[Recipe]:
             key=lambda pair: pair[0] * _GOLDEN % 1,
         )
         for turn, (index, recipe) in enumerate(members):
+            if space.signature.traced and kind in _OF_VALUES:
+                recipe = replace(recipe, dims=thinned(affordable(space.fit(recipe.dims), space), space))
             place = (
                 _ORDINARY_FIRST + (1 - _ORDINARY_FIRST) * turn / len(members)
                 if _on_edge(recipe)
@@ -336,6 +338,8 @@ def _configurations(space: Space) -> Iterator[Recipe]:
         yield from (Recipe(dims, choices={name: value}) for value in space.params[name].choices)
 
 
+_OF_VALUES = (_fills, _paths, _layouts, _one_tensor_at_a_time)
+"""The classes that do not try sizes. A reference's cases in those need only be long, which is quicker."""
 _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _edges,
     _layouts,

@@ -96,6 +96,3 @@ def _comparison(comparison: Comparison) -> str:
     head = f"against {comparison.baseline}, {counted(comparison.compared, 'audit')} compared on ordinary data:"
     rows = [[CHANGES[each.kind], each.target, each.dtype, each.text] for each in comparison.changes]
     return f"{head}\n{table(rows)}" if rows else f"{head} no change"
-
-
-Result.as_text = result_text

@@ -60,7 +60,7 @@ def of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rela
             text = f"rounds {subject} to {fmt}, {line}"
             yield Relaxation(field("to", origin), text, simulation=Simulation(places, fmt))
             text, chopping = f"rounds {subject} towards zero to {fmt}, {line}", Simulation(places, fmt, ["chop"])
-            yield Relaxation(field("to", origin) | {"rounding": "any"}, text, simulation=chopping)
+            yield Relaxation(field("to", origin) | {"rounding": "any"}, text, simulation=chopping, is_biased=True)
         if "sum" in calls.get(origin, ()):
             text = f"errs as if it accumulated {what} in {fmt}, {line}"
             yield Relaxation(field("in", origin), text, resembles=is_slight)

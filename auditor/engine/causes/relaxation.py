@@ -43,6 +43,8 @@ class Relaxation:
     """For arithmetic that can be simulated. It is named only if that gives a failure's own results."""
     resembles: Callable[[Measurement], bool] | None = None
     """For arithmetic that cannot be simulated: whether a failure has its marks. A bound alone fits too many bugs."""
+    is_biased: bool = False
+    """Whether its roundings all go one way."""
 
     def of(self, contract: Contract) -> Contract:
         return replace(contract, **self.fields)
@@ -50,4 +52,8 @@ class Relaxation:
     def together_with(self, other: "Relaxation") -> "Relaxation":
         entries = (entry for each in (self, other) for entry in each.fields.get("narrowed", "").split(", ") if entry)
         fields = self.fields | other.fields | {"narrowed": ", ".join(dict.fromkeys(entries))}
-        return Relaxation({k: v for k, v in fields.items() if v != ""}, f"{self.text}; it also {other.text}")
+        return Relaxation(
+            {k: v for k, v in fields.items() if v != ""},
+            f"{self.text}; it also {other.text}",
+            is_biased=self.is_biased or other.is_biased,
+        )

@@ -52,7 +52,7 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         return
     for direction, way in _DIRECTIONS.items() if not out.integer else ():
         simulation = Simulation([narrowings.outputs], out, [direction])
-        yield Relaxation({"rounding": "any"}, f"rounds {way}", simulation=simulation)
+        yield Relaxation({"rounding": "any"}, f"rounds {way}", simulation=simulation, is_biased=direction != "away")
     for fmt in (each for each in _NARROWINGS if each.bits > 8 and each.precision < accumulator.precision):
         if fmt.stored or program.products:
             yield from narrowings.of_inputs(program, fmt)

@@ -56,11 +56,7 @@ def biased_finding(known: Attribution, label: str, failure: Trial, seconds: floa
         return None
     experiment.most_calls = 4 * _MOST_CALLS
     cause = Cause(VALUES, found.text, found.fields, slight=True)
-    return (
-        saved_finding(known, label, Shrinker(experiment, failure).shrink(), cause)
-        if "rounding" in found.fields
-        else None
-    )
+    return saved_finding(known, label, Shrinker(experiment, failure).shrink(), cause) if found.is_biased else None
 
 
 def is_biased(known: Attribution, failure: Trial) -> bool:
@@ -73,9 +69,9 @@ def _of_rounding(experiment: Experiment, minimal: Trial, cause: Cause) -> Cause:
     own = ordinary_trials(experiment, minimal.case, [dim for dim, size in minimal.case.dims.items() if size > 1])
     breaking = [each for each in (*samples[:1], *own[:1]) if each.with_measured_verdict().faults]
     found = next(filter(None, (by_simulation(each, [minimal, each]) for each in breaking)), None)
+    if found and found.is_biased:
+        return Cause(cause.symptom, found.text, found.fields, slight=True)
     if way := lean_in(samples):
-        if found and "rounding" in found.fields:
-            return Cause(cause.symptom, found.text, found.fields, slight=True)
         return replace(cause, text=f"its errors lean {way}, as those of a biased rounding do", grade="precision")
     if found:
         return replace(cause, text=found.text, relaxation=found.fields)

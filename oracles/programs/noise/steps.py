@@ -117,7 +117,7 @@ def of_addition(at: Site, a: Noisy, b: Noisy) -> Noisy:
     """A common factor may be multiplied into each operand first, and either may start the other's sum."""
     key = at.key() if a.exact and b.exact and max(at.role.terms) == 1 else None  # so that x − x is still zero
     first, second = aligned(_joined(at, a, b, at.role.terms[1], key), _joined(at, b, a, at.role.terms[0], key))
-    if at.runs.careful and at.role.backward and at.role.of_product:
+    if at.role.backward and at.role.of_product:
         # Errors that cancel need not, if the second term comes by another route, as FlashAttention's delta does.
         own, other = (at.backend.finite(x - x[:1]) for x in (first, second))
         cancels = abs(own + other).sum(axis=0) < abs(own).sum(axis=0) / 2
