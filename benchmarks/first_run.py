@@ -18,9 +18,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import msgspec
-
-from auditor.model.result import Result
+from auditor.reporting.summary import read_summary
 
 ROOT = Path(__file__).parents[1]
 
@@ -42,7 +40,7 @@ def audited(kernel, folder, args):
             run.send_signal(signal.SIGINT)
             printed, _ = run.communicate()
     summary = out / "summary.json"
-    result = msgspec.json.decode(summary.read_bytes(), type=Result) if summary.exists() else None
+    result = read_summary(summary) if summary.exists() else None
     print(described(out.name, result, time.monotonic() - began) if result else f"{out.name}: {printed}", flush=True)
     return result
 

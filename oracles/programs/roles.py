@@ -77,13 +77,13 @@ def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
     """The steps that get one more rounding, each with its format. They are the inputs.
 
     For the `outer` limit they are also the outputs, what a gradient takes from the forward pass, and the operands of
-    products, which a tensor core takes in the inputs' format. That limit leaves formats of 8 bits or fewer exact, as
-    it does integers, since a rounding to those would hide an error of several percent.
+    products and exponentials, which kernels often hold in the inputs' format. It leaves formats of 8 bits or fewer
+    exact, as it does integers, since a rounding to those would hide an error of several percent.
     """
     steps, formats = program.steps, dict[int, Format | None]()
     if outer:
         coarsest = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
-        held = [arg for step in steps if "product" in step.kinds for arg in step.args]
+        held = [arg for step in steps if step.kinds & {"product", "exponential"} for arg in step.args]
         for number in (*held, *(number for number, role in enumerate(roles_of(program)) if role.saved)):
             while steps[number].kinds & {"move", "widening"} and len(steps[number].args) == 1:
                 number = steps[number].args[0]

@@ -52,10 +52,12 @@ def of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rela
         subjects: dict[str, list[Place]] = {
             "every result" if what == "*" else f"the result of {what}": [partial(_results, origin)]
         }
+        first = next(iter(subjects.values()))
+        first += [partial(_inside, origin, None, part) for part in (None, 0, 1)]
         if what != "*" and "exponential" in calls[origin]:
             subjects[f"the result of {what}"].append(partial(_weights, origin))
         if what != "*" and {"product", "addition"} <= calls[origin]:
-            subjects[f"the matrix product in {what}"] = [partial(_inside, origin, "product")]
+            subjects[f"the matrix product in {what}"] = [partial(_inside, origin, "product", None)]
         for subject, places in subjects.items():
             text = f"rounds {subject} to {fmt}, {line}"
             yield Relaxation(field("to", origin), text, simulation=Simulation(places, fmt))
@@ -94,13 +96,16 @@ def _results(origin: Origin, program: Program) -> Steps:
     return _floats(program, (at for at in used if origins[program.steps[at].origin] == origin))
 
 
-def _inside(origin: Origin, kind: Kind, program: Program) -> Steps:
-    steps = enumerate(program.steps)
-    return _floats(program, (at for at, step in steps if kind in step.kinds and program.origins[step.origin] == origin))
+def _inside(origin: Origin, kind: Kind | None, which: int | None, program: Program) -> Steps:
+    """The steps of a call or a line that are of some kind, or else round. A line may make one call several times."""
+    origins = [each._replace(call="*") if origin.call == "*" else each for each in program.origins]
+    own = ((at, step) for at, step in enumerate(program.steps) if origins[step.origin] == origin and step.args)
+    steps = [at for at, step in own if (kind in step.kinds if kind else PRIMITIVES[step.primitive].rounds)]
+    return _floats(program, steps if which is None else steps[which : which + 1] * (origin.call != "*"))
 
 
 def _weights(origin: Origin, program: Program) -> Steps:
-    return dict.fromkeys(_inside(origin, "exponential", program), (1.0, True))
+    return dict.fromkeys(_inside(origin, "exponential", None, program), (1.0, True))
 
 
 def _scaled_operands(program: Program) -> dict[str, int]:

@@ -72,7 +72,7 @@ def _beside_larger_terms(program: Program, accumulator: Format) -> Iterator[Rela
     """Other formulas, whose errors are a few roundings of something larger than the result."""
     calls = dict.fromkeys(program.origins[step.origin].call for step in program.steps if "beside one" in step.kinds)
     convolves = any("conv" in program.origins[step.origin].call for step in program.steps if "product" in step.kinds)
-    for bits in range(accumulator.precision - 1, accumulator.precision - 9, -2):
+    for bits in range(accumulator.precision + 5, accumulator.precision - 9, -2):
         if calls:
             text = f"computes {' or '.join(calls)} with an absolute error of up to 2^-{bits}"
             yield Relaxation({"absolute_bits": bits}, f"{text}, as a formula that adds or subtracts 1 does")

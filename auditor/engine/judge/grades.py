@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from oracles.arrays import Array, Bools, Floats
 from oracles.contract import default_accumulator
 from oracles.formats import FORMATS, STORAGE, Format, format_of
 from oracles.formats.rounding import decode, encode, round_to
+from oracles.libraries import TRANSFORM_BITS
 from oracles.measured.evaluation import true_values
 from oracles.measured.verdict import Result, carefully, quickly
 from oracles.programs.freedom import input_formats
@@ -58,7 +60,8 @@ def grade_of(result: Result | None, proof: Measurement | None = None) -> Grade:
     ratio = _outer_ratio(result, doubtful=bool(proof and proof.kind == "inaccurate" and proof.is_far_off))
     if ratio <= 1:
         return Grade("rounding", ratio)
-    return Grade(next((excuse for excuse, rest in _excused(result) if _outer_ratio(rest) <= 1), None), ratio)
+    excuse = next((excuse for excuse, rest in _excused(result) if _outer_ratio(rest) <= 1), None)
+    return Grade(excuse, 1.0 if excuse == "rounding" else ratio)
 
 
 def _is_strict(result: Result) -> bool:
@@ -146,20 +149,29 @@ def _excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
     """The result as each excuse leaves it: under a looser contract, or with some elements put right."""
     program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
     formats = [*input_formats(program), *(STORAGE[program.output(name).fmt] for name in result.got)]
+    narrow, truths = (
+        any(fmt.bits == 16 for fmt in input_formats(program)),
+        cache(partial(true_values, result.backend, program, result.inputs)),
+    )
+    if narrow and any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
+        yield "rounding", (result := replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS)))
+    if (
+        narrow
+        and program.work <= _MOST_IN_A_PATCH
+        and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values()))
+    ):
+        yield "rounding", (result := _put_right(result, truths(), dust))
     if not result.contract.flushes and all(fmt.integer or fmt.least_normal <= _LEAST_NORMAL for fmt in formats):
         result = replace(result, contract=replace(result.contract, subnormals="flush"))
         yield "flush", result
     special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
-    if not (special or extreme):
-        return
-    truths = true_values(result.backend, program, result.inputs)
-    if special and any(map(np.any, (spread := _spread(on_host(result.got), truths)).values())):
-        yield "spread", (result := _put_right(result, truths, spread))
+    if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
+        yield "spread", (result := _put_right(result, truths(), spread))
     if extreme:
         others = true_values(result.backend, program, {**result.inputs, **extreme})
         # A NaN that is lost stays wrong, unless it is the extreme values that make it.
-        moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths.items()}
-        yield "range", _put_right(result, truths, moved)
+        moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
+        yield "range", _put_right(result, truths(), moved)
 
 
 def has_extremes(result: Result) -> bool:
@@ -180,6 +192,16 @@ def _without_extremes(result: Result, inputs: Mapping[str, Floats]) -> dict[str,
             if extreme.any():
                 changed[name] = encode(np.where(extreme, np.where(x > 0, np.nan, -np.inf), x), fmt)
     return changed
+
+
+def _dust(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
+    """Where a true zero is a few float32 roundings of the largest output, as when a kernel lets two terms cancel."""
+    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in truths.values())
+    sizes = {name: np.abs(decode(x)[0]) for name, x in got.items() if not format_of(x.dtype).integer}
+    return {
+        name: (x == 0) & (sizes.get(name, x) > 0) & (sizes.get(name, x) <= _SMALL * largest)
+        for name, x in truths.items()
+    }
 
 
 def _spread(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:

@@ -190,6 +190,8 @@ def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
     if not gpu:
         interpreter.switch_on()
         numba_support.refuse_mlir_launches()
+    # On a GPU, autograd would work in a thread of its own, where compiling is not seen and would count as a hang.
+    on_import("torch", lambda torch: torch.autograd.set_multithreading_enabled(False))
     warnings.simplefilter("default")
     threading.Thread(target=_limit_output, daemon=True).start()
     return KernelServer(notify, gpu, _held)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.simulations import reproduced
+from auditor.engine.judge.grades import is_mild
 from auditor.engine.judge.measured import result_of
 from auditor.engine.judge.trial import Trial
 from auditor.engine.search.investigation import saved_finding
@@ -56,7 +57,7 @@ def suspect_finding(known: Attribution, label: str, trial: Trial, seconds: float
         trial = relaxed
     else:  # it passed when the known relaxation was saved, so this is another fault
         known = known.among(saved for saved in known.findings if not saved.cause.relaxation)
-    experiment = Experiment(known.runner, known.relaxed, SUSPECT, allowance=seconds)
+    experiment, first = Experiment(known.runner, known.relaxed, SUSPECT, allowance=seconds), trial
     for dim in sorted(trial.case.dims, key=lambda dim: dim in trial.case.reduced):
         while not experiment.expired and (smaller := _halved(experiment, trial.case, dim)):
             trial = smaller
@@ -70,6 +71,8 @@ def suspect_finding(known: Attribution, label: str, trial: Trial, seconds: float
     text = f"errs {trial.measured.ratio:.3g} times as much as rounding explains, on ordinary random values"
     stands_alone = _rejected(known.runner.run_elsewhere(trial.case, known.relaxed))
     cause = Cause(SUSPECT, relaxation.text if relaxation else text, relaxation.fields if relaxation else {})
+    if not relaxation and is_mild(first.result, first.grade) and is_mild(trial.result, trial.grade):
+        cause = Cause(SUSPECT, text, grade="precision")
     cause = cause if stands_alone else Cause(SUSPECT, f"{text}, but not in a fresh process", reproduced=False)
     note = "this is measured and not proved: no case was found that breaks the bound; --no-statistical leaves it out"
     return saved_finding(known, label, trial, cause).with_finding(note=note)
