@@ -131,8 +131,8 @@ def audit(
     if not isinstance(seed, int | None):
         raise UsageError(f"the seed must be an integer, not {seed!r}")
     focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
-    focus = dataclasses.replace(focus, statistical=statistical, exhaustive=exhaustive)
     chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
+    focus = dataclasses.replace(focus, statistical=statistical, exhaustive=exhaustive, strict="minor" in failing)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
     kernels = listed(target) if not callable(target) else [target]

@@ -53,7 +53,16 @@ def compare(number, dtype, seed):
     ours, proved = {name for name, x in verdicts.items() if not x}, sum(x.proved for x in verdicts.values())
     bugs = ours & {"is zero", "is negated", *ladder.TERMS}
     offered = [name for name in bugs if offers_a_contract(problem, faults[name], operands)]
-    counts = [len(faults), len(theirs), proved, len(ours), len(theirs - ours), rejected, len(offered)]
+    counts = [
+        len(faults),
+        len(theirs),
+        proved,
+        len(ours),
+        sum(x.severity == "minor" for x in verdicts.values()),
+        len(theirs - ours),
+        rejected,
+        len(offered),
+    ]
     lines = [f"{problem.name:24}{dtype:10}{tolerance:9.0e} " + " ".join(f"{count:9}" for count in counts)]
     for name in sorted(theirs - ours):
         lines += [
@@ -70,7 +79,7 @@ def main():
     parser.add_argument("--workers", type=int)
     args = parser.parse_args()
     warnings.simplefilter("ignore")
-    headings = "faults", "close", "proved", "accurate", "missed", "alarms", "offered"
+    headings = "faults", "close", "proved", "accurate", "minor", "missed", "alarms", "offered"
     print(f"{'':34}tolerance", *(f"{heading:>9}" for heading in headings))
     chosen = [
         (number, dtype, args.seed)

@@ -4,7 +4,8 @@ python benchmarks/fused_zoo.py faulty [--cases 500] [--seed 0] [--only PATTERN]
 python benchmarks/fused_zoo.py correct [--cases 200000] [--seed 0] [--only PATTERN]
 
 It runs the product's own search, and leaves out the shrinking. A faulty kernel's search ends at its first failure on
-ordinary values, since one with a NaN or a huge value may be an accident of that kernel, and not its stated fault.
+ordinary values that is more than minor. One with a NaN or a huge value may be an accident, and not the stated fault.
+In a correct kernel, a minor failure counts too.
 """
 
 import argparse
@@ -58,7 +59,7 @@ def search(module, name, cases, seed, stop):
         nonlocal count
         count += 1
         add(coverage, recipe, trial)
-        if trial.faults:
+        if trial.is_red or (trial.faults and not stop):
             ordinary = not any(holders(trial.case, each) for each in EDGE_VALUES)
             if ordinary or len(failures) < 2:
                 failures.append((ordinary, f"case {count}, {recipe.fill}, {recipe.scale}: {described(trial)}"))

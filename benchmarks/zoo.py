@@ -23,7 +23,7 @@ os.environ |= {
 import auditor
 from auditor import hostcuda
 from auditor.engine.events import Found
-from zoo.labels import FAULTS, GROUPS, kernels
+from zoo.labels import FAULTS, GROUPS, STRICT, kernels
 from zoo.scores import score
 
 OPTIONS = {"isolate": False, "device": "cpu"}
@@ -45,18 +45,25 @@ def first_seed(key, seconds):
 
 
 def catches(key, seed, seconds):
-    return bool(auditor.audit(kernel_of(key), seed=seed, seconds=seconds, handler=stop_at_first, **OPTIONS).findings)
+    return bool(
+        auditor.audit(
+            kernel_of(key), seed=seed, seconds=seconds, handler=stop_at_first, fail_on=STRICT, **OPTIONS
+        ).findings
+    )
 
 
 def report(group, scores, caught, seeds):
     for (module, name), each in scores.items():
         title = f"{module.rpartition('.')[2]}.{name}"
-        print(f"{title:58} {caught[module, name]:2} seeds  {each.size:5.2f}x  {each.cause:6} {each.text}")
+        print(
+            f"{title:58} {caught[module, name]:2} seeds  {each.size:5.2f}x  {each.cause:6} {'(minor) ' * each.minor}{each.text}"
+        )
     tallies = {
         f"caught by at least 90% of {seeds} seeds": sum(caught[key] >= 0.9 * seeds for key in scores),
         "shrunk to within 1.25 times the least": sum(0 < each.size <= 1.25 for each in scores.values()),
         "cause right": sum(each.cause == "right" for each in scores.values()),
         "cause wrong": sum(each.cause == "wrong" for each in scores.values()),
+        "only minor": sum(each.minor for each in scores.values()),
         "one finding a bug": sum(each.findings == len(FAULTS[key]) for key, each in scores.items()),
     }
     print(f"\n{group}: {len(scores)} kernels")

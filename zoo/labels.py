@@ -23,6 +23,8 @@ class Label:
     needs: frozenset[str]
 
 
+STRICT = "wrong,edge,precision,minor"
+"""The labels are about the contract, so the zoo is scored with minor findings failing too."""
 GROUPS = ("faulty", "two_bugs")
 FAULTS: dict[tuple[str, str], list[Label]] = {}
 

@@ -6,7 +6,7 @@ from itertools import permutations
 import auditor
 from auditor.ops.functions import taking
 from auditor.targets.declare import declaration_of
-from zoo.labels import FAULTS, kernels
+from zoo.labels import FAULTS, STRICT, kernels
 
 LIMITS = {
     "gemm": {"m": (0, 9), "n": (0, 9), "k": (0, 70)},
@@ -39,9 +39,9 @@ def run_pair(first, second, known):
 
     def kernel(**inputs):
         result = first(**inputs)
-        if result.size and auditor.check(op, result, **inputs).ok:
+        if result.size and auditor.check(op, result, fail_on=STRICT, **inputs).ok:
             result = second(**inputs)
-            showed.append(not auditor.check(op, result, **inputs).ok)
+            showed.append(not auditor.check(op, result, fail_on=STRICT, **inputs).ok)
         return result
 
     return _audit(kernel, first, known=known), any(showed)
@@ -51,7 +51,7 @@ def _audit(function, like, **options):
     op, dtypes = _call(like)
     declare = auditor.target(op, dtypes=dtypes, limits=LIMITS[op], layouts="contiguous")
     kernel = declare(taking("kernel", INPUTS[op], lambda **arguments: function(**arguments)))
-    return auditor.audit(kernel, cases=CASES, seed=0, isolate=False, device="cpu", **options)
+    return auditor.audit(kernel, cases=CASES, seed=0, isolate=False, device="cpu", fail_on=STRICT, **options)
 
 
 def _target(fault):

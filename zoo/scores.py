@@ -16,7 +16,7 @@ from auditor.targets.declare import declaration_of
 from strategies.recipes import recipes
 from strategies.rounds import scatter
 from strategies.space import Recipe, product_of
-from zoo.labels import FAULTS
+from zoo.labels import FAULTS, STRICT
 
 GRADES = ("right", "vague", "wrong")
 """A vague cause leaves out something that the label has. A wrong one names a relaxation that is not the fault, or
@@ -42,12 +42,14 @@ class Score:
     swept: bool = False
     """The fixed sweep catches it, and that is the same for every seed."""
     text: str = ""
+    minor: bool = False
+    """Every finding is minor, so that a run is green unless it is told to fail on those."""
 
 
 def score(kernel, **options):
     labels = FAULTS[kernel.__module__, kernel.__name__]
     with tempfile.TemporaryDirectory() as out:
-        (audit,) = auditor.audit(kernel, out=out, **options).audits
+        (audit,) = auditor.audit(kernel, out=out, **{"fail_on": STRICT} | options).audits
         saved = [load(Path(out) / finding.case) for finding in audit.findings]
     if not saved:
         return Score(text=audit.reason or "")
@@ -56,6 +58,7 @@ def score(kernel, **options):
     least = max(product_of({dim: size for dim, size in label.least.items() if dim != "nnz"}) for label in labels)
     return Score(
         findings=len(saved),
+        minor=all(each.cause.severity == "minor" for each in saved),
         size=max(product_of(each.case.dims) for each in saved) / least,
         cause="wrong" if objections else max(grades, key=GRADES.index),
         swept=bool(audit.sweep and audit.sweep.failures) and all(each.cause.rate is None for each in saved),

@@ -20,7 +20,6 @@ from auditor.model.saved import Saved
 from auditor.reporting.html import html_report
 from auditor.reporting.junit import junit_report
 from auditor.reporting.markdown import markdown_report
-from auditor.targets.target import BACKWARD
 
 SUMMARY = "summary.json"
 _REPORTS = {"report.html": html_report, "report.md": markdown_report, "junit.xml": junit_report}
@@ -117,11 +116,8 @@ class Folder:
                 write_atomically(self.path / name, render(result, self.path).encode())
 
     def _place_for(self, saved: Saved) -> Path:
-        """A file named for the finding's id and format. A different case from an earlier run is never replaced."""
-        name, _, code = Path(saved.finding.id).name.partition("-")
-        formats = "-".join(dict.fromkeys(pair.rpartition("=")[2] for pair in saved.dtype.split(",")))
-        name = name.removesuffix(BACKWARD) + BACKWARD * saved.target.endswith(BACKWARD)
-        stem = Path(f"{name}-{formats}-{code.removeprefix(f'{formats}-')}").name
+        """A file named for the finding's id. A different case from an earlier run is never replaced."""
+        stem = Path(saved.finding.id).name
         paths = (self.path / "cases" / (f"{stem}-{i}.json" if i > 1 else f"{stem}.json") for i in count(1))
         return next(path for path in paths if _free_or_same(path, saved))
 

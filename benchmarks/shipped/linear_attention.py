@@ -18,7 +18,7 @@ def chunk_linear_attention(q, k, v):
     return chunk_linear_attn(q, k, v, normalize=False)[0]
 
 
-@target(references.gated_linear_attention, limits=HEADS)
+@target(references.gated_linear_attention, limits=HEADS, backward=False)  # it refuses that on Hopper with Triton 3.6
 def chunk_gla(q, k, v, g):
     return chunk_simple_gla(q, k, v, g)[0]
 

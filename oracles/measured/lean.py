@@ -1,51 +1,55 @@
 """Whether the errors of a result lean one way, as those of a biased rounding do."""
 
 import math
+from collections import defaultdict
 
 import numpy as np
 
+from oracles.arrays import Floats
+from oracles.backends.host import Backend
 from oracles.formats import FORMATS
 from oracles.measured.evaluation import Noise, evaluated
-from oracles.measured.verdict import Result
+from oracles.measured.verdict import Result, with_room
 from oracles.programs.freedom import input_formats
-from oracles.programs.noise.variance import TINY
 from oracles.programs.slicing import box_of
 
-_LEAST_CORRELATION, _LEAST_ROUNDINGS, _SIGNIFICANT, _LEAST_LINES = 0.25, 1 / 8, 5.0, 8
+_LEAST_SHARE, _LEAST_ROUNDINGS, _MOST_ROUNDINGS, _SIGNIFICANT, _LEAST_LINES = 0.2, 1 / 8, 2.0, 5.0, 8
 _RUN = 32
 WAYS = ("away from zero", "towards zero", "up", "down")
 
 
-def lean_of(result: Result) -> str | None:
-    """One of `WAYS`, if the errors of some output are correlated with that direction.
-
-    Chopping gives a correlation of about 0.75. A line may share one rounding, as of its norm, so each different line
-    counts once, and a few lines show nothing. A lean of less than an eighth of a rounding of the inputs does not count.
-    """
-    backend, program, found = result.backend, result.program, dict[str, list[np.ndarray]]()
-    shares = any("reduction" in step.kinds for step in program.steps)
-    with backend.scope():
-        for name, box, (x, *_) in evaluated(backend, program, result.inputs, Noise()):
-            got = backend.load(box_of(result.got[name], box))
-            length = got.shape[-1] if shares and got.ndim > 1 else min(_RUN, math.prod(got.shape))
-            count, values = math.prod(got.shape) // length, (got - x.rows[0], x.rows[0])
-            error, true = (backend.finite(each).reshape(-1)[: count * length].reshape(count, length) for each in values)
-            pairs = (error, true), (error, abs(true)), (error, error), (true, true)
-            sums = backend.fetch(backend.xp.stack([backend.dots(*pair) for pair in pairs]))
-            found.setdefault(name, []).append(sums)
-    unit = min(max(fmt.unit for fmt in input_formats(program)), FORMATS["bfloat16"].unit)
-    return next(filter(None, (_way(np.concatenate(tiles, axis=1), unit) for tiles in found.values())), None)
-
-
 @np.errstate(all="ignore")
-def _way(sums: np.ndarray, unit: float) -> str | None:
-    *products, errors, truths = np.unique(
-        sums[:, np.isfinite(sums).all(axis=0) & (sums[2:] > TINY).all(axis=0)], axis=1
-    )
-    if len(errors) < _LEAST_LINES:
+def lean_of(result: Result) -> str | None:
+    """One of `WAYS`, if the relative errors of some output mostly have that direction.
+
+    Each is cut off at a few roundings, so that no element outweighs the rest. A line may share one rounding, as of its
+    norm, so each different line counts once, and a few lines show nothing. Nor does less than an eighth of a rounding.
+    """
+    program, shares = result.program, any("reduction" in step.kinds for step in result.program.steps)
+    unit = min(max(fmt.unit for fmt in input_formats(program)), FORMATS["bfloat16"].unit)
+
+    def means(backend: Backend) -> list[Floats]:
+        found = defaultdict[str, list[Floats]](list)
+        for name, box, (x, *_) in evaluated(backend, program, result.inputs, Noise()):
+            got, true = backend.load(box_of(result.got[name], box)), x.rows[0]
+            length = got.shape[-1] if shares and got.ndim > 1 else min(_RUN, math.prod(got.shape))
+            errors = backend.finite((got - true) / abs(true) / unit).clip(-_MOST_ROUNDINGS, _MOST_ROUNDINGS)
+            each = backend.xp.stack([backend.finite(errors * backend.xp.sign(true)), errors, errors * errors]).reshape(
+                3, -1
+            )
+            found[name].append(
+                backend.fetch(each[:, : each.shape[1] // length * length].reshape(3, -1, length).mean(axis=-1))
+            )
+        return [np.concatenate(tiles, axis=1) for tiles in found.values()]
+
+    return next(filter(None, map(_way, with_room(result.backend, means))), None)
+
+
+def _way(means: Floats) -> str | None:
+    *leans, squares = np.unique(means[:, means[2] > 0], axis=1)
+    if len(squares) < _LEAST_LINES:
         return None
-    correlations = np.array(products) / np.sqrt(errors) / np.sqrt(truths)
-    at = int(np.abs(correlations.mean(axis=1)).argmax())
-    mean, doubt = correlations[at].mean(), correlations[at].std(ddof=1) / math.sqrt(len(errors))
-    large = abs(np.median(products[at] / truths)) > _LEAST_ROUNDINGS * unit
-    return WAYS[2 * at + (mean < 0)] if large and abs(mean) > max(_LEAST_CORRELATION, _SIGNIFICANT * doubt) else None
+    at = int(abs(leans[1].mean()) > abs(leans[0].mean()))
+    mean, doubt = leans[at].mean(), leans[at].std(ddof=1) / math.sqrt(len(squares))
+    least = max(_LEAST_ROUNDINGS, _LEAST_SHARE * math.sqrt(squares.mean()), _SIGNIFICANT * doubt)
+    return WAYS[2 * at + (mean < 0)] if abs(mean) > least else None

@@ -22,6 +22,7 @@ from oracles.measured.evaluation import Noise, evaluated
 from oracles.measured.figures import Figures
 from oracles.measured.limits import ELEMENT, SURELY, Survey, Worst
 from oracles.measured.survey import Tile, surveyed
+from oracles.programs.freedom import input_formats
 from oracles.programs.needs import Box
 from oracles.programs.noise.runs import runs_of
 from oracles.programs.noise.variance import TINY, in_lines
@@ -102,12 +103,12 @@ def quickly(result: Result, stacks: Mapping[str, tuple[int, ...]] | None = None,
     return _survey(result, Noise(4 if small else 2, result.contract, result.outer), stacks, rounded)
 
 
-def carefully(result: Result, first: Measured | None = None) -> Measured:
+def carefully(result: Result, first: Measured) -> Measured:
     """Settle what a first look has left in doubt, with no more runs than that takes."""
-    if result.program.work <= _MOST_FOR_ALL_RUNS and (not first or first.ratio > 1):
+    if result.program.work <= _MOST_FOR_ALL_RUNS and first.ratio > 1:
         found = _survey(result, Noise(_CAREFUL_RUNS[-1], result.contract, result.outer, True))
         return replace(found, rejects=True) if found.is_sure else replace(found, ratio=min(found.ratio, 1.0))
-    found = first or quickly(result)
+    found = first
     for runs in _CAREFUL_RUNS:
         if found.ratio <= 1:
             return found
@@ -139,7 +140,7 @@ def relative_error(result: Result) -> float:
             squares[name] += [float((backend.finite(each) ** 2).sum()) for each in pair]
         return max(math.sqrt(error / max(true, TINY)) for error, true in squares.values())
 
-    return _with_room(result.backend, errors)
+    return with_room(result.backend, errors)
 
 
 def _survey(
@@ -153,7 +154,7 @@ def _survey(
             Figures(stacks) if stacks else None,
             defaultdict[str, float](float),
         )
-        steady = defaultdict[str, float](float)
+        steady, coarse = defaultdict[str, float](float), all(fmt.bits > 8 for fmt in input_formats(program))
         others = evaluated(backend, program, inputs, rounded, beside=noise) if rounded else None
         for name, box, formulas in evaluated(backend, program, inputs, noise, sizes=bool(figures)):
             got, out = backend.load(box_of(result.got[name], box)), STORAGE[program.output(name).fmt]
@@ -164,14 +165,14 @@ def _survey(
                 figures.add(name, box, tile)
             if others and not out.integer:
                 effects[name] += float(backend.dots(*[gaps.reshape(-1)] * 2)) / len(gaps)
-                steady[name] += _steady(backend, tile, gaps) / program.output(name).size
+                steady[name] += _steady(backend, tile, gaps * coarse) / program.output(name).size
         output = max(found, key=lambda name: found[name].ratio)
         worst = found[output]
         return Measured(
             found, output, worst.telling, worst.ratio, False, figures, _input_roundings(found, effects), steady
         )
 
-    return _with_room(result.backend, surveys)
+    return with_room(result.backend, surveys)
 
 
 def _steady(backend: Backend, tile: Tile, gaps: Tensor) -> float:
@@ -190,7 +191,7 @@ def _input_roundings(surveys: Mapping[str, Survey], effects: Mapping[str, float]
     return max((math.sqrt(error / effect) for error, effect in pairs if 0 < effect < math.inf), default=None)
 
 
-def _with_room(backend: Backend, work: Callable[[Backend], T]) -> T:
+def with_room(backend: Backend, work: Callable[[Backend], T]) -> T:
     """A device that has no room is tried with smaller tiles, and then the host takes over."""
     for each in (backend, backend.frugal):
         with suppress(*each.out_of_memory), each.scope():

@@ -21,9 +21,7 @@ def test_leading_axes_are_batches_and_an_operand_without_them_is_shared():
 def test_one_wrong_element_is_found_and_shown():
     result = A @ B
     result[1, 2, 3, 4] += 1
-    with pytest.raises(
-        AssertionError, match=r"c\[1,2,3,4\]   got .*\n.*1 of the 378 elements of c\n.*a bug rather than rounding"
-    ):
+    with pytest.raises(AssertionError, match=r"c\[1,2,3,4\]   got .*\n.*1 of the 378 elements of c\n.*no cause found"):
         auditor.assert_accurate("gemm", result, a=A, b=B)
 
 

@@ -82,14 +82,14 @@ def test_a_narrow_accumulator_is_named():
 def test_no_structural_fault_is_offered_a_contract(k):
     problem, _, operands = product(k)
     for name, result in ladder.bugs(problem, "float32", operands):
-        with pytest.raises(AssertionError, match="a bug rather than rounding") as failure:
+        with pytest.raises(AssertionError, match="no cause found") as failure:
             problem.check(result, operands, auditor.assert_accurate)
         assert "to accept it" not in str(failure.value), name
 
 
 def test_zeros_for_a_softmax_are_not_blamed_on_the_exponential():
     x = np.random.default_rng(0).standard_normal((4, 300)).astype(bfloat16)
-    with pytest.raises(AssertionError, match="a bug rather than rounding"):
+    with pytest.raises(AssertionError, match="no cause found"):
         auditor.assert_accurate("softmax", np.zeros_like(x), x=x)
 
 
@@ -146,7 +146,7 @@ def test_a_dropped_term_among_ordinary_subnormals_is_not_called_flushing(name, d
     problem = next(each for each in problems.layers(rows=8, inner=512) if each.name == name)
     operands = problem.operands(data.KINDS["ordinary"], dtype, np.random.default_rng(0))
     got = problem.result(ladder.TERMS["drops the last term"], dtype, operands).astype(problems.FORMATS[dtype][1])
-    with pytest.raises(AssertionError, match="a bug rather than rounding"):
+    with pytest.raises(AssertionError, match="no cause found"):
         problem.check(got, operands, auditor.assert_accurate)
 
 

@@ -38,7 +38,10 @@ FILES = {
         ("run numba.gemv --dtype fp4", "numba.gemv does not take float4_e2m1fn"),
         ("run --time soon", "--time takes a time above zero"),
         ("run --cases 0", "cases must be a positive integer"),
-        ("run --fail-on worng", "--fail-on takes one or more of wrong, edge, precision, incomplete, not 'worng'"),
+        (
+            "run --fail-on worng",
+            "--fail-on takes one or more of wrong, edge, precision, minor, incomplete, not 'worng'",
+        ),
         ("run --fill gauss", "unknown fill 'gauss'"),
         ("run --device tpu", "must be one of auto, cpu, cuda"),
         ("run single.py --out single.py", "cannot use single.py as the output folder"),

@@ -9,12 +9,15 @@ import auditor
 from oracles.judging.expectation import OracleError
 from zoo.correct.orders import halving_sum
 
+STRICT = "wrong,edge,precision,minor"
 SMALL = dict.fromkeys("mnk", (0, 130))
 
 
 def audited(kernel, cases=400, seed=0, declared=None, **options):
     target = auditor.target("gemm", **{"limits": SMALL} | (declared or {}))(kernel)
-    (audit,) = auditor.audit(target, cases=cases, seed=seed, isolate=False, device="cpu", **options).audits
+    (audit,) = auditor.audit(
+        target, cases=cases, seed=seed, isolate=False, device="cpu", fail_on=STRICT, **options
+    ).audits
     return audit
 
 
@@ -108,7 +111,7 @@ def test_a_threshold_on_the_product_of_the_sizes_is_one_finding():
 def test_a_small_error_that_no_relaxation_fits_is_not_blamed_on_one():
     (finding,) = audited(lambda a, b: (a @ b) * np.float32(1 + 2**-20)).findings
     assert finding.accept is None
-    assert "no size, layout, kind of value or lower precision that was tried explains it" in finding.cause
+    assert finding.cause.endswith("; no cause found")
 
 
 def test_a_write_past_the_output_and_a_changed_input_are_memory_findings():
@@ -229,7 +232,7 @@ def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
 
 def softmax_findings(kernel, dtype):
     target = auditor.target("softmax", dtypes=[dtype], limits={"m": (0, 9), "n": (0, 40)}, layouts="contiguous")(kernel)
-    return auditor.audit(target, cases=200, seed=0, isolate=False, device="cpu").findings
+    return auditor.audit(target, cases=200, seed=0, isolate=False, device="cpu", fail_on=STRICT).findings
 
 
 def test_a_wrong_denominator_is_not_blamed_on_the_exponential():

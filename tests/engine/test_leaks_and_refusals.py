@@ -78,5 +78,5 @@ def test_a_refusal_is_shown_once_with_the_declaration_that_avoids_it(advice, tmp
     result = auditor.audit(
         auditor.target("gemm", dtypes=["float32", "float16"], limits=SMALL)(kernel), cases=CASES, isolate=False
     )
-    assert all(finding.note.endswith(f"declare {advice}") for finding in result.findings)
+    assert all(finding.avoid == advice for finding in result.findings)
     assert "1 new finding " in verdict(result).headline and "float32, float16" in markdown_report(result, tmp_path)

@@ -8,6 +8,7 @@ import numpy as np
 
 import auditor
 from zoo.dense import orders
+from zoo.labels import STRICT
 
 FORMATS = {
     "float32": (np.float32, np.float32),
@@ -109,6 +110,7 @@ class Problem:
         return self.kernel(add, FORMATS[dtype][1], *map(f32, operands))
 
     def check(self, result, operands, judge=auditor.check, **options):
+        options = {"fail_on": STRICT} | options
         if self.reference:
             return judge(lambda *x: self.reference(*x, result.dtype), result, *operands, **options)
         if len(operands) == 1:

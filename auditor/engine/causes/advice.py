@@ -7,7 +7,7 @@ import numpy as np
 from auditor.engine.causes.similar_cases import ordinary_cases
 from auditor.engine.causes.simulations import hides_errors
 from auditor.engine.causes.value_classes import MINUTE, huge_from
-from auditor.engine.judge.grades import EXTREME
+from auditor.engine.judge.excuses import EXTREME
 from auditor.engine.judge.measured import result_of
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.shrink.experiment import Experiment

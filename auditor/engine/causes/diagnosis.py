@@ -12,7 +12,8 @@ from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.similar_cases import long_cases
 from auditor.engine.causes.value_classes import LARGE, VALUE_CLASSES
 from auditor.engine.exhibit import layout_words
-from auditor.engine.judge.grades import EXTREME, GROSS, has_extremes, is_mild, worst_line_error
+from auditor.engine.judge.excuses import EXTREME, has_extremes
+from auditor.engine.judge.grades import GROSS, is_mild, worst_line_error
 from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Cause, Condition
@@ -44,6 +45,7 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     Also returns a sentence on the nearest case that passes, if one does.
     """
     case, symptom = minimal.case, experiment.symptom
+    experiment.outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     conditions = conditions_of(experiment, case, symptom == VALUES and not minimal.gross)
     passing = _passing(experiment, case, conditions)
     experiment.allow(experiment.allowance / 2)
@@ -55,22 +57,36 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     seen = [x for x in experiment.failures if all(meets(x.case, each) for each in conditions)]
     seen = [minimal, *red, *seen[:: len(seen) // _MOST_WEIGHED + 1]]
     seen += [first] * all(meets(first.case, each) for each in conditions)
-    relaxation = by_simulation(red[0], [minimal, *red]) if red and case.program else None
+    relaxation = by_simulation(red[0], [minimal, *red]) if red else None
     if relaxation := relaxation or (rate is None and by_bound(experiment, minimal, conditions, samples)) or None:
         return _by_arithmetic(experiment, relaxation, minimal, conditions), passing
-    if red and (way := lean_in(red)) and all(map(_is_off_by_one, seen)):
-        return Cause(symptom, f"rounds {way}", conditions=tuple(conditions), grade="precision"), passing
+    if red and all(x.minor for x in conditions) and all(map(_is_off_by_one, red)) and (way := lean_in(red)):
+        return Cause(symptom, f"rounds {way}", grade="wrong"), passing
 
-    outputs = tuple(dict.fromkeys(x for each in seen for x in each.wrong_outputs)) if case.op.program else ()
-    slight = not any(each.gross for each in seen)
-    small = slight and all(each.measurement and each.measurement.small_beside_result for each in seen)
-    mild = rate is None and all(is_mild(each.result, each.grade) for each in seen)
-    text = symptom_text(symptom, small or (mild and all(each.grade.is_just_past for each in seen)))
+    outputs = _spoiled(experiment, minimal, seen, conditions) if case.op.program else ()
+    # A gross error at larger sizes may be another bug's.
+    slight = not any(
+        x.gross for x in seen if all(size <= max(case.dims.get(dim, 1), FEW + 1) for dim, size in x.case.dims.items())
+    )
+    near = [x for x in seen if not x.gross] if slight else seen
+    small = slight and all(each.measurement and each.measurement.small_beside_result for each in near)
+    mild = rate is None and all(is_mild(each.result, each.grade) for each in near)
+    text = symptom_text(symptom, small or (mild and all(each.grade.is_just_past for each in near)))
     text += f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
     cause = replace(_by_conditions(experiment, minimal, conditions, text, rate), slight=slight, outputs=outputs)
     if cause.severity == "edge" and _needs_extremes(experiment, seen, conditions):
         return replace(cause, grade="minor"), passing
     return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing
+
+
+def _spoiled(experiment: Experiment, minimal: Trial, seen: list[Trial], conditions: list[Condition]) -> tuple[str, ...]:
+    """The minimal case's wrong outputs, and others that are wrong beside them and right without each condition."""
+    outputs, major = set(minimal.wrong_outputs), [each for each in conditions if not each.minor]
+    for trial in (each for each in seen if major or each.case.cost <= 8 * minimal.case.cost):
+        if others := set(trial.wrong_outputs) - outputs:
+            cured = (experiment.run(without(trial.case, each, experiment.space)) for each in major)
+            outputs |= others.difference(*(each.wrong_outputs for each in cured if each.is_red))
+    return tuple(name for name in minimal.case.signature.outputs if name in outputs)
 
 
 def _needs_extremes(experiment: Experiment, seen: list[Trial], conditions: list[Condition]) -> bool:
@@ -125,10 +141,12 @@ def _by_conditions(
 
 
 def _is_off_by_one(trial: Trial) -> bool:
-    """Whether only integers are wrong, and none by more than 1."""
+    """Whether only integers that come from floats are wrong, and none by more than 1."""
     assert trial.measurement and trial.got
     errors = (np.abs(decode(trial.got[x])[0] - trial.measurement.truth(x)) for x in trial.wrong_outputs)
-    return all(trial.case.format_of(x).integer for x in trial.wrong_outputs) and all((x <= 1).all() for x in errors)
+    integers = (trial.case.format_of(x).integer for x in trial.wrong_outputs)
+    floats = (not trial.case.format_of(x).integer for x in trial.case.signature.inputs)
+    return all(integers) and any(floats) and all((x <= 1).all() for x in errors)
 
 
 def symptom_text(symptom: str, slight: bool) -> str:

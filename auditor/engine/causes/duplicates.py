@@ -31,7 +31,7 @@ from auditor.ops.case import Case
 from oracles.contract import Contract, allows_more
 from oracles.formats.rounding import decode
 
-_REPEATS = (12, 60)
+_REPEATS, _MOST_RERUN = (12, 60), 1 << 17
 _NARROWINGS = {"extra_roundings", "narrowed", "accumulate"}
 
 
@@ -103,6 +103,8 @@ class Attribution:
             return None, [saved for saved in self.findings if saved.cause.relaxation]
         while suspect := self.suspect(trial, symptom):
             parts.append(suspect)
+            if trial.case.cost > _MOST_RERUN and (suspect.finding.state, suspect.finding.severity) == ("new", "wrong"):
+                return None, parts  # the run fails anyway, and a second bug would show once that one is mended
             changed = (without(trial.case, each, self.runner.space) for each in _conditions(suspect, trial.case))
             reruns = (self.runner.run(case, self.relaxed) for case in changed)
             # Leaving one finding's sizes may lead back into those of another, and a failure there shows nothing.
@@ -197,9 +199,10 @@ def _seen(saved: Saved) -> str | None:
 def _stands_for(one: Cause, other: Cause) -> bool:
     """A finding with an excuse stands for all that have it. So does one without, of the sort that has such errors."""
     if one.excuse:
-        return one.excuse == other.excuse and other.severity in ("minor", one.severity)
-    alike = one.relaxation or (one.slight if other.excuse == "rounding" else one.severity == "edge")
-    return one.symptom in (VALUES, SUSPECT) and bool(alike)
+        alike = one.relaxation.keys() >= other.relaxation.keys() or not one.relaxation
+        return one.excuse == other.excuse and other.severity in ("minor", one.severity) and alike
+    similar = one.relaxation or (one.slight if other.excuse == "rounding" else one.severity == "edge")
+    return one.symptom in (VALUES, SUSPECT) and bool(similar)
 
 
 def _should_be_one(findings: list[Saved]) -> bool:

@@ -15,6 +15,7 @@ from auditor.model.cause import RELATIVE, Condition, Feature
 
 FEW = 4
 """It takes a few elements to see almost anything, so needing a size up to this says little."""
+SOME_SIZES = " (at some sizes only)"
 TILES = (2, 4, 8, 16, 32, 64, 128, 256)
 _LEAST_SEEN, _LEAST_EXCLUDED = 3, 0.9
 """A relation rests on so many failing and passing cases, and rules out this share of the passing ones. The rest may
@@ -54,10 +55,10 @@ def _around(x: int, y: int) -> Iterator[tuple[int, int]]:
 
 def _fitted(name: str, other: str, pair: tuple[int, int], shows: Shows) -> list[Condition]:
     seen = {x: shows({name: x[0], other: x[1]}) for x in dict.fromkeys(_around(*pair)) if min(x) >= 0} | {pair: True}
-    failing, passing = (np.reshape([x for x in seen if seen[x] is each], (-1, 2)).astype(int) for each in (True, False))
+    failing, passed = (np.reshape([x for x in seen if seen[x] is each], (-1, 2)).astype(int) for each in (True, False))
     least = failing.min(axis=0)
     # A size that is never small may be so only because of the relation.
-    passing = passing[(passing >= np.minimum(least, FEW)).all(axis=1)]
+    passing = passed[(passed >= np.minimum(least, FEW)).all(axis=1)]
     subjects = [name, other, *(f"{name}{sign}{other}" for sign in "+-/*"), *(f"{other}{sign}{name}" for sign in "-/")]
 
     def values(subject: str, points: np.ndarray) -> np.ndarray:
@@ -69,10 +70,11 @@ def _fitted(name: str, other: str, pair: tuple[int, int], shows: Shows) -> list[
     best = max(chain(*(_features(each, values(each, failing)) for each in subjects)), key=excluded)
     tried = f"it fails at ({name}, {other}) = {', '.join(str(tuple(x)) for x in sorted(failing.tolist())[:4])}"
     sure = min(len(failing), len(passing)) >= _LEAST_SEEN and excluded(best) >= _LEAST_EXCLUDED
+    rest = passed[holds(best, values(best.subject, passed))] if sure else passed
     bounds = [
-        Condition(f"{dim} ≥ {size}", (Feature("size", dim, least=size),), minor=True)
-        for dim, size in zip((name, other), least.tolist(), strict=True)
-        if 1 < size <= FEW and (passing[:, int(dim == other)] < size).any() | (not sure)
+        Condition(f"{dim} ≥ {size}" + SOME_SIZES * (not sure), (Feature("size", dim, least=size),), minor=size <= FEW)
+        for at, (dim, size) in enumerate(zip((name, other), least.tolist(), strict=True))
+        if size > 1 and (rest[:, at] < size).any()
     ]
     return [Condition(text_of(best), (best,), tried=tried), *bounds] if sure else bounds
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from auditor.engine.causes.features import rank
 from auditor.engine.causes.quantities import Point, pinned, point_of, sizes_for
-from auditor.engine.causes.relations import FEW, TILES, related, text_of, with_parameters
+from auditor.engine.causes.relations import FEW, SOME_SIZES, TILES, related, text_of, with_parameters
 from auditor.engine.causes.similar_cases import neighbours, other_values, roomy
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import RELATIVE, Condition, Feature
@@ -51,8 +51,8 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
 
     def shows(point: Point) -> bool | None:
         legal = all(size in _sizes_of(experiment, case, x) for x, size in point.items() if x in own)
-        affordable = legal and case.op.cost({**case.dims, **sizes_for(case, point, experiment.space)}) <= max(
-            _MOST_COST, 8 * case.cost
+        affordable = legal and case.op.cost({**case.dims, **sizes_for(case, point, experiment.space)}) <= _most_cost(
+            case
         )
         return _shows_at(experiment, case, point, quickly=True) if affordable and not experiment.expired else None
 
@@ -62,6 +62,11 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     }
     choices = {x: list(dict.fromkeys(each)) for x, each in whole.items() if type(case.params[x]) is int}
     return [*with_parameters(related(own, found, shows), own, choices, shows), *_rank_condition(experiment, case)]
+
+
+def _most_cost(case: Case) -> int:
+    """A reference's cases take several times as long to judge as those of a built-in op."""
+    return max(_MOST_COST // 4 if case.op.program else 4 * _MOST_COST, 5 * case.cost)
 
 
 def _sizes_of(experiment: Experiment, case: Case, name: str) -> Sizes:
@@ -107,7 +112,7 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
         return _stated(Feature("size", dim, least=size, period=period), tried)
     if patterned and _spares_powers_of_two([size, *failing], passing):
         text = f"{dim} is {f'{size} or more and ' * (size > 3)}not a power of two"
-        text += " (at some sizes only)" * any(each.bit_count() > 1 for each in passing)
+        text += SOME_SIZES * any(each.bit_count() > 1 for each in passing)
         return Condition(text, (Feature("size", dim, least=size, not_power_of_two=True),), tried=tried)
     last = max([size, *(each for each in failing if each < passing[0])])
     if (last == max([size, *failing]) and not (slight and failing)) or (size <= 1 and passing[:3] == ladder[:3]):
@@ -134,7 +139,7 @@ def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
     odd_multiples = (3 * tile for tile in TILES)  # these tell whole tiles from powers of two
     most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
     legal = {sizes.fit(each) for each in (*near, *whole, *odd_multiples, *_FAR_SIZES)}
-    cheap = (x for x in legal if case.op.cost({**case.dims, dim: x}) <= max(4 * _MOST_COST, 4 * case.cost))
+    cheap = (x for x in legal if case.op.cost({**case.dims, dim: x}) <= _most_cost(case))
     return sorted(x for x in cheap if size < x <= most)
 
 
@@ -167,7 +172,7 @@ def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyon
 
 
 def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
-    text = f"{dim} ≥ {least}" if always else f"{dim} ≥ {least} (at some sizes only)"
+    text = f"{dim} ≥ {least}" + SOME_SIZES * (not always)
     return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
 
 

@@ -1,36 +1,33 @@
 """Telling a result that is only a little past its contract from one that is a bug. docs/grades.md gives the rules."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache, partial
 
 import numpy as np
 
+from auditor.engine.judge.excuses import DUST, excused, put_right
 from auditor.engine.judge.patches import on_host
 from auditor.engine.judge.values import Measurement, measure
 from auditor.model.cause import Excuse
 from auditor.ops.traced import fixed_case
-from oracles.arrays import Array, Bools, Floats
+from oracles.arrays import Array
 from oracles.contract import default_accumulator
-from oracles.formats import FORMATS, STORAGE, Format, format_of
-from oracles.formats.rounding import decode, encode, round_to
-from oracles.libraries import TRANSFORM_BITS
+from oracles.formats import FORMATS, STORAGE, format_of
+from oracles.formats.rounding import decode
 from oracles.measured.evaluation import true_values
 from oracles.measured.verdict import Result, carefully, quickly
 from oracles.programs.freedom import input_formats
 from oracles.programs.noise.variance import in_lines
 from oracles.programs.oracle import too_large
-from oracles.programs.roles import is_deep, roles_of, rounded_again
+from oracles.programs.roles import is_deep, rounded_again
 from oracles.programs.simulation import loosened
 
-EXTREME = 2.0**32
 GROSS = 0.1
 """An error of this share of a line of ordinary results is `wrong`, whichever arithmetic makes it."""
 
 _MOST_PROVED_WHOLE, _PATCH, _MOST_PATCHES, _MOST_IN_A_PATCH = 1 << 17, 1 << 14, 3, 1 << 22
-_JUST_PAST, _ROUNDINGS_OF_LARGEST, _SMALL = 3.0, 2.0, 2.0**-14
-_LEAST_NORMAL = FORMATS["float32"].least_normal
+_JUST_PAST, _ROUNDINGS_OF_LARGEST = 3.0, 2.0
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Grade:
 def grade_of(result: Result | None, proof: Measurement | None = None) -> Grade:
     """Grade a result that breaks its contract. Each excuse adds to those before, and the first that serves counts.
 
-    A `proof` of the whole result saves time: errors below one ULP need no survey, and large ones no quick one.
+    A `proof` of the whole result saves time: errors below one ULP need no survey.
     """
     if not result:
         return Grade()
@@ -57,10 +54,12 @@ def grade_of(result: Result | None, proof: Measurement | None = None) -> Grade:
         return Grade(None, max(quickly(result).ratio, math.nextafter(1, 2)))
     if proof and proof.is_faithful:
         return Grade("rounding", 0.0)
-    ratio = _outer_ratio(result, doubtful=bool(proof and proof.kind == "inaccurate" and proof.is_far_off))
+    ratio, doubtful = _against_outer(result)
     if ratio <= 1:
         return Grade("rounding", ratio)
-    excuse = next((excuse for excuse, rest in _excused(result) if _outer_ratio(rest) <= 1), None)
+    # Excuses are worked out on the host, so a large result is taken there only if it holds something special.
+    others = excused(result) if doubtful or result.program.work <= _MOST_IN_A_PATCH else ()
+    excuse = next((excuse for excuse, rest in others if _against_outer(rest)[0] <= 1), None)
     return Grade(excuse, 1.0 if excuse == "rounding" else ratio)
 
 
@@ -84,7 +83,7 @@ def is_mild(result: Result | None, grade: Grade) -> bool:
         return bool(result)
     if result.program.work > _MOST_IN_A_PATCH:
         return False
-    unit = max(_SMALL, _ROUNDINGS_OF_LARGEST * max(x.unit * (x.bits > 8) for x in input_formats(result.program)))
+    unit = max(DUST, _ROUNDINGS_OF_LARGEST * max(x.unit * (x.bits > 8) for x in input_formats(result.program)))
     return all(error <= unit * largest for error, largest in _worst_errors(result))
 
 
@@ -109,7 +108,7 @@ def is_on_edge_values(result: Result) -> bool:
     if not edges:
         return False
     truths, others = (true_values(result.backend, result.program, each) for each in (inputs, inputs | edges))
-    return _outer_ratio(_put_right(result, truths, {name: x != others[name] for name, x in truths.items()})) <= 1
+    return _against_outer(put_right(result, truths, {name: x != others[name] for name, x in truths.items()}))[0] <= 1
 
 
 @np.errstate(all="ignore")
@@ -124,16 +123,20 @@ def worst_line_error(result: Result) -> float:
     return worst
 
 
-def _outer_ratio(result: Result, doubtful: bool = False) -> float:
-    """Intervals decide on NaN, Inf and the ends of the range, which the noisy runs leave out."""
+def _against_outer(result: Result) -> tuple[float, bool]:
+    """Error over the outer limit, and whether the noisy runs had to leave out some elements.
+
+    The limit has intervals too, which are sharp on a small result, and decide on NaN, Inf and the ends of the range.
+    """
     outer, small = replace(result, outer=True), result.program.work <= _MOST_PROVED_WHOLE
-    found = carefully(outer, None if doubtful else quickly(outer))
-    places = [(name, at) for name, survey in found.surveys.items() for at in survey.doubts if not found.rejects]
+    if small and (ratio := _proved_ratio(result)) > 1:
+        return ratio, True
+    found = carefully(outer, first := quickly(outer))
+    places = [(name, at) for name, x in first.surveys.items() for at in x.doubts if not (small or found.rejects)]
     patches = (result.part(x, result.patch(x, at, _PATCH, neighbours=False)) for x, at in places[:_MOST_PATCHES])
-    ratios = (
-        _proved_ratio(x) for x in ([result] if small and places else patches) if x.program.work <= _MOST_IN_A_PATCH
-    )
-    return max([max(found.ratio, math.nextafter(1, 2) * found.rejects), *(each for each in ratios if each > 1)])
+    proved = (_proved_ratio(patch) for patch in patches if patch.program.work <= _MOST_IN_A_PATCH)
+    ratio = max([found.ratio, math.nextafter(1, 2) * found.rejects, *(each for each in proved if each > 1)])
+    return ratio, any(x.sums.judged < x.sums.elements for x in first.surveys.values())
 
 
 def _proved_ratio(result: Result) -> float:
@@ -143,82 +146,3 @@ def _proved_ratio(result: Result) -> float:
     program, got = replace(program, constants=tuple(map(np.asarray, program.constants))), on_host(result.got)
     out = next(iter(got.values())).dtype.name
     return measure(fixed_case("outer", program, on_host(result.inputs), out), got, result.contract).max_ratio
-
-
-def _excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
-    """The result as each excuse leaves it: under a looser contract, or with some elements put right."""
-    program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
-    formats = [*input_formats(program), *(STORAGE[program.output(name).fmt] for name in result.got)]
-    narrow, truths = (
-        any(fmt.bits == 16 for fmt in input_formats(program)),
-        cache(partial(true_values, result.backend, program, result.inputs)),
-    )
-    if narrow and any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
-        yield "rounding", (result := replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS)))
-    if (
-        narrow
-        and program.work <= _MOST_IN_A_PATCH
-        and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values()))
-    ):
-        yield "rounding", (result := _put_right(result, truths(), dust))
-    if not result.contract.flushes and all(fmt.integer or fmt.least_normal <= _LEAST_NORMAL for fmt in formats):
-        result = replace(result, contract=replace(result.contract, subnormals="flush"))
-        yield "flush", result
-    special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
-    if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
-        yield "spread", (result := _put_right(result, truths(), spread))
-    if extreme:
-        others = true_values(result.backend, program, {**result.inputs, **extreme})
-        # A NaN that is lost stays wrong, unless it is the extreme values that make it.
-        moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
-        yield "range", _put_right(result, truths(), moved)
-
-
-def has_extremes(result: Result) -> bool:
-    return bool(_without_extremes(result, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}))
-
-
-def _without_extremes(result: Result, inputs: Mapping[str, Floats]) -> dict[str, Array]:
-    """Those inputs that have extreme values, changed so that whatever depends on one changes too.
-
-    A negative one that leads to an exponential is a mask, unless it is a factor and −Inf would give another result.
-    """
-    program, changed = result.program, {}
-    exponentials = any("exponential" in step.kinds for step in program.steps)
-    for step, role in zip(program.steps, roles_of(program), strict=True):
-        if "input" in step.kinds and not (fmt := STORAGE[step.fmt]).integer:
-            x = inputs[name := step.options[0]]
-            extreme = np.isfinite(x) & (np.abs(x) > EXTREME) & ((x > 0) | role.factor | (not exponentials))
-            if extreme.any():
-                changed[name] = encode(np.where(extreme, np.where(x > 0, np.nan, -np.inf), x), fmt)
-    return changed
-
-
-def _dust(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
-    """Where a true zero is a few float32 roundings of the largest output, as when a kernel lets two terms cancel."""
-    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in truths.values())
-    sizes = {name: np.abs(decode(x)[0]) for name, x in got.items() if not format_of(x.dtype).integer}
-    return {
-        name: (x == 0) & (sizes.get(name, x) > 0) & (sizes.get(name, x) <= _SMALL * largest)
-        for name, x in truths.items()
-    }
-
-
-def _spread(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
-    """The NaNs and Infs that lie at an index of the first axis where some true value is one."""
-    spread = {}
-    for name, x in got.items():
-        alike = [y for other, y in truths.items() if other == name or (min(x.ndim, y.ndim) > 1 and len(y) == len(x))]
-        rows = np.logical_or.reduce([(~np.isfinite(y)).any(axis=tuple(range(1, y.ndim))) for y in alike])
-        spread[name] = ~np.isfinite(decode(x)[0]) & np.reshape(rows, np.shape(rows) + (1,) * (x.ndim - 1))
-    return spread
-
-
-def _stored(values: Floats, fmt: Format) -> Array:
-    return encode(values if fmt.integer else round_to(values, fmt), fmt)
-
-
-def _put_right(result: Result, truths: Mapping[str, Floats], where: Mapping[str, Bools]) -> Result:
-    got = on_host(result.got)
-    right = {name: np.where(where[name], _stored(truths[name], format_of(x.dtype)), x) for name, x in got.items()}
-    return replace(result, got=right)

@@ -113,11 +113,6 @@ class Measurement:
         places = zip(self.case.axes(output), index, strict=True)
         return self.part({dim: [at] for dim, at in places if dim in self.separable})
 
-    @property
-    def is_far_off(self) -> bool:
-        """Whether some wrong value is off by more than about 1% of its own terms."""
-        return not self._small_beside_terms
-
     @cached_property
     def gross(self) -> bool:
         """Whether its wrong values are far off, both beside their own terms and beside the whole result."""

@@ -19,6 +19,7 @@ _MOST_FOR_A_MODEL = 120.0
 """A deep network takes seconds a case, so with no budget given its sweep ends after this long."""
 _PATIENCE_SHARE = 0.8
 """The most of an audit's time that shrinking and naming one failure may take."""
+_USUAL_PATIENCE = 20.0
 _STALE_WEIGHT = 0.25
 _LAG = 32
 """Without a time, shard i waits for, and knows the findings of, the shards up to i // _LAG."""
@@ -98,7 +99,9 @@ class Schedule:
         if last and last in ready and last.served < account.served + self._stint and not sweeping:
             account = last
         shard = replace(self._shard(account, owed[account]), related=self._related(account))
-        if self._timed and not self.budget.whole_sweeps:
+        if self.budget.whole_sweeps:
+            shard = replace(shard, patience=_USUAL_PATIENCE)
+        elif self._timed:
             patience = min(self._share, self.budget.seconds or 0) * _PATIENCE_SHARE
             shard = replace(shard, patience=min(patience, MOST_PATIENCE), grace=patience / 2)
         account.next_index += 1

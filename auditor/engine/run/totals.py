@@ -156,7 +156,10 @@ class Totals:
                     continue
             kept = [*(each for each in kept if not _replaces(saved, each.saved)), entry]
         grades = [(entry.saved.finding.state, entry.saved.finding.severity) for entry in kept]
-        if ("new", "wrong") in grades:  # such a kernel is mended before its roundings are worth reading
+        if (
+            "new",
+            "wrong",
+        ) in grades and not self.job.focus.strict:  # such a kernel is mended before its roundings are worth reading
             kept = [entry for entry, grade in zip(kept, grades, strict=True) if grade != ("new", "minor")]
         live = {entry.saved.finding.id for entry in kept if entry.saved.finding.state != "fixed"}
         return [entry for entry in kept if entry.saved.finding.state != "fixed" or entry.saved.finding.id not in live]

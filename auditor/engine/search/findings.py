@@ -46,7 +46,8 @@ class Findings:
         self.report, self.announce, self.patience = report, announce, patience
         standing = () if shard.index == SWEEP else shard.earlier
         self.known = Attribution(runner, shard.job.contract, [x for x in standing if not x.cause.excuse])
-        self._excused = {x.cause.excuse: x for x in standing if x.cause.excuse}
+        self._excused = [x for x in standing if x.cause.excuse]
+        self.strict = shard.job.focus.strict
         self._related = list(shard.related)
         self._suspects: list[Trial] = []
         self._minor: dict[Excuse, list[Trial]] = {}
@@ -56,7 +57,7 @@ class Findings:
 
     def add(self, saved: Saved) -> None:
         if saved.cause.excuse:
-            self._excused[saved.cause.excuse] = saved
+            self._excused.append(saved)
         else:
             self.known = self.known.among([*self.known.findings, saved])
         self.report(saved)
@@ -67,6 +68,9 @@ class Findings:
             if symptom == LEAK:
                 self.consider_leak(trial.case)
             elif excuse := self._excuse(trial, symptom):
+                if self.strict:
+                    self._consider_minor(excuse, [trial])
+                    continue
                 kept = [*self._minor.get(excuse, ()), trial]
                 self._minor[excuse] = sorted(kept, key=lambda x: (SUSPECT in x.faults, x.case.cost))[:_MOST_MINOR]
             elif symptom == SUSPECT:
@@ -103,21 +107,30 @@ class Findings:
                 self._consider_minor(excuse, self._minor.pop(excuse, []))
 
     def _consider_minor(self, excuse: Excuse, failures: list[Trial]) -> None:
-        known = replace(self.known, minor_too=True)
-        if standing := self._excused.get(excuse):  # a known rounding may have become a biased one
-            doubtful = failures and self._may_be_biased and (excuse, standing.cause.severity) == ("rounding", "minor")
-            if not (doubtful and is_biased(known, failures[0])):
-                return
-        flushing = (flush := self._excused.get("flush")) and flush.cause.relaxed(known.relaxed)
-        for failure in (x for x in failures if not flushing or SUSPECT in x.faults or x.under(flushing).faults):
+        """One finding stands for all failures with an excuse. If those fail the run, experiments tell them apart."""
+        standing = [] if self.strict else [saved.cause for saved in self._excused if saved.cause.excuse == excuse]
+        findings = [*self.known.findings, *(saved for saved in self._excused if self.strict or not standing)]
+        known = replace(self.known, findings=findings, minor_too=True)
+        if failures and excuse == "rounding" and self._may_be_biased and self._excused:  # a known one may have changed
+            self._may_be_biased = False
+            if all(saved.cause.severity == "minor" for saved in self._excused) and is_biased(self.known, failures[0]):
+                standing, known = [], replace(self.known, minor_too=True)
+        for failure in failures if not standing else ():
+            stray: Trial | None = failure.under(known.relaxed).with_measured_verdict()
+            parts: list[Saved] | None
             if VALUES in failure.faults:
-                stray = known.explain(failure, VALUES).stray
-            else:
-                stray = (
-                    failure.under(known.relaxed).with_measured_verdict() if explaining(known, failure) is None else None
+                stray, parts, known = (
+                    (explanation := known.explain(failure, VALUES)).stray,
+                    explanation.parts,
+                    explanation.known,
                 )
-            if stray and stray.faults and stray.grade.excuse == excuse:
-                found, others = minor_finding(self.known, self.label, stray, self.patience())
+            elif (parts := explaining(known, failure)) is not None:
+                stray = None
+            for saved in parts or ():
+                self.explained[saved.case.digest].add(failure.case.digest)
+            if stray and stray.faults and stray.grade.excuse:
+                found, others = minor_finding(known, self.label, stray, self.patience(), self.strict)
+                self._may_be_biased &= excuse != "rounding"
                 for each in others:
                     self._consider(each, VALUES)
                 self.add(found)

@@ -88,7 +88,15 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
         return saved_finding(known, label, minimal, cause)
     experiment.tries, experiment.allowance = _tries(rate), seconds * (1 - _SHRINKING) / 1.5
     experiment.allow(experiment.allowance)
-    return saved_finding(known, label, minimal, *diagnose(experiment, minimal, failure, None if rate == 1 else rate))
+    cause, passing = diagnose(experiment, minimal, failure, None if rate == 1 else rate)
+    if cause.relaxation:  # a rounding is plainest on the least case that shows it at all
+        plainest = Experiment(runner, contract, symptom, allowance=experiment.allowance / 2, minor_too=True)
+        plainest.excused = lambda trial: (
+            bool(trial.under(cause.relaxed(contract)).faults) or not all(meets(trial.case, x) for x in cause.conditions)
+        )
+        smaller = Shrinker(plainest, minimal).shrink()
+        minimal, passing = smaller, passing if smaller.case.dims == minimal.case.dims else None
+    return saved_finding(known, label, minimal, cause, passing)
 
 
 def adopted(known: Attribution, label: str, related: Saved) -> Saved | None:

@@ -1,49 +1,72 @@
 """From wrong values that have an excuse to the one finding that stands for them all."""
 
+import math
+
 from msgspec.structs import replace
 
 from auditor.engine.causes.arithmetic import by_simulation, lean_in, ordinary_trials
-from auditor.engine.causes.diagnosis import NO_CAUSE
+from auditor.engine.causes.diagnosis import NO_CAUSE, diagnose
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.causes.magnitudes import threshold_text
+from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.value_classes import holders
 from auditor.engine.judge.trial import Trial
 from auditor.engine.search.investigation import saved_finding
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.shrinker import Shrinker
-from auditor.model.cause import SUSPECT, VALUES, Cause, Feature
+from auditor.model.cause import SUSPECT, VALUES, Cause, Excuse, Feature
 from auditor.model.saved import Saved
 
-_MOST_CALLS = 80
-"""A minor finding is shrunk only so far, and is not tried in a fresh process."""
+_SHRINKING, _NAMING = 80, 160
+"""The calls of the kernel that a minor finding of a reference gets, unless it fails the run."""
+_UNNAMED = f"errs no more than one more rounding of its inputs would; {NO_CAUSE}"
+_SPREADS = "spreads a NaN or an Inf to other outputs at the same index of the first axis"
 
 
-def minor_finding(known: Attribution, label: str, failure: Trial, seconds: float) -> tuple[Saved, list[Trial]]:
-    """The finding, and any failure on the way to it that was not minor. Errors that lean make it `precision`."""
+def minor_finding(
+    known: Attribution, label: str, failure: Trial, seconds: float, strict: bool
+) -> tuple[Saved, list[Trial]]:
+    """The finding, and any failure on the way to it that was not minor. A biased rounding makes it `precision`.
+
+    If it is to fail the run, as `strict` says, its conditions are found too. It is not tried in a fresh process.
+    """
     symptom, excuse = VALUES if VALUES in failure.faults else SUSPECT, failure.grade.excuse
-    experiment = Experiment(
-        known.runner, known.relaxed, symptom, allowance=seconds, minor_too=True, most_calls=_MOST_CALLS
+    experiment = Experiment(known.runner, known.relaxed, symptom, allowance=seconds / 2, minor_too=True)
+    experiment.excused = lambda trial: (
+        trial.grade.excuse not in (excuse, *["rounding"] * (excuse == "flush"))
+        or known.suspect(trial, symptom) is not None
     )
-    experiment.excused = lambda trial: trial.grade.excuse != excuse
+    brief = not strict and bool(failure.case.op.program)
+    experiment.most_calls = _SHRINKING if brief else math.inf
     minimal = Shrinker(experiment, failure).shrink() if symptom == VALUES else failure
-    cause = Cause(symptom, "", excuse=excuse, grade="minor")
-    if excuse == "rounding":
-        cause = _of_rounding(experiment, minimal, cause)
-    elif excuse == "flush":
-        flushed = replace(
-            cause, text="flushes numbers below the least normal float32 to zero", relaxation={"subnormals": "flush"}
-        )
-        cause = (
-            flushed
-            if symptom not in minimal.under(flushed.relaxed(known.relaxed)).faults
-            else replace(flushed, relaxation={})
-        )
-    elif excuse == "spread":
-        cause = replace(cause, text="spreads a NaN or an Inf to other outputs at the same index of the first axis")
+    experiment.allowance, experiment.most_calls = seconds / 3, _NAMING if brief else math.inf
+    experiment.allow(experiment.allowance)
+    samples = ordinary_trials(experiment, minimal.case) if excuse == "rounding" else []
+    found, passing = _simulated(experiment, minimal, samples) if samples else None, None
+    if found:
+        cause = Cause(symptom, found.text, found.fields, slight=True)
+    elif symptom == VALUES and (not brief or excuse == "flush"):
+        cause, passing = diagnose(experiment, minimal, failure, None)
     else:
-        cause = replace(cause, text=f"wrong when {_extremes(experiment, minimal)}")
-    experiment.minor_too, experiment.excused = False, lambda trial: False
-    return saved_finding(known, label, minimal, cause), experiment.failures[:1]
+        cause = Cause(symptom, "")
+    cause = replace(cause, text=_worded(cause, excuse, experiment, minimal), excuse=excuse, grade="minor")
+    if (way := lean_in(samples)) or (found and found.is_biased):
+        text = cause.text if cause.relaxation else f"its errors lean {way}, as those of a biased rounding do"
+        cause = replace(cause, text=text, excuse=None if cause.relaxation else excuse, grade="precision")
+    experiment.minor_too, experiment.excused, experiment.outputs = False, lambda trial: False, ()
+    return saved_finding(known, label, minimal, cause, passing), experiment.failures[:1]
+
+
+def _worded(cause: Cause, excuse: Excuse | None, experiment: Experiment, minimal: Trial) -> str:
+    if cause.relaxation or any(not each.minor for each in cause.conditions):
+        return cause.text
+    return (
+        f"wrong when {_extremes(experiment, minimal)}"
+        if excuse == "range"
+        else _SPREADS
+        if excuse == "spread"
+        else _UNNAMED
+    )
 
 
 def biased_finding(known: Attribution, label: str, failure: Trial, seconds: float) -> Saved | None:
@@ -54,7 +77,7 @@ def biased_finding(known: Attribution, label: str, failure: Trial, seconds: floa
     samples = ordinary_trials(experiment, failure.case)
     if not (lean_in(samples) and (found := by_simulation(samples[0], [failure, samples[0]]))):
         return None
-    experiment.most_calls = 4 * _MOST_CALLS
+    experiment.most_calls = 4 * _SHRINKING
     cause = Cause(VALUES, found.text, found.fields, slight=True)
     return saved_finding(known, label, Shrinker(experiment, failure).shrink(), cause) if found.is_biased else None
 
@@ -63,19 +86,11 @@ def is_biased(known: Attribution, failure: Trial) -> bool:
     return bool(lean_in(ordinary_trials(Experiment(known.runner, known.relaxed, VALUES), failure.case)))
 
 
-def _of_rounding(experiment: Experiment, minimal: Trial, cause: Cause) -> Cause:
-    samples = ordinary_trials(experiment, minimal.case)
-    # A library may take another path at other sizes, so the case's own are tried too.
+def _simulated(experiment: Experiment, minimal: Trial, samples: list[Trial]) -> Relaxation | None:
+    """A library may take another path at other sizes, so the case's own are tried too."""
     own = ordinary_trials(experiment, minimal.case, [dim for dim, size in minimal.case.dims.items() if size > 1])
     breaking = [each for each in (*samples[:1], *own[:1]) if each.with_measured_verdict().faults]
-    found = next(filter(None, (by_simulation(each, [minimal, each]) for each in breaking)), None)
-    if found and found.is_biased:
-        return Cause(cause.symptom, found.text, found.fields, slight=True)
-    if way := lean_in(samples):
-        return replace(cause, text=f"its errors lean {way}, as those of a biased rounding do", grade="precision")
-    if found:
-        return replace(cause, text=found.text, relaxation=found.fields)
-    return replace(cause, text=f"errs no more than one more rounding of its inputs would; {NO_CAUSE}")
+    return next(filter(None, (by_simulation(each, [minimal, each]) for each in breaking)), None)
 
 
 def _extremes(experiment: Experiment, minimal: Trial) -> str:

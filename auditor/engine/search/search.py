@@ -160,7 +160,9 @@ class _Search:
         if not trial or trial.declined:
             return None
         self.swept.ran += 1
-        (self.swept.failed if trial.is_red else self.swept.passed).add(trial.case.digest)
+        (self.swept.failed if trial.is_red or (trial.faults and self.findings.strict) else self.swept.passed).add(
+            trial.case.digest
+        )
         return trial
 
     def _tabulate(self, function: Function) -> None:

@@ -31,6 +31,8 @@ class Experiment:
     """Seconds from now, compiling aside."""
     excused: Callable[[Trial], bool] = lambda trial: False
     """Whether a failure is another bug's, and so says nothing for this one."""
+    outputs: tuple[str, ...] = ()
+    """If any are given, wrong values count only in these."""
     minor_too: bool = False
     """Whether wrong values count that are minor."""
     most_calls: float = math.inf
@@ -75,6 +77,8 @@ class Experiment:
         return self.counts(self.run(case), minor_too)
 
     def counts(self, trial: Trial, minor_too: bool = False) -> bool:
+        if self.outputs and set(self.outputs).isdisjoint(trial.wrong_outputs):
+            return False
         if self.symptom not in trial.faults or (not (minor_too or self.minor_too) and trial.is_minor(self.symptom)):
             return False
         return not self.excused(trial)

@@ -1,0 +1,97 @@
+"""The parts of a wrong result that would not stop a merge, although they lie beyond the outer limit."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from auditor.engine.judge.patches import on_host
+from auditor.model.cause import Excuse
+from oracles.arrays import Array, Bools, Floats
+from oracles.formats import FORMATS, STORAGE, Format, format_of
+from oracles.formats.rounding import decode, encode, round_to
+from oracles.libraries import TRANSFORM_BITS
+from oracles.measured.evaluation import true_values
+from oracles.measured.verdict import Result
+from oracles.programs.freedom import input_formats
+from oracles.programs.roles import roles_of
+
+EXTREME = 2.0**32
+DUST = 2.0**-14
+"""An error below this share of the largest output is less than any 16-bit format holds of it."""
+
+_LEAST_NORMAL = FORMATS["float32"].least_normal
+
+
+def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
+    """The result as each excuse leaves it: under a looser contract, or with some elements put right."""
+    program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
+    truths, given = cache(partial(true_values, result.backend, program, result.inputs)), input_formats(program)
+    if any(fmt.bits == 16 for fmt in given):  # there, other formulas in float32 lose nothing that matters
+        if any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
+            result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
+            yield "rounding", result
+        if any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
+            yield "rounding", (result := put_right(result, truths(), dust))
+    formats = [*given, *(STORAGE[program.output(name).fmt] for name in result.got)]
+    if not result.contract.flushes and all(fmt.integer or fmt.least_normal <= _LEAST_NORMAL for fmt in formats):
+        result = replace(result, contract=replace(result.contract, subnormals="flush"))
+        yield "flush", result
+    special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
+    if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
+        yield "spread", (result := put_right(result, truths(), spread))
+    if extreme:
+        others = true_values(result.backend, program, {**result.inputs, **extreme})
+        # A NaN that is lost stays wrong, unless it is the extreme values that make it.
+        moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
+        yield "range", put_right(result, truths(), moved)
+
+
+def has_extremes(result: Result) -> bool:
+    return bool(_without_extremes(result, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}))
+
+
+def _without_extremes(result: Result, inputs: Mapping[str, Floats]) -> dict[str, Array]:
+    """Those inputs that have extreme values, changed so that whatever depends on one changes too.
+
+    A negative one that leads to an exponential is a mask, unless it is a factor and −Inf would give another result.
+    """
+    program, changed = result.program, {}
+    exponentials = any("exponential" in step.kinds for step in program.steps)
+    for step, role in zip(program.steps, roles_of(program), strict=True):
+        if "input" in step.kinds and not (fmt := STORAGE[step.fmt]).integer:
+            x = inputs[name := step.options[0]]
+            extreme = np.isfinite(x) & (np.abs(x) > EXTREME) & ((x > 0) | role.factor | (not exponentials))
+            if extreme.any():
+                changed[name] = encode(np.where(extreme, np.where(x > 0, np.nan, -np.inf), x), fmt)
+    return changed
+
+
+def _dust(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
+    """Where a true zero is a few float32 roundings of the largest output, as when a kernel lets two terms cancel."""
+    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in truths.values())
+    sizes = {name: np.abs(decode(x)[0]) for name, x in got.items() if not format_of(x.dtype).integer}
+    return {
+        name: (x == 0) & (sizes.get(name, x) > 0) & (sizes.get(name, x) <= DUST * largest) for name, x in truths.items()
+    }
+
+
+def _spread(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
+    """The NaNs and Infs that lie at an index of the first axis where some true value is one."""
+    spread = {}
+    for name, x in got.items():
+        alike = [y for other, y in truths.items() if other == name or (min(x.ndim, y.ndim) > 1 and len(y) == len(x))]
+        rows = np.logical_or.reduce([(~np.isfinite(y)).any(axis=tuple(range(1, y.ndim))) for y in alike])
+        spread[name] = ~np.isfinite(decode(x)[0]) & np.reshape(rows, np.shape(rows) + (1,) * (x.ndim - 1))
+    return spread
+
+
+def _stored(values: Floats, fmt: Format) -> Array:
+    return encode(values if fmt.integer else round_to(values, fmt), fmt)
+
+
+def put_right(result: Result, truths: Mapping[str, Floats], where: Mapping[str, Bools]) -> Result:
+    got = on_host(result.got)
+    right = {name: np.where(where[name], _stored(truths[name], format_of(x.dtype)), x) for name, x in got.items()}
+    return replace(result, got=right)
