@@ -55,9 +55,8 @@ def catches(key, seed, seconds):
 def report(group, scores, caught, seeds):
     for (module, name), each in scores.items():
         title = f"{module.rpartition('.')[2]}.{name}"
-        print(
-            f"{title:58} {caught[module, name]:2} seeds  {each.size:5.2f}x  {each.cause:6} {'(minor) ' * each.minor}{each.text}"
-        )
+        text = "(minor) " * each.minor + each.text
+        print(f"{title:58} {caught[module, name]:2} seeds  {each.size:5.2f}x  {each.cause:6} {text}")
     tallies = {
         f"caught by at least 90% of {seeds} seeds": sum(caught[key] >= 0.9 * seeds for key in scores),
         "shrunk to within 1.25 times the least": sum(0 < each.size <= 1.25 for each in scores.values()),

@@ -85,6 +85,8 @@ def strongest(space: Space, dims: Mapping[str, int]) -> Iterator[Recipe]:
     weights = fill_weights(space)
     products = any(slot.tensor.role == "left" for slot in space.slots.values())
     fills = [x for x in _STRONGEST if x in weights and (products or x not in _FOR_SUMS)]
+    # One term of a long product is within the outer limit, unless it outweighs the others.
+    fills += ["loud_tail"] * (products and not space.fills and "loud_tail" not in fills)
     for seed, name in enumerate(fills or space.fills):
         others = dict.fromkeys(space.filled[1:], ORDINARY_FILLS[0]) if space.signature.traced and seed % 2 else {}
         yield Recipe(dims, name, {} if name in _FOR_SUMS else others, seed)

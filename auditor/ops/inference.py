@@ -4,8 +4,6 @@ That is its outputs, the dimensions that it reduces, the factors of its matrix p
 list of outputs only guide the search: each case is judged by its own trace.
 """
 
-import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -14,8 +12,9 @@ from itertools import cycle
 from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
-from auditor.ops.traced import Term, TracedOp
+from auditor.ops.traced import TracedOp
 from auditor.ops.vetting import vetted_program
+from auditor.ops.work import work_of
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.signature import Role, Signature, Tensor
@@ -25,9 +24,6 @@ Dims = Mapping[str, int]
 
 _PRIMES = (3, 5, 7, 11, 13, 17, 19, 23)
 _MOVING = {"view", "widening", "narrowing"}
-_ELEMENTS_A_UNIT, _PRODUCTS_A_UNIT, _UNITS_A_STEP = 2, 64, 2000
-"""A unit of cost is what one product is to a gemm, so that the costliest cases take about as long."""
-_MOST_FIXED = 1 << 18
 
 
 def draft_op(reference: Reference) -> TracedOp:
@@ -86,7 +82,7 @@ def inferred_op(
         x: replace(dim, role="reduced") if x in reduced and dim.role != "batch" else dim
         for x, dim in signature.dims.items()
     }
-    return replace(draft, signature=replace(signature, dims=roles, tensors=tensors), work=_work(dims, program, grown))
+    return replace(draft, signature=replace(signature, dims=roles, tensors=tensors), work=work_of(dims, program, grown))
 
 
 def require_outputs(name: str, outputs: list[str], program: Program) -> None:
@@ -183,32 +179,3 @@ def _reduced_lengths(program: Program) -> list[int]:
     """The length of each reduction, and then the count of steps, which shows a loop in Python."""
     lengths = [program.steps[step.args[0]].shape[-1] for step in program.steps if "reduction" in step.kinds]
     return [*lengths, len(program.steps)]
-
-
-def _work(dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program]]) -> tuple[Term, ...]:
-    """The cost as a polynomial in the dimensions, with a term for each way in which the size of a step grows."""
-
-    def sizes(program: Program) -> list[float]:
-        own = [math.prod(step.shape) / _ELEMENTS_A_UNIT * ("reshape" not in step.kinds) for step in program.steps]
-        matmuls = ((step, program.steps[step.args[0]].shape[-1]) for step in program.steps if "product" in step.kinds)
-        return [*own, *(math.prod(step.shape) * inner / _PRODUCTS_A_UNIT for step, inner in matmuls)]
-
-    def power(dim: str, before: float, after: float) -> int:
-        growth = math.log(max(after, 1e-9) / before) / math.log(grown[dim][0] / dims[dim])
-        return max(round(growth), 1) if growth > 0.02 else 0
-
-    base, others = sizes(program), {dim: sizes(other) for dim, (_, other) in grown.items()}
-    looped = {x: power(x, sum(base), sum(other)) for x, other in others.items() if len(other) > 1.25 * len(base)}
-    terms: dict[tuple[tuple[str, int], ...], float] = defaultdict(float)
-    for at, size in enumerate(base):
-        if size:
-            powers = {
-                x: power(x, *(size, other[at]) if len(other) == len(base) else (sum(base), sum(other)))
-                for x, other in others.items()
-            }
-            terms[tuple(powers.items())] += size / math.prod(dims[x] ** each for x, each in powers.items())
-    fixed = tuple((dim, 0) for dim in others)  # no smaller case saves the work on a model's weights
-    terms[fixed] = min(terms[fixed], _MOST_FIXED)
-    if looped:
-        terms[tuple((x, 1) for x in looped)] += len(base) * _UNITS_A_STEP / math.prod(dims[x] for x in looped)
-    return tuple((factor, {dim: each for dim, each in powers if each}) for powers, factor in terms.items())

@@ -18,7 +18,7 @@ from oracles.backends.host import HOST, Backend, Tensor
 from oracles.contract import Contract
 from oracles.formats import STORAGE
 from oracles.judging.comparison import CONSTRAINING
-from oracles.measured.evaluation import Noise, evaluated
+from oracles.measured.evaluation import Noise, evaluated, true_values
 from oracles.measured.figures import Figures
 from oracles.measured.limits import ELEMENT, SURELY, Survey, Worst
 from oracles.measured.survey import Tile, surveyed
@@ -128,6 +128,10 @@ def carefully(result: Result, first: Measured) -> Measured:
         if max(survey.sure_of_whole for survey in found.surveys.values()) > 1:
             return replace(found, rejects=True)
     return replace(found, ratio=min(found.ratio, 1.0))
+
+
+def truths_of(result: Result) -> dict[str, Array]:
+    return with_room(result.backend, lambda backend: true_values(backend, result.program, result.inputs))
 
 
 def relative_error(result: Result) -> float:

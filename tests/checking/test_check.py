@@ -21,7 +21,10 @@ def test_leading_axes_are_batches_and_an_operand_without_them_is_shared():
 def test_one_wrong_element_is_found_and_shown():
     result = A @ B
     result[1, 2, 3, 4] += 1
-    with pytest.raises(AssertionError, match=r"c\[1,2,3,4\]   got .*\n.*1 of the 378 elements of c\n.*no cause found"):
+    with pytest.raises(
+        AssertionError,
+        match=r"c\[1,2,3,4\]   got .*\n.*1 of the 378 elements of c\n  severity: wrong\n.*no cause found",
+    ):
         auditor.assert_accurate("gemm", result, a=A, b=B)
 
 
@@ -121,11 +124,12 @@ libm, state, after = ctypes.CDLL("libm.so.6"), (ctypes.c_uint32 * 8)(), (ctypes.
 libm.fegetenv(state)
 state[7] |= {bits}
 libm.fesetenv(state)
-import auditor
+import auditor, functools
 
-print([auditor.check("gemm", c, a=a, b=b).ok for c in (right, 0 * right)])
-print([auditor.check("gemm", c, a=tiny, b=np.eye(1) * 2.0**100).ok for c in (np.eye(1) * 2.0**-974, np.zeros((1, 1)))])
-print([auditor.check(np.multiply, c, a, b).ok for c in (right, 0 * right)])
+check = functools.partial(auditor.check, fail_on="wrong,edge,precision,minor")
+print([check("gemm", c, a=a, b=b).ok for c in (right, 0 * right)])
+print([check("gemm", c, a=tiny, b=np.eye(1) * 2.0**100).ok for c in (np.eye(1) * 2.0**-974, np.zeros((1, 1)))])
+print([check(np.multiply, c, a, b).ok for c in (right, 0 * right)])
 libm.fegetenv(after)
 print(after[7] & {bits} == {bits})
 """

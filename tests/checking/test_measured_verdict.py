@@ -167,4 +167,4 @@ def test_a_narrowed_step_is_named_though_every_error_is_one_ulp():
     h = x.astype(np.float32)
     got = (h * (1 / np.sqrt((h * h).mean(-1, keepdims=True))).astype(np.float16)).astype(np.float16)
     with pytest.raises(AssertionError, match="rounds the result of reciprocal to float16"):
-        auditor.assert_accurate(normalised, got, x)
+        auditor.assert_accurate(normalised, got, x, fail_on="minor")

@@ -3,6 +3,7 @@ import pytest
 
 import auditor
 from auditor.targets.arrays import on_gpu
+from zoo.labels import STRICT
 
 
 def rms_norm(x, weight, eps=1e-6):
@@ -20,8 +21,9 @@ def product(a, b, terms=slice(None)):
 def test_they_prove_a_dropped_term_at_a_length_where_random_values_cannot():
     sets = list(auditor.inputs("gemm", m=2, n=3, k=14_336, dtype="bfloat16"))
     assert all(x["a"].shape == (2, 14_336) and x["b"].dtype.name == "bfloat16" for x in sets)
-    assert all(auditor.assert_accurate("gemm", product(**x), **x).constrained > 0.9 for x in sets)
+    assert all(auditor.assert_accurate("gemm", product(**x), fail_on=STRICT, **x).constrained > 0.9 for x in sets)
     assert sum(auditor.check("gemm", product(**x, terms=slice(-1)), **x).proved for x in sets) >= 2
+    assert not all(auditor.check("gemm", product(**x, terms=slice(-1)), **x) for x in sets)
 
 
 def test_parameters_and_a_batch_are_passed_on():
@@ -32,7 +34,7 @@ def test_parameters_and_a_batch_are_passed_on():
 def test_a_reference_gets_only_values_that_constrain_it():
     sets = list(auditor.inputs(declared, rows=3, hidden=2048, eps=1e-5, dtype="float16"))
     assert len(sets) >= 4 and all(x["eps"] == 1e-5 and np.isfinite(x["x"]).all() for x in sets)
-    assert all(auditor.assert_accurate(declared, rms_norm(**x), **x).constrained > 0.9 for x in sets)
+    assert all(auditor.assert_accurate(declared, rms_norm(**x), fail_on=STRICT, **x).constrained > 0.9 for x in sets)
 
     def without_the_last(x, weight, eps):
         h = x.astype(np.float32)

@@ -110,7 +110,7 @@ def first_finding(folder, name, text=KERNELS, cases=150, device="cpu"):
     ],
 )
 def test_a_script_exits_with_1_while_the_bug_is_there_and_needs_no_auditor(tmp_path, cli, name, says):
-    finding = first_finding(tmp_path, name, cases=150 if name in ("drops_a_tail", "ignores_strides") else 8)
+    finding = first_finding(tmp_path, name, cases=150 if name in ("drops_a_tail", "ignores_strides") else 24)
     script = cli("replay", tmp_path / "out" / finding.case, "--script").stdout
     assert len(script.splitlines()) < 50
     broken, fixed = run(script, tmp_path), run(script, tmp_path, FIXED="1")

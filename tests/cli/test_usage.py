@@ -103,7 +103,7 @@ FAIL  kernels.py::my_gemm  float32  [wrong]  inaccurate: wrong when k ≥ 9
   m = 1, n = 1, k = 9   a = [[0 ×8, 1]]   b = [[0] ×8, [1]]
   c[0,0]   got 0   true 1   the contract allows only 1
   it passes when k = 8
-  it fails at k = 9, 10, 11 and 26 more up to 65,537
+  it fails at k = 9, 10, 11 and 30 more up to 65,537
 
   replay   auditor replay out/cases/{finding["id"]}.json
 """)

@@ -101,7 +101,7 @@ def test_a_contract_is_offered_only_if_the_whole_result_passes_under_it(device):
     with pytest.raises(AssertionError, match=r'to accept it: contract=Contract\(inputs="bfloat16"'):
         auditor.assert_accurate("gemm", got, a=a, b=b)
     got[3, 3] += 1
-    with pytest.raises(AssertionError, match="a bug rather than rounding"):
+    with pytest.raises(AssertionError, match="no cause found"):
         auditor.assert_accurate("gemm", got, a=a, b=b)
 
 

@@ -143,7 +143,7 @@ def test_input_roundings_is_about_one_for_inputs_that_were_rounded_once_more():
     rounded = check(reference, reference(a, b), a.half(), b.half())
     narrower = check(reference, reference(a.bfloat16(), b.bfloat16()), a.half(), b.half())
     assert exact and exact.input_roundings < 0.01 and exact.outer_ratio is None
-    assert not rounded and 0.7 < rounded.input_roundings < 1.4 and rounded.outer_ratio < 1
+    assert rounded.severity == "minor" and 0.7 < rounded.input_roundings < 1.4 and rounded.outer_ratio < 1
     assert not narrower and 6 < narrower.input_roundings < 11 and narrower.outer_ratio > 1
 
 

@@ -75,7 +75,7 @@ def test_integers_with_zero_points_must_be_exact():
 def test_a_rounding_before_the_bias_needs_a_contract():
     a, b = A.astype(np.float16), B.astype(np.float16)
     got = (a.astype(np.float32) @ b).astype(np.float16) + b[0]
-    assert not auditor.check("gemm", got, a=a, b=b, bias=b[0])
+    assert auditor.check("gemm", got, a=a, b=b, bias=b[0]).severity == "minor"
     assert auditor.check("gemm", got, a=a, b=b, bias=b[0], contract="pytorch")
 
 

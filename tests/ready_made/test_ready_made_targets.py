@@ -78,7 +78,7 @@ def test_a_mistaken_option_names_its_cause(options, message):
 def test_a_norm_must_survive_where_its_squares_do_not(values):
     x = np.array(values, F32)
     with np.errstate(over="ignore"):
-        assert not auditor.check("nrm2", np.sqrt(x @ x), x)
+        assert not auditor.check("nrm2", np.sqrt(x @ x), x, fail_on="wrong,edge,precision,minor")
     assert auditor.check("nrm2", np.hypot(*x), x)
 
 

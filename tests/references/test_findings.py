@@ -220,7 +220,8 @@ def test_rounding_at_every_step_is_named_as_such():
         return ((x.astype(np.float32) + 3) * (y.astype(np.float32) + 5) * 7 * x.astype(np.float32)).astype(x.dtype)
 
     kernel = auditor.target(product, dtypes=["float16"])(lambda x, y: (x + 3) * (y + 5) * 7 * x)
-    assert {finding.severity for finding in audit(kernel, fills=["norm_dist"]).findings} == {"precision"}
+    (finding,) = audit(kernel, fills=["norm_dist"]).findings
+    assert finding.severity == "minor" and finding.cause.startswith("rounds every result to float16")
 
 
 def test_an_axis_that_the_reference_halves_stays_even(capsys):

@@ -107,12 +107,13 @@ print(len(drawn), hashlib.sha256(repr(drawn).encode()).hexdigest())
     assert without == beside
 
 
-def test_the_first_cases_of_the_sweep_are_of_every_class():
+def test_the_sweep_begins_with_ordinary_values_of_every_class_and_soon_has_the_others():
     _, swept, _ = searched("numba.gemm")
-    first = swept[:20]
+    first, early = swept[:20], swept[: len(swept) * 2 // 5]
+    assert not any(recipe.planted or recipe.scale != "unit" for recipe in swept[: len(swept) // 8])
     assert max(recipe.dims["k"] for recipe in swept[:9]) > 65_536
-    assert any(recipe.planted for recipe in first) and any(recipe.layouts for recipe in first)
-    assert any(0 in recipe.dims.values() for recipe in first) and any(recipe.scale != "unit" for recipe in swept[:40])
+    assert any(recipe.planted for recipe in early) and any(recipe.layouts for recipe in first)
+    assert any(0 in recipe.dims.values() for recipe in first) and any(recipe.scale != "unit" for recipe in early)
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -65,7 +65,8 @@ def by_bound(
     major = [each.any_of[0] for each in conditions if not each.minor]
     # Loose arithmetic shows on fresh values too. The bound of an exponential covers many rarer faults, so there it
     # must show on a good share of ordinary rows.
-    common = all(x.kind != "size" for x in major) and failed["near"] >= _LEAST_ORDINARY * tried["near"]
+    any_size = minimal.grade.is_just_past or all(x.kind != "size" for x in major)
+    common = any_size and failed["near"] >= _LEAST_ORDINARY * tried["near"]
     fresh, common = failed.total() > failed["neighbour"], common or "exp" not in minimal.case.op.steps
     allowed = experiment.contract.changes().keys() - {"narrowed"}  # more of what is allowed has shown before
     excuses = [x for x in excuses if not x.loose or x.fields.keys() <= allowed or (fresh and (common or x.excess > 1))]

@@ -46,6 +46,7 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     """
     case, symptom = minimal.case, experiment.symptom
     experiment.outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
+    experiment.spread_too = bool(minimal.measurement and minimal.measurement.kind == "nonfinite")
     conditions = conditions_of(experiment, case, symptom == VALUES and not minimal.gross)
     passing = _passing(experiment, case, conditions)
     experiment.allow(experiment.allowance / 2)

@@ -24,6 +24,7 @@ def of_inputs(program: Program, fmt: Format) -> Iterator[Relaxation]:
     names = list(program.inputs)[:_MOST_ARGUMENTS] if len(program.inputs) > 1 else []
     subjects |= {name: [partial(arguments, name=name)] for name in names}
     if program.products:
+        subjects["its inputs"] += [around_products, around_calls]
         subjects["the operands of its matrix products"] = [operands]
         subjects |= {
             f"{name} times its scale": [partial(_scaled, name, base) for base in (1, math.log2(math.e))]

@@ -32,6 +32,7 @@ def ordinary_cases(experiment: Experiment, case: Case, fixed: Container[str] = (
     """Normal random values at two shapes with room for many outputs, called the way that this case is."""
     space, batches = experiment.space, case.signature.batch_dims
     for seed, side in enumerate(_ORDINARY_SIDES):
+        side **= 2 if len(case.dims.keys() - {*fixed, *batches}) == 1 else 1
         while True:
             dims = space.fit(
                 {x: size if x in fixed or x in batches else max(size, side) for x, size in case.dims.items()}

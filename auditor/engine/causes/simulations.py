@@ -10,16 +10,17 @@ from auditor.engine.causes.accumulators import accumulations
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import Evidence, best_explanation, excusing
 from auditor.engine.causes.table import relaxations
+from auditor.engine.judge.patches import proved
 from auditor.engine.judge.values import Measurement, measure
 from auditor.ops.case import Case
 from auditor.ops.traced import fixed_case
 from oracles.arrays import Array, Floats
 from oracles.backends.host import HOST
 from oracles.contract import Contract
-from oracles.formats import STORAGE
+from oracles.formats import FORMATS, STORAGE, format_of
 from oracles.formats.rounding import decode, encode, round_to
 from oracles.measured.evaluation import true_values
-from oracles.measured.verdict import Measured, Result, carefully, quickly
+from oracles.measured.verdict import Measured, Result, carefully, quickly, truths_of
 from oracles.programs.simulation import Rounded, rounding_after
 from oracles.programs.slicing import patch_at
 
@@ -41,13 +42,13 @@ _SAMPLE, _MOST_TERMS, _PATCH = 1 << 19, 1 << 21, (4, 16)
 def reproduced(
     case: Case,
     contract: Contract,
-    proved: Measurement | None,
+    proof: Measurement | None,
     result: Result | None,
     measured: Measured | None,
     passes: Callable[[Contract], bool],
 ) -> Relaxation | None:
     """Find a relaxation whose arithmetic reproduces the error, and under which the whole result `passes`."""
-    found = _for_particular_values(proved) if proved else []
+    found = _for_particular_values(proof) if proof else []
     found += simulated(result, case.out, measured.output, measured.worst.place) if result and measured else []
     return next((each for each in found if passes(each.of(contract))), None)
 
@@ -75,23 +76,40 @@ def _flushed(failure: Measurement) -> bool:
 
 
 def hides_errors(result: Result, contract: Contract) -> bool:
-    """Whether an output that is 2% too large passes under this contract, although it does not under its own."""
+    """Whether an output that is 2% too large passes under this contract, although it does not under its own.
+
+    The inputs are cut to 8 bits, as many of a search's are, so that narrowing them hides nothing.
+    """
     for name, got in result.got.items():
-        if (fmt := STORAGE[result.program.output(name).fmt]).integer or not got.size:
+        if STORAGE[result.program.output(name).fmt].integer or not got.size:
             continue
         part = _sample(result, name, (0,) * got.ndim)
-        off = replace(part, got={**part.got, name: encode(_truths(part)[name] * _SMALL_ERROR, fmt)})
-        if not _rejects(replace(off, contract=contract)) and _rejects(off):
+        if part.program.work <= _SAMPLE:
+            part = replace(part, inputs={x: _shortened(np.asarray(values)) for x, values in part.inputs.items()})
+        off = replace(
+            part,
+            got={
+                x: encode(true * (_SMALL_ERROR if x == name else 1), STORAGE[part.program.output(x).fmt])
+                for x, true in truths_of(part).items()
+            },
+        )
+        if not _rejects(replace(off, contract=contract), name) and _rejects(off, name):
             return True
     return False
 
 
-def _rejects(result: Result) -> bool:
-    return carefully(result, quickly(result)).rejects
+def _shortened(values: Array) -> Array:
+    fmt = format_of(values.dtype)
+    return (
+        values if fmt.integer or fmt.precision <= 8 else encode(round_to(decode(values)[0], FORMATS["bfloat16"]), fmt)
+    )
 
 
-def _truths(result: Result) -> dict[str, Floats]:
-    return true_values(result.backend, result.program, result.inputs)
+def _rejects(result: Result, output: str) -> bool:
+    """Whether it is rejected as a whole, or most of an output is proved wrong."""
+    if carefully(result, quickly(result)).rejects:
+        return True
+    return result.program.work <= _SAMPLE and proved(result).wrong(output).mean() > 0.5
 
 
 def _sample(result: Result, output: str, place: tuple[int, ...]) -> Result:
@@ -101,6 +119,8 @@ def _sample(result: Result, output: str, place: tuple[int, ...]) -> Result:
 
 def simulated(result: Result, out: str, output: str, place: tuple[int, ...]) -> list[Relaxation]:
     """Find the three relaxations whose simulations come closest to the error, around a place in one output."""
+    if not result.program.inputs:
+        return []
     found = _roundings(_sample(result, output, place), out)
     # Each term of an accumulator is simulated, so that takes only a few outputs.
     shape = result.program.output(output).shape
@@ -124,7 +144,7 @@ class _Error:
         formats = {name: STORAGE[sample.program.output(name).fmt] for name in sample.got}
         self._formats = {name: fmt for name, fmt in formats.items() if not fmt.integer}
         self._got = np.concatenate([[], *(decode(np.asarray(sample.got[name])).ravel() for name in self._formats)])
-        error = self._got - self._stored(_truths(sample))
+        error = self._got - self._stored(truths_of(sample))
         self._finite = np.isfinite(error)
         self._scale, self.most_left = np.abs(error[self._finite]).max(initial=0), 0.0
         if self._scale:
@@ -155,8 +175,9 @@ def _roundings(sample: Result, out: str) -> list[tuple[float, Relaxation]]:
     table = relaxations(fixed_case("sample", program, sample.inputs, out), sample.contract)
     variants = [(each, steps) for each in table if each.simulation for steps in each.simulation.variants(program)]
     # Where time allows only some, those that round to the output's format and to nearest come first.
-    variants.sort(key=lambda pair: all((x.fmt, x.direction) != (out, "nearest") for x in pair[1].values()))
-    trying, left, made = variants[: most if error.most_left else 0], 1.0, dict[int, Rounded]()
+    likely = sorted(variants, key=lambda pair: all((x.fmt, x.direction) != (out, "nearest") for x in pair[1].values()))
+    trying = (variants if len(variants) <= most else likely[:most]) if error.most_left else []
+    left, made = 1.0, dict[int, Rounded]()
     found: Relaxation | None = None
     for _ in range(min(_MOST_PLACES, most // _RETRIED + 1)):
         runs = (true_values(backend, rounding_after(program, made | steps), sample.inputs) for _, steps in trying)

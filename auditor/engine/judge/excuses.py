@@ -12,8 +12,7 @@ from oracles.arrays import Array, Bools, Floats
 from oracles.formats import FORMATS, STORAGE, Format, format_of
 from oracles.formats.rounding import decode, encode, round_to
 from oracles.libraries import TRANSFORM_BITS
-from oracles.measured.evaluation import true_values
-from oracles.measured.verdict import Result
+from oracles.measured.verdict import Result, truths_of
 from oracles.programs.freedom import input_formats
 from oracles.programs.roles import roles_of
 
@@ -27,7 +26,7 @@ _LEAST_NORMAL = FORMATS["float32"].least_normal
 def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
     """The result as each excuse leaves it: under a looser contract, or with some elements put right."""
     program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
-    truths, given = cache(partial(true_values, result.backend, program, result.inputs)), input_formats(program)
+    truths, given = cache(partial(truths_of, result)), input_formats(program)
     if any(fmt.bits == 16 for fmt in given):  # there, other formulas in float32 lose nothing that matters
         if any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
             result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
@@ -42,7 +41,7 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
     if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
         yield "spread", (result := put_right(result, truths(), spread))
     if extreme:
-        others = true_values(result.backend, program, {**result.inputs, **extreme})
+        others = truths_of(replace(result, inputs={**result.inputs, **extreme}))
         # A NaN that is lost stays wrong, unless it is the extreme values that make it.
         moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
         yield "range", put_right(result, truths(), moved)

@@ -7,16 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auditor.engine.judge.excuses import DUST, excused, put_right
-from auditor.engine.judge.patches import on_host
-from auditor.engine.judge.values import Measurement, measure
+from auditor.engine.judge.patches import on_host, proved
+from auditor.engine.judge.values import Measurement
 from auditor.model.cause import Excuse
-from auditor.ops.traced import fixed_case
 from oracles.arrays import Array
 from oracles.contract import default_accumulator
 from oracles.formats import FORMATS, STORAGE, format_of
 from oracles.formats.rounding import decode
-from oracles.measured.evaluation import true_values
-from oracles.measured.verdict import Result, carefully, quickly
+from oracles.measured.verdict import Result, carefully, quickly, truths_of
 from oracles.programs.freedom import input_formats
 from oracles.programs.noise.variance import in_lines
 from oracles.programs.oracle import too_large
@@ -48,7 +46,7 @@ def grade_of(result: Result | None, proof: Measurement | None = None) -> Grade:
 
     A `proof` of the whole result saves time: errors below one ULP need no survey.
     """
-    if not result:
+    if not (result and result.program.inputs):
         return Grade()
     if _is_strict(result):
         return Grade(None, max(quickly(result).ratio, math.nextafter(1, 2)))
@@ -79,8 +77,10 @@ def is_mild(result: Result | None, grade: Grade) -> bool:
 
     That is the largest of its output, or of an input of the same shape, such as a state that has been carried.
     """
-    if not result or grade.is_just_past:
-        return bool(result)
+    if not result or any(STORAGE[result.program.output(name).fmt].integer for name in result.got):
+        return False
+    if grade.is_just_past:
+        return True
     if result.program.work > _MOST_IN_A_PATCH:
         return False
     unit = max(DUST, _ROUNDINGS_OF_LARGEST * max(x.unit * (x.bits > 8) for x in input_formats(result.program)))
@@ -88,12 +88,12 @@ def is_mild(result: Result | None, grade: Grade) -> bool:
 
 
 def _worst_errors(result: Result) -> Iterator[tuple[float, float]]:
-    for name, true in true_values(result.backend, result.program, result.inputs).items():
+    for name, true in truths_of(result).items():
         got = decode(np.asarray(result.got[name]))[0]
         errors = np.where((got == true) | (np.isnan(got) & np.isnan(true)), 0, np.abs(got - true))
         alike = [true, *(decode(np.asarray(x))[0] for x in result.inputs.values() if x.shape == true.shape)]
         largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in alike)
-        yield errors.max(initial=0), largest * (not STORAGE[result.program.output(name).fmt].integer)
+        yield errors.max(initial=0), largest
 
 
 def is_on_edge_values(result: Result) -> bool:
@@ -107,7 +107,7 @@ def is_on_edge_values(result: Result) -> bool:
         edges |= {name: np.where(odd, np.nan, values)} if odd.any() and not fmt.integer else {}
     if not edges:
         return False
-    truths, others = (true_values(result.backend, result.program, each) for each in (inputs, inputs | edges))
+    truths, others = (truths_of(replace(result, inputs=each)) for each in (inputs, inputs | edges))
     return _against_outer(put_right(result, truths, {name: x != others[name] for name, x in truths.items()}))[0] <= 1
 
 
@@ -115,7 +115,7 @@ def is_on_edge_values(result: Result) -> bool:
 def worst_line_error(result: Result) -> float:
     """The norm of a line's error over that of its true values, for the worst line of finite ones."""
     worst = 0.0
-    for name, true in true_values(result.backend, result.program, result.inputs).items():
+    for name, true in truths_of(result).items():
         error = np.nan_to_num(decode(np.asarray(result.got[name]))[0] - true, nan=np.inf, posinf=np.inf, neginf=np.inf)
         errors, truths = (np.linalg.norm(in_lines(x[None])[0], axis=-1) for x in (error, true))
         shares = errors / np.maximum(truths, np.median(truths))
@@ -134,15 +134,11 @@ def _against_outer(result: Result) -> tuple[float, bool]:
     found = carefully(outer, first := quickly(outer))
     places = [(name, at) for name, x in first.surveys.items() for at in x.doubts if not (small or found.rejects)]
     patches = (result.part(x, result.patch(x, at, _PATCH, neighbours=False)) for x, at in places[:_MOST_PATCHES])
-    proved = (_proved_ratio(patch) for patch in patches if patch.program.work <= _MOST_IN_A_PATCH)
-    ratio = max([found.ratio, math.nextafter(1, 2) * found.rejects, *(each for each in proved if each > 1)])
+    ratios = (_proved_ratio(patch) for patch in patches if patch.program.work <= _MOST_IN_A_PATCH)
+    ratio = max([found.ratio, math.nextafter(1, 2) * found.rejects, *(each for each in ratios if each > 1)])
     return ratio, any(x.sums.judged < x.sums.elements for x in first.surveys.values())
 
 
 def _proved_ratio(result: Result) -> float:
     program = loosened(result.program, rounded_again(result.program, True))
-    if too_large(program):
-        return math.inf
-    program, got = replace(program, constants=tuple(map(np.asarray, program.constants))), on_host(result.got)
-    out = next(iter(got.values())).dtype.name
-    return measure(fixed_case("outer", program, on_host(result.inputs), out), got, result.contract).max_ratio
+    return math.inf if too_large(program) else proved(replace(result, program=program)).max_ratio

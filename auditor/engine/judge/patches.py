@@ -40,6 +40,16 @@ def on_host(arrays: Mapping[str, Array]) -> dict[str, Array]:
     return {name: np.asarray(x) for name, x in arrays.items()}
 
 
+def proved(result: Result) -> Measurement:
+    """The proved verdict on a whole result, by the rules of its program."""
+    program, got = (
+        replace(result.program, constants=tuple(map(np.asarray, result.program.constants))),
+        on_host(result.got),
+    )
+    case = fixed_case("result", program, on_host(result.inputs), next(iter(got.values())).dtype.name)
+    return measure(case, got, result.contract)
+
+
 def worst_proof(
     case: Case, got: Mapping[str, Array], contract: Contract, result: Result, first: Measured
 ) -> Proof | None:

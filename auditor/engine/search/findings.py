@@ -131,9 +131,9 @@ class Findings:
             if stray and stray.faults and stray.grade.excuse:
                 found, others = minor_finding(known, self.label, stray, self.patience(), self.strict)
                 self._may_be_biased &= excuse != "rounding"
+                self.add(found)
                 for each in others:
                     self._consider(each, VALUES)
-                self.add(found)
                 return
 
     def _new_and_wrong(self) -> list[Saved]:
@@ -223,6 +223,14 @@ class Findings:
             contract = saved.cause.relaxed(self.known.relaxed)
             if saved.finding.accept and VALUES not in self.known.runner.run(saved.case, contract).faults:
                 saved = saved.with_finding(accept=contract.declaration())
+        alone = replace(self.known, findings=[saved], minor_too=True)
+        for each in (
+            each for each in self._excused if (each.finding.state, each.cause.symptom) == ("new", saved.cause.symptom)
+        ):
+            covered += [each] * (
+                not alone.explain(alone.runner.run(each.case, alone.contract), each.cause.symptom).stray
+            )
+        self._excused = [each for each in self._excused if each not in covered]
         self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))
 
 

@@ -53,7 +53,7 @@ def minor_finding(
     if (way := lean_in(samples)) or (found and found.is_biased):
         text = cause.text if cause.relaxation else f"its errors lean {way}, as those of a biased rounding do"
         cause = replace(cause, text=text, excuse=None if cause.relaxation else excuse, grade="precision")
-    experiment.minor_too, experiment.excused, experiment.outputs = False, lambda trial: False, ()
+    experiment.excused, experiment.outputs = lambda trial: not trial.is_red, ()
     return saved_finding(known, label, minimal, cause, passing), experiment.failures[:1]
 
 

@@ -35,6 +35,8 @@ class Experiment:
     """If any are given, wrong values count only in these."""
     minor_too: bool = False
     """Whether wrong values count that are minor."""
+    spread_too: bool = False
+    """Whether a NaN counts that is minor only because its row has one anyway."""
     most_calls: float = math.inf
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
@@ -79,7 +81,13 @@ class Experiment:
     def counts(self, trial: Trial, minor_too: bool = False) -> bool:
         if self.outputs and set(self.outputs).isdisjoint(trial.wrong_outputs):
             return False
-        if self.symptom not in trial.faults or (not (minor_too or self.minor_too) and trial.is_minor(self.symptom)):
+        if self.symptom not in trial.faults:
+            return False
+        if (
+            not (minor_too or self.minor_too)
+            and trial.is_minor(self.symptom)
+            and not (self.spread_too and trial.grade.excuse == "spread")
+        ):
             return False
         return not self.excused(trial)
 
