@@ -1,8 +1,11 @@
 """What arithmetic a kernel may use. docs/contracts.md states each field, and docs/bounds.md proves its bound."""
 
 import math
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cache
+from itertools import groupby
 from typing import Any, Literal
 
 from oracles.formats import FORMATS, Format, format_named
@@ -21,6 +24,7 @@ _CHOICES = {
     "max_of_nan": ("either", "nan"),
     "library": (None, *LIBRARIES),
 }
+_SHIFTS = sorted(range(-12, 13), key=lambda lines: (abs(lines), -lines))
 _STRICTER = {"intermediates": "accumulator", "max_of_nan": "nan"}
 _RANGES = {
     "accumulate_bits": (2, 53),
@@ -122,11 +126,18 @@ class Contract:
         if self.promote_every and not self.accumulate_bits:
             raise ValueError("promote_every goes with accumulate_bits, the precision of the terms in between")
 
-    def narrowing(self, place: str, call: str) -> tuple[Format | None, Format | None]:
-        """The format to which a call of the reference may round its results, and that in which it may compute."""
-        found = _narrowings(self.narrowed)
-        to, within = (found.get((place, call, how)) or found.get((place, "*", how)) for how in ("to", "in"))
-        return to, within
+    def narrowings(
+        self, calls: Collection[tuple[str, str]]
+    ) -> dict[tuple[str, str], tuple[Format | None, Format | None]]:
+        """For each place and call of a reference: the formats to which it may round, and in which it may compute."""
+        found = _moved_onto(_narrowings(self.narrowed), calls)
+        return {
+            (place, call): (
+                found.get((place, call, "to")) or found.get((place, "*", "to")),
+                found.get((place, call, "in")) or found.get((place, "*", "in")),
+            )
+            for place, call in calls
+        }
 
     def declaration(self) -> str:
         """The line that declares it in `@auditor.target`."""
@@ -167,6 +178,25 @@ def _narrowings(text: str) -> dict[tuple[str, str, str], Format]:
             raise ValueError(f'each entry of narrowed must be like "rms_norm+2 mean to bfloat16", not {entry!r}')
         found[words[0], words[1], words[2]] = format_named(words[3]).real
     return found
+
+
+def _moved_onto(
+    entries: Mapping[tuple[str, str, str], Format], calls: Collection[tuple[str, str]]
+) -> dict[tuple[str, str, str], Format]:
+    """Move each function's entries up or down together, as little as it takes for most of them to name its calls.
+
+    So they outlast a decorator or a comment that is added above them.
+    """
+    present, moved = {*calls, *((place, "*") for place, _ in calls)}, {}
+
+    def shifted(place: str, lines: int) -> str:
+        return re.sub(r"\+(\d+)$", lambda line: f"+{int(line[1]) + lines}", place)
+
+    for _, same in groupby(sorted(entries), key=lambda entry: entry[0].partition("+")[0]):
+        own = list(same)
+        lines = max(_SHIFTS, key=lambda lines: sum((shifted(place, lines), call) in present for place, call, _ in own))
+        moved |= {(shifted(entry[0], lines), *entry[1:]): entries[entry] for entry in own}
+    return moved
 
 
 PRESETS = {

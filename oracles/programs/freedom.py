@@ -37,10 +37,10 @@ def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
     given, uses = input_formats(program), uses_of(program)
     extra = _narrowest_output(program) if contract.extra_roundings else None
     room = float(min(ceiling(working_dtype(program)(0)) / 4, _FLOAT64.largest))
-    freedoms = []
+    freedoms, narrowed = [], contract.narrowings({(origin.place, origin.call) for origin in program.origins})
     for step, *use in zip(program.steps, uses.scaled, uses.exponentials, uses.weighted, uses.divisor, strict=True):
         fmt, origin = STORAGE[step.fmt], program.origins[step.origin]
-        to, within = contract.narrowing(origin.place, origin.call)
+        to, within = narrowed[origin.place, origin.call]
         if "stores each sum" in step.kinds and contract.intermediates == "reference" and not fmt.integer:
             within = within or fmt
         specific, parts = _of_product(program, step, contract) if "product" in step.kinds else (contract, extra)

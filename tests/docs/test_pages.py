@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-PAGES = sorted([ROOT / "README.md", ROOT / "reports/README.md", *ROOT.glob("docs/*.md")])
+PAGES = sorted([ROOT / "README.md", ROOT / "CHANGELOG.md", ROOT / "reports/README.md", *ROOT.glob("docs/*.md")])
 VARYING = r"[\d.]+ ?s\b(?: \(\d+:\d+:\d+\))?|wrong: [\d,]+ of|(?<=%  )  +0  +\d+%.*"
 """Times, and the figures that depend on a processor's random numbers or on the version of Hypothesis."""
 

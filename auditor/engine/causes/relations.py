@@ -95,7 +95,7 @@ def _features(subject: str, failing: np.ndarray) -> Iterator[Feature]:
 def with_parameters(
     conditions: list[Condition], own: Point, choices: Mapping[str, list[int]], shows: Shows
 ) -> list[Condition]:
-    """Restate a bound that lies at an integer parameter's value, such as a window, if it moves with that parameter.
+    """Restate a bound in terms of an integer parameter, such as a window, if it moves with that.
 
     `choices` has each such parameter's values, the case's own first.
     """
@@ -104,7 +104,7 @@ def with_parameters(
         feature = condition.any_of[0]
         moved = [name for name in terms(feature.subject) if f"-{name}" not in feature.subject]
         for name, (value, *others) in choices.items() if not {"*", "/"} & set(feature.subject) else ():
-            if abs(feature.least - value) > 2 or condition.minor or not others:
+            if feature.least < value - 2 or feature.tile or condition.minor or not others:
                 continue
             term, shift = max(moved, key=own.__getitem__), others[0] - value
             if shows({name: others[0], term: own[term] + shift}) and not shows(

@@ -219,7 +219,8 @@ def _cases_at(
     drawn = dims.keys() <= case.dims.keys()
     yield experiment.refilled(case, dict(front.dims)) if drawn else ones, "plain"
     if drawn and case.program:
-        yield experiment.like(case, Recipe(dict(front.dims), NORMAL, sample=True)), "plain"
+        for fill in (NORMAL, "loud_tail"):
+            yield experiment.like(case, Recipe(dict(front.dims), fill, sample=True)), "plain"
     if max(product_of(front.sizes), front.cost) <= _CHEAP and experiment.tries == 1 and not quickly:
         others = other_values(experiment, case, dict(front.dims)) if drawn else iter(())
         yield from ((each, "other") for each in chain(islice(neighbours(case, dims), 6), islice(others, 0, None, 4)))
@@ -234,8 +235,10 @@ def _depends_on_cost(experiment: Experiment, case: Case, large: list[str]) -> bo
     half = space.dims[dim].fit((size + 1) // 2)
     halves = [case.op.take(case, dim, places) for places in (np.arange(size - half, size), np.arange(half))]
     others = [name for name, old in case.dims.items() if name != dim and old and 2 * old in space.dims[name]]
-    traded = (case.op.resized(each, name, 2 * case.dims[name]) for name in others for each in halves)
-    return half < size and any(experiment.fails(each) for each in traded if not experiment.expired)
+    traded = ((case.op.resized(each, name, 2 * case.dims[name]) for each in halves) for name in others)
+    works = (any(experiment.fails(each) for each in cases if not experiment.expired) for cases in traded)
+    # With only one of several, it is a relation between those two.
+    return half < size and sum(works) >= max(min(len(others), 2), 1)
 
 
 def _rank_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
