@@ -34,6 +34,8 @@ class Expectation:
     scale: Any = 0
     special: Any = 0.0
     """NaN or ±Inf where that is the true result, and zero elsewhere."""
+    conventional: Any = False
+    """Where the formula gives NaN, and a convention says which numbers are legal in its place."""
     open: Any = False
     """Where any NaN or Inf is allowed."""
     fragile: Any = False

@@ -13,6 +13,8 @@ from oracles.arrays import Floats
 
 ELEMENT, LINE, _OUTPUT, _LEAN = 8.0, 3.0, 2.0, 0.25
 """The limits on one element, on the root mean square of a line and of an output, and on an output's signed mean."""
+LINE_LEAN = 1.5
+"""The outer limit's on a line's signed mean. Its spread is of several roundings, so `LINE` alone would hide 2%."""
 CHANCE = 6.0
 """To all but the first is added this, over the root of the number of independent roundings behind the errors."""
 SURELY = 1.25

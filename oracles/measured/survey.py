@@ -12,7 +12,7 @@ from oracles.contract import Contract
 from oracles.formats import Format
 from oracles.judging.comparison import CONSTRAINING
 from oracles.measured.evaluation import MAGNIFIED
-from oracles.measured.limits import CHANCE, ELEMENT, LINE, SURELY, Place, Sums, Survey, Worst, widened
+from oracles.measured.limits import CHANCE, ELEMENT, LINE, LINE_LEAN, SURELY, Place, Sums, Survey, Worst, widened
 from oracles.programs.needs import Box, shape_of
 from oracles.programs.noise.runs import Noisy, Runs
 from oracles.programs.noise.variance import TINY, in_lines, pooled_variance
@@ -59,14 +59,14 @@ class Tile:
         return reduce(lambda total, x: self.backend.fma(x, x, total), gaps[1:], gaps[0] * gaps[0]) / len(gaps)
 
 
-def surveyed(tile: Tile, box: Box, deep: bool) -> Survey:
+def surveyed(tile: Tile, box: Box, deep: bool, outer: bool) -> Survey:
     """Most tiles have nothing special, so that is looked for only if something seems wrong."""
-    if tile.finite and (found := _Scores(tile, box, None).survey(deep)).worst.spreads <= ELEMENT:
+    if tile.finite and (found := _Scores(tile, box, None).survey(deep, outer)).worst.spreads <= ELEMENT:
         return found
     out, sizes = tile.out, abs(tile.true)
     least = 0.0 if out.integer else max(out.accumulator.least_normal * MAGNIFIED, math.sqrt(TINY))
     tiny = (sizes < least) & (abs(tile.got) < least) & (tile.excess != 0)
-    return _Scores(tile, box, (sizes <= out.largest + out.integer) & (tile.own < math.inf) & ~tiny).survey(deep)
+    return _Scores(tile, box, (sizes <= out.largest + out.integer) & (tile.own < math.inf) & ~tiny).survey(deep, outer)
 
 
 class _Scores:
@@ -98,7 +98,7 @@ class _Scores:
         levels = self.sizes.mean(axis=-1) * (_RMS_OF_MEAN * (self.length >= _LONG_LINE)) / (1 + self.drifts)
         self.levels = backend.finite(levels).clip(1, LINE + CHANCE)
 
-    def survey(self, deep: bool) -> Survey:
+    def survey(self, deep: bool, outer: bool) -> Survey:
         tile, backend, xp, runs = self.tile, self.backend, self.xp, self.tile.runs.count
         scores = self.scores.clip(-_MOST_OF_AN_ELEMENT, _MOST_OF_AN_ELEMENT) if tile.runs.careful else self.scores
         squares, by_run = backend.dots(scores, scores), backend.dots(self.gaps, self.gaps)
@@ -108,6 +108,9 @@ class _Scores:
         chances = xp.sqrt(xp.maximum(variation, variation.mean()).clip(2 / self.length, 2) / 2)
         limits, sure = (xp.sqrt(self.drifts + LINE**2) + each * chances for each in (CHANCE, widened(runs)))
         ratios = xp.sqrt(squares / self.length) / limits
+        sure = ratios * limits / sure
+        if outer:
+            ratios, sure = map(xp.maximum, (ratios, sure), self._leans(scores))
         errors = tile.error if tile.finite else backend.finite(tile.error)
         spacing = tile.spacing if tile.finite else xp.where(xp.isfinite(tile.error), tile.spacing, 0.0)
         figures = self._fetched(
@@ -121,7 +124,7 @@ class _Scores:
                 "run_signed": self.gaps.reshape(len(self.gaps), -1) @ self.weights.reshape(-1),
                 "error": backend.dots(errors, errors).sum(),
                 "rounding": backend.dots(spacing, spacing).sum() / 12,
-                "lines": xp.stack([ratios.max(), (ratios * limits / sure).max()]),
+                "lines": xp.stack([ratios.max(), sure.max()]),
                 "worst": self._worst_of(
                     xp.stack([(xp.amax(self.sizes, axis=-1) / self.levels).argmax(), ratios.argmax()])
                 ),
@@ -144,6 +147,14 @@ class _Scores:
             places = xp.argwhere((~self.judged & ~tile.same_special() & (tile.excess != 0)).reshape(-1))[:, 0]
             found.doubts += map(self._place, backend.fetch(places[:: len(places) // _MOST_DOUBTS + 1]))
         return found
+
+    def _leans(self, scores: Tensor) -> list[Tensor]:
+        """Each line's signed mean over its limit, and over the wider one. The runs show how much a line errs as one."""
+        xp, means = self.xp, self.backend.finite((self.gaps * self.weights).mean(axis=-1))
+        shared = (means * means).mean(axis=0)
+        chances = xp.sqrt(xp.maximum(shared, shared.mean()).clip(min=1 / self.length))
+        lean, least = abs(scores.mean(axis=-1)), LINE_LEAN + xp.sqrt(self.drifts)
+        return [lean / (least + each * chances) for each in (CHANCE, widened(self.tile.runs.count))]
 
     def _fetched(self, figures: Mapping[str, Tensor]) -> dict[str, Any]:
         """They leave the device in one copy."""

@@ -164,7 +164,7 @@ def _survey(
             got, out = backend.load(box_of(result.got[name], box)), STORAGE[program.output(name).fmt]
             gaps: Tensor = others and backend.finite(next(others)[2][0].rows - formulas[0].true)
             tile = Tile(runs_of(backend, noise.runs, noise.careful), formulas, got, out, result.contract)
-            found.setdefault(name, Survey(noise.runs)).merge(surveyed(tile, box, deep))
+            found.setdefault(name, Survey(noise.runs)).merge(surveyed(tile, box, deep, noise.inputs))
             if figures:
                 figures.add(name, box, tile)
             if others and not out.integer:

@@ -60,7 +60,7 @@ class SoftmaxOracle:
             limit = np.where(expected.open, np.inf, limit)
         if some(logits.nan):
             expected.special = np.where(logits.nan, np.nan, 0.0)
-        expected.limit = limit
+        expected.limit, expected.conventional = limit, logits.empty
         return expected
 
     def _excused(self, rows: Ints | slice, logits: Logits) -> Any:

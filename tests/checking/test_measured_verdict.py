@@ -8,6 +8,7 @@ from ml_dtypes import bfloat16
 
 import auditor
 from auditor import Contract
+from tests import strict
 from zoo.dense import data, ladder, legal, orders, problems
 from zoo.parts import keep_bits
 
@@ -90,7 +91,7 @@ def test_no_structural_fault_is_offered_a_contract(k):
 def test_zeros_for_a_softmax_are_not_blamed_on_the_exponential():
     x = np.random.default_rng(0).standard_normal((4, 300)).astype(bfloat16)
     with pytest.raises(AssertionError, match="no cause found"):
-        auditor.assert_accurate("softmax", np.zeros_like(x), x=x)
+        strict.assert_accurate("softmax", np.zeros_like(x), x=x)
 
 
 def test_autocast_is_named_as_bfloat16_inputs():
@@ -104,7 +105,7 @@ def test_a_bias_with_no_beta_is_explained():
     _, result, (a, b) = product(256)
     bias = np.arange(16, dtype=np.float32)
     with pytest.raises(AssertionError, match="c is ignored, since beta = 0"):
-        auditor.assert_accurate("gemm", result + bias, a=a, b=b.T, c=bias)
+        strict.assert_accurate("gemm", result + bias, a=a, b=b.T, c=bias)
 
 
 def test_a_pass_that_says_little_warns_and_one_that_says_nothing_fails():

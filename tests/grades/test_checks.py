@@ -53,7 +53,7 @@ def test_a_stricter_contract_has_no_minor_rounding():
 @pytest.mark.parametrize(
     ("name", "value", "severity"),
     [
-        ("overflows_on_a_million", 2.0**70, "minor"),
+        ("overflows_on_a_million", 2.0**50, "minor"),
         ("overflows_on_a_million", 2.0**30, "edge"),
         ("loses_a_nan", np.nan, "edge"),
     ],
@@ -66,6 +66,27 @@ def test_a_special_value_is_graded_and_excuses_no_other_row(name, value, severit
     assert auditor.check(kernels.rms_norm, got, x, weight).severity == severity
     got[2] *= bfloat16(1.25)
     assert auditor.check(kernels.rms_norm, got, x, weight).severity == "wrong"
+
+
+@pytest.mark.parametrize(
+    ("a", "got"),
+    [([np.nan, 1], np.inf), ([np.inf, -np.inf], 0), ([np.inf, -np.inf], np.inf), ([1, -np.inf], np.inf)],
+)
+def test_a_nan_or_an_inf_that_turns_into_something_else_is_not_minor(a, got):
+    a, b, got = np.float32([a]), np.float32([[2], [2]]), np.float32([[got]])
+    assert not auditor.check("gemm", got, a=a, b=b) and not auditor.check(
+        lambda a, b: (a * b.T).sum(1)[None], got, a, b
+    )
+
+
+@pytest.mark.parametrize("row", [[12345, 0], [0, 0.5], [1, 1]])
+def test_a_fully_masked_row_of_other_numbers_is_not_minor(row):
+    assert not auditor.check("softmax", np.float32([[0.5, 0.5], row]), x=np.float32([[1, 1], [-np.inf] * 2]))
+
+
+def test_no_error_of_integers_is_minor():
+    big = np.full((2, 2), 2**31 - 1, np.int32)
+    assert not auditor.check("gemm", big, a=big, b=big)
 
 
 def test_a_nan_from_a_large_negative_mask_is_not_minor():

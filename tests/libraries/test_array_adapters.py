@@ -87,7 +87,7 @@ def test_check_takes_the_librarys_own_arrays(place, name):
     x = placed(arrays, counting(name), Layout())[0]
     squares = x[:, :1] * x[:1]
     assert auditor.check("gemm", squares, a=x[:, :1], b=x[:1])
-    with pytest.raises(AssertionError, match=r"(?s)ULP.*got .*true .*allows .*likely cause"):
+    with pytest.raises(AssertionError, match=r"(?s)ULP.*got .*true .*allows .*no cause found"):
         auditor.assert_accurate("gemm", squares + squares, a=x[:, :1], b=x[:1])
 
 

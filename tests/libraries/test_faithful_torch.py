@@ -12,6 +12,7 @@ from auditor.errors import UsageError
 from auditor.ops import vetting
 from auditor.targets.results import case_of_reference
 from oracles.resident import Resident
+from tests import strict
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -25,8 +26,8 @@ def program_of(reference, result, *arguments, **options):
 
 def assert_followed(reference, *arguments):
     result = reference(*arguments)
-    assert auditor.check(reference, result, *arguments)
-    assert auditor.check(reference, result * 1.2, *arguments).proved
+    assert strict.check(reference, result, *arguments)
+    assert strict.check(reference, result * 1.2, *arguments).proved
 
 
 class Stateful(nn.Module):
@@ -56,8 +57,8 @@ def state_of(module):
 def test_a_module_is_as_it_was_after_a_check():
     module = Stateful()
     before, result = state_of(module), copy.deepcopy(module)(X)
-    assert auditor.check(module, result, X)
-    assert not auditor.check(module, result * 1.01, X)
+    assert strict.check(module, result, X)
+    assert not strict.check(module, result * 1.01, X)
     assert state_of(module) == before
     assert module.average.untyped_storage().resizable()
 
@@ -73,14 +74,14 @@ def test_a_module_is_as_it_was_after_a_refusal():
     module = Stateful()
     before = state_of(module)
     with pytest.raises(UsageError, match="is random"):
-        auditor.check(lambda x: F.dropout(module(x)), X, X)
+        strict.check(lambda x: F.dropout(module(x)), X, X)
     assert state_of(module) == before
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_scripted_module_is_as_it_was():
     module = torch.jit.script(nn.Sequential(nn.BatchNorm1d(6)))
-    assert auditor.check(lambda x: module(x).exp(), F.batch_norm(X, None, None, training=True).exp(), X)
+    assert strict.check(lambda x: module(x).exp(), F.batch_norm(X, None, None, training=True).exp(), X)
     assert [x.abs().sum().item() for x in module.buffers()] == [0, 6, 0]
 
 
@@ -107,8 +108,8 @@ def test_a_decoding_step_is_judged_and_its_cache_does_not_grow(attention):
     def step(ids, past):
         return model(ids, past_key_values=past).logits
 
-    assert auditor.check(step, logits, ids[:, 11:], past)
-    assert not auditor.check(step, logits * 1.2, ids[:, 11:], past)
+    assert strict.check(step, logits, ids[:, 11:], past)
+    assert not strict.check(step, logits * 1.2, ids[:, 11:], past)
     assert past.get_seq_length() == 11 and past.layers[0].keys is keys
 
 
@@ -119,14 +120,14 @@ def test_a_table_that_is_kept_out_of_reach_gets_its_numbers():
             yield table
 
     kept = tables()
-    assert auditor.check(lambda x: x * next(kept), X * torch.arange(6.0, 12).cos(), X)
+    assert strict.check(lambda x: x * next(kept), X * torch.arange(6.0, 12).cos(), X)
     assert torch.allclose(next(kept), torch.arange(6.0, 12).cos())
 
 
 def test_a_cache_keeps_what_it_had_and_gains_nothing():
     table = functools.cache(lambda n: torch.arange(n).float().cos())
     earlier = table(2)
-    assert auditor.check(lambda x: x * table(6), X * torch.arange(6.0).cos(), X)
+    assert strict.check(lambda x: x * table(6), X * torch.arange(6.0).cos(), X)
     assert table.cache_info().currsize == 1 and table(2) is earlier
 
 
@@ -202,7 +203,7 @@ def test_autocast_round_the_check_is_followed_and_keeps_no_stand_in():
     layer = nn.Linear(6, 3)
     with torch.autocast("cpu"):
         result = layer(X)
-        assert auditor.check(layer, result, X)
+        assert strict.check(layer, result, X)
         assert layer(X).equal(result)
 
 
@@ -210,29 +211,29 @@ def test_a_subclass_with_its_own_operators_is_refused():
     with pytest.warns(UserWarning, match="prototype"):
         masked = torch.masked.masked_tensor(X, X > 0)
     with pytest.raises(UsageError, match="uses a MaskedTensor"):
-        auditor.check(lambda x: x + masked, X, X)
+        strict.check(lambda x: x + masked, X, X)
 
 
 @pytest.mark.parametrize("register", ["register_full_backward_hook", "register_backward_hook"])
 def test_a_backward_hook_is_refused_for_a_gradient_alone(register):
     getattr(layer := nn.Tanh(), register)(lambda module, grads, _: (2 * grads[0],))
     x = X.clone().requires_grad_()
-    assert auditor.check(layer, X.tanh(), x)
+    assert strict.check(layer, X.tanh(), x)
     with pytest.raises(UsageError, match="has a backward hook"):
-        auditor.check(auditor.grad(auditor.op(x="rows n")(lambda x: layer(x))), X, x, grad_output=Y)
+        strict.check(auditor.grad(auditor.op(x="rows n")(lambda x: layer(x))), X, x, grad_output=Y)
 
 
 def test_what_is_not_followed_is_refused():
     with pytest.raises(UsageError, match="gives another out when it really runs"):
-        auditor.check(lambda x: x * 2 if x.is_leaf else x * 3, X * 2, nn.Parameter(X) * 1)
+        strict.check(lambda x: x * 2 if x.is_leaf else x * 3, X * 2, nn.Parameter(X) * 1)
 
 
 def test_a_defect_in_one_operator_is_a_rejection_and_not_a_refusal():
     reference, x = auditor.op(x="n")(lambda x: x.as_strided_scatter(x.new_ones(1), [1], [1])), X[0].clone()
     (own,) = torch.autograd.grad(reference(x.requires_grad_()), x, Y[0])
     right = Y[0] * (torch.arange(6) > 0)
-    assert auditor.check(auditor.grad(reference), right, x, grad_output=Y[0])
-    assert auditor.check(auditor.grad(reference), own, x, grad_output=Y[0]).ok == own.equal(right)
+    assert strict.check(auditor.grad(reference), right, x, grad_output=Y[0])
+    assert strict.check(auditor.grad(reference), own, x, grad_output=Y[0]).ok == own.equal(right)
 
 
 def test_a_repeated_check_runs_the_reference_once_and_copies_no_weight(monkeypatch):
@@ -254,9 +255,9 @@ def test_a_repeated_check_runs_the_reference_once_and_copies_no_weight(monkeypat
 def test_a_changed_weight_or_attribute_is_never_stale():
     layer = nn.LayerNorm(6)
     for change in (lambda: layer.weight.data.mul_(2), lambda: setattr(layer, "eps", 0.5)):
-        assert auditor.check(layer, before := layer(X), X)
+        assert strict.check(layer, before := layer(X), X)
         change()
-        assert auditor.check(layer, layer(X), X) and not auditor.check(layer, before, X)
+        assert strict.check(layer, layer(X), X) and not strict.check(layer, before, X)
 
 
 def test_a_reference_that_turns_random_after_a_pass_is_refused():
@@ -265,10 +266,10 @@ def test_a_reference_that_turns_random_after_a_pass_is_refused():
     def reference(x):
         return x * draw[0]()
 
-    assert auditor.check(reference, X / 2, X)
+    assert strict.check(reference, X / 2, X)
     draw[0] = random.random
     with pytest.raises(UsageError, match="is random"):
-        auditor.check(reference, X / 2, X)
+        strict.check(reference, X / 2, X)
 
 
 def test_terabytes_on_another_device_are_traced_without_being_touched():
@@ -311,5 +312,5 @@ def test_a_module_on_a_gpu_is_as_it_was():
     module = Stateful().cuda()
     module.past = [module.past[0].cuda()]
     before = state_of(module)
-    assert auditor.check(module, copy.deepcopy(module)(X.cuda()), X.cuda())
+    assert strict.check(module, copy.deepcopy(module)(X.cuda()), X.cuda())
     assert state_of(module) == before

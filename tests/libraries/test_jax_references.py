@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import auditor
 from auditor.errors import UsageError
 from auditor.ops.tracing.builder import Builder
 from auditor.ops.tracing.gradients import gradients
@@ -16,6 +15,7 @@ from auditor.ops.tracing.trace import explained, trace
 from oracles.contract import Contract
 from oracles.formats import STORAGE
 from oracles.programs.evaluate import evaluate
+from tests import strict
 
 jax = pytest.importorskip("jax")
 jnp, lax, nn, special = jax.numpy, jax.lax, jax.nn, importlib.import_module("jax.scipy.special")
@@ -239,8 +239,8 @@ def test_a_product_of_floats_with_an_integer_result_casts_the_sum():
         return jnp.dot(x, x, preferred_element_type=jnp.int32)
 
     x = jnp.array([1.5])
-    assert auditor.check(reference, reference(x), x)
-    assert not auditor.check(reference, jnp.int32(1), x)
+    assert strict.check(reference, reference(x), x)
+    assert not strict.check(reference, jnp.int32(1), x)
 
 
 def test_no_tracer_is_left_in_a_cache_or_a_list():
@@ -251,10 +251,10 @@ def test_no_tracer_is_left_in_a_cache_or_a_list():
         return x * table(len(x))
 
     x = jnp.ones(4)
-    assert auditor.check(reference, jnp.cos(jnp.arange(4.0)), x)
-    assert not seen and auditor.check(reference, reference(x), x)
+    assert strict.check(reference, jnp.cos(jnp.arange(4.0)), x)
+    assert not seen and strict.check(reference, reference(x), x)
 
 
 def test_a_weak_type_is_followed():
     x, scale = jnp.ones(3, jnp.bfloat16), jnp.asarray(1.5)
-    assert auditor.check(lambda x, scale: x * scale * (x * scale).itemsize, x * 3, x, scale)
+    assert strict.check(lambda x, scale: x * scale * (x * scale).itemsize, x * 3, x, scale)

@@ -9,6 +9,7 @@ import pytest
 import auditor
 from auditor.ops.library.formulas import ready_made_ops
 from auditor.ops.reference import reference_of
+from tests import strict
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -160,10 +161,10 @@ def test_pytorchs_result_passes_and_one_that_is_off_by_a_billionth_does_not(name
     peer, calls = PEERS[name]
     for call in calls:
         outputs = listed(peer(**call))
-        assert auditor.check(name, tuple(outputs), **call).ok, call
+        assert strict.check(name, tuple(outputs), **call).ok, call
         for at, output in enumerate(outputs):
             wrong = (*outputs[:at], output * (1 + 1e-9), *outputs[at + 1 :])
-            assert not auditor.check(name, wrong, statistical=False, **call).ok, (at, call)
+            assert not strict.check(name, wrong, statistical=False, **call).ok, (at, call)
 
 
 @pytest.mark.parametrize("name", PEERS)
@@ -176,6 +177,6 @@ def test_pytorchs_gradient_passes_and_one_that_is_off_by_a_billionth_does_not(na
         seeds = tuple(randn(*output.shape) for output in outputs)
         grads = torch.autograd.grad(outputs, list(leaves.values()), seeds)
         given = call | {"grad_output": seeds if len(seeds) > 1 else seeds[0]}
-        assert auditor.check(auditor.grad(name), grads, **given).ok, call
+        assert strict.check(auditor.grad(name), grads, **given).ok, call
         wrong = (grads[0] * (1 + 1e-9), *grads[1:])
-        assert not auditor.check(auditor.grad(name), wrong, statistical=False, **given).ok, call
+        assert not strict.check(auditor.grad(name), wrong, statistical=False, **given).ok, call

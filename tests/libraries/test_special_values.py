@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import auditor
+from tests import strict
 
 ENDS = np.finfo(np.float32)
 SIZES = np.array([0, ENDS.smallest_subnormal, ENDS.tiny, 0.5, 1, 1.5, 2, 3, 100, ENDS.max, np.inf, np.nan], np.float32)
@@ -30,20 +31,20 @@ def check_gradient(reference, *operands):
     result.backward(seed := result.new_ones(result.shape))
     gradient = auditor.grad(auditor.op(x="m", y="n")(reference))
     scaled = (tuple(leaf.grad * scale for leaf in leaves) for scale in (1, 1.01))
-    return [auditor.check(gradient, each, *operands, grad_output=seed).ok for each in scaled]
+    return [strict.check(gradient, each, *operands, grad_output=seed).ok for each in scaled]
 
 
 @pytest.mark.parametrize(
     "name", ["power", "arctan2", "hypot", "floor_divide", "remainder", "fmod", "copysign", "fmax", "logaddexp"]
 )
 def test_numpy_passes(name):
-    assert auditor.check(lambda x, y: getattr(np, name)(x, y), getattr(np, name)(X, Y), X, Y)
+    assert strict.check(lambda x, y: getattr(np, name)(x, y), getattr(np, name)(X, Y), X, Y)
 
 
 @pytest.mark.parametrize("name", ["pow", "atan2", "hypot", "floor_divide", "remainder", "fmod", "fmax", "xlogy"])
 def test_pytorch_passes(name):
     reference, x, y = paired(name)
-    assert auditor.check(reference, reference(x, y), x, y)
+    assert strict.check(reference, reference(x, y), x, y)
 
 
 @pytest.mark.parametrize("name", ["pow", "hypot", "remainder", "fmax", "fmin", "xlogy", "maximum", "amax", "amin"])
@@ -55,31 +56,31 @@ def test_the_gradients_of_pytorch_pass(name):
 @pytest.mark.parametrize("exponent", [0, 0.3, -0.3, -3, 65, -65, np.inf])
 def test_a_power_with_a_fixed_exponent_passes(exponent, dtype):
     x = X.astype(dtype)
-    assert auditor.check(lambda x: x**exponent, x**exponent, x)
+    assert strict.check(lambda x: x**exponent, x**exponent, x)
 
 
 @pytest.mark.parametrize(("x", "y", "wrong"), [(-2, 3, 8), (-2, 0.5, 2**0.5), (0, 0, np.nan), (-np.inf, 1.5, -np.inf)])
 def test_a_power_that_mistakes_a_sign_or_a_special_value_is_proved_wrong(x, y, wrong):
-    assert auditor.check(lambda x, y: x**y, *(np.array([each], np.float32) for each in (wrong, x, y))).proved
+    assert strict.check(lambda x, y: x**y, *(np.array([each], np.float32) for each in (wrong, x, y))).proved
 
 
 def test_a_negative_number_has_a_slope_under_a_whole_power():
     gradient = auditor.grad(auditor.op("numpy", x="n", y="n")(lambda x, y: x**y))
     x, y, seed, slope, none = np.array([[-2], [3], [1], [12], [np.nan]], np.float32)
-    assert auditor.check(gradient, (slope, none), x, y, grad_output=seed)
-    assert auditor.check(gradient, (-slope, none), x, y, grad_output=seed).proved
+    assert strict.check(gradient, (slope, none), x, y, grad_output=seed)
+    assert strict.check(gradient, (-slope, none), x, y, grad_output=seed).proved
 
 
 def test_a_slope_may_be_nan_at_a_nan_and_nowhere_else():
     gradient, seed = auditor.grad(auditor.op("numpy", x="n")(lambda x: abs(x))), np.ones_like(X)
-    assert auditor.check(gradient, np.sign(X), X, grad_output=seed)
-    assert auditor.check(gradient, X / abs(X), X, grad_output=seed).proved
+    assert strict.check(gradient, np.sign(X), X, grad_output=seed)
+    assert strict.check(gradient, X / abs(X), X, grad_output=seed).proved
 
 
 def test_a_count_of_nonzero_differences_may_be_nan_at_a_nan():
     torch = pytest.importorskip("torch")
     x, y = torch.tensor([[torch.nan, 1, 2]]), torch.tensor([[0.0, 1, 3]])
-    assert auditor.check(lambda x, y: torch.cdist(x, y, 0), torch.cdist(x, y, 0), x, y)
+    assert strict.check(lambda x, y: torch.cdist(x, y, 0), torch.cdist(x, y, 0), x, y)
 
 
 def test_a_search_among_edges_that_are_out_of_order_may_stop_between_their_crossings():
@@ -87,9 +88,7 @@ def test_a_search_among_edges_that_are_out_of_order_may_stop_between_their_cross
     edges, x = torch.tensor([0.0, 5, 1, 6, 7]), torch.tensor([3.0])
 
     def legal(edges):
-        return [
-            at for at in range(6) if auditor.check(lambda e, x: torch.bucketize(x, e), torch.tensor([at]), edges, x)
-        ]
+        return [at for at in range(6) if strict.check(lambda e, x: torch.bucketize(x, e), torch.tensor([at]), edges, x)]
 
     assert (legal(edges), legal(edges.sort()[0])) == ([1, 2, 3], [2])
 

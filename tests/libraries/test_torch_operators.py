@@ -3,6 +3,7 @@
 import pytest
 
 import auditor
+from tests import strict
 
 torch = pytest.importorskip("torch")
 F = torch.nn.functional
@@ -41,8 +42,8 @@ OPERATORS = {
 def test_pytorch_s_result_passes_and_one_that_is_off_by_a_thousandth_is_proved_wrong(name):
     function, *arguments = OPERATORS[name]
     result = function(*arguments)
-    assert auditor.check(function, result, *arguments)
-    assert auditor.check(function, result * 1.001, *arguments).proved
+    assert strict.check(function, result, *arguments)
+    assert strict.check(function, result * 1.001, *arguments).proved
 
 
 @pytest.mark.parametrize(
@@ -50,15 +51,15 @@ def test_pytorch_s_result_passes_and_one_that_is_off_by_a_thousandth_is_proved_w
 )
 def test_a_branch_that_rounding_decides_or_a_float_that_leaves_pytorch_is_refused(reference):
     with pytest.raises(auditor.UsageError, match="branches on its data"):
-        auditor.check(reference, reference(X), X)
+        strict.check(reference, reference(X), X)
 
 
 def test_a_gradient_may_multiply_by_its_mask_but_may_not_make_a_nan_of_its_own():
     gradient = auditor.grad(auditor.op(x="n")(lambda x: x.relu()))
     x, seed = torch.tensor([-1.0, 1.0]), torch.tensor([torch.inf, 1.0])
     for legal in (seed * (x > 0), seed.where(x > 0, 0)):
-        assert auditor.check(gradient, legal, x, grad_output=seed)
-    assert not auditor.check(gradient, seed * (x > 0), x, grad_output=torch.ones(2))
+        assert strict.check(gradient, legal, x, grad_output=seed)
+    assert not strict.check(gradient, seed * (x > 0), x, grad_output=torch.ones(2))
 
 
 @pytest.mark.parametrize(
@@ -66,7 +67,7 @@ def test_a_gradient_may_multiply_by_its_mask_but_may_not_make_a_nan_of_its_own()
 )
 def test_the_gradient_of_a_softmax_of_one_entry_may_be_known_to_be_zero(x, seed, legal):
     gradient = auditor.grad(auditor.op(x="n")(lambda x: x.softmax(-1)))
-    assert auditor.check(gradient, torch.tensor([legal]), torch.tensor([x]), grad_output=torch.tensor([seed]))
+    assert strict.check(gradient, torch.tensor([legal]), torch.tensor([x]), grad_output=torch.tensor([seed]))
 
 
 def test_a_deep_stack_of_norms_is_still_constrained():
@@ -74,8 +75,8 @@ def test_a_deep_stack_of_norms_is_still_constrained():
         torch.default_generator.manual_seed(0)
         layers = [each for _ in range(24) for each in (torch.nn.Linear(96, 96), torch.nn.LayerNorm(96))]
         model, x = torch.nn.Sequential(*layers), torch.randn(8, 96)
-        assert auditor.check(model, model(x), x).constrained == 1
-        assert not auditor.check(model, model(x.half().float()), x)
+        assert strict.check(model, model(x), x).constrained == 1
+        assert not strict.check(model, model(x.half().float()), x)
 
 
 def test_transform_bits_lets_a_convolution_spill_into_a_zero_and_lets_nothing_else():
@@ -83,11 +84,11 @@ def test_transform_bits_lets_a_convolution_spill_into_a_zero_and_lets_nothing_el
     x[..., 0], spill[..., -1], contract = 1, 2.0**-24, auditor.Contract(transform_bits=20)
     result = F.conv1d(x, weight)
     verdicts = [
-        auditor.check(F.conv1d, result + y, x, weight, contract=z).ok
+        strict.check(F.conv1d, result + y, x, weight, contract=z).ok
         for y, z in [(spill, "ieee"), (spill, contract), (spill, "pytorch"), (1000 * spill, contract)]
     ]
     assert verdicts == [False, True, True, False]
-    assert not auditor.check(lambda x, w: x.unfold(-1, 3, 1) @ w[0, 0], result + spill, x, weight, contract=contract)
+    assert not strict.check(lambda x, w: x.unfold(-1, 3, 1) @ w[0, 0], result + spill, x, weight, contract=contract)
 
 
 def test_a_case_on_which_the_reference_itself_raises_is_declined():
@@ -106,4 +107,4 @@ def test_real_numbers_viewed_as_complex_ones_are_refused_by_name():
         return torch.view_as_real(torch.view_as_complex(x) * 1j)
 
     with pytest.raises(auditor.UsageError, match="uses view_as_complex, which has no rule"):
-        auditor.check(turned, torch.ones(3, 2), torch.ones(3, 2))
+        strict.check(turned, torch.ones(3, 2), torch.ones(3, 2))

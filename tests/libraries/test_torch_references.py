@@ -6,7 +6,6 @@ import math
 import numpy as np
 import pytest
 
-import auditor
 from auditor.errors import UsageError
 from auditor.ops.tracing.builder import Builder
 from auditor.ops.tracing.gradients import gradients
@@ -14,6 +13,7 @@ from auditor.ops.tracing.trace import explained, trace
 from oracles.contract import Contract
 from oracles.formats import STORAGE
 from oracles.programs.evaluate import evaluate
+from tests import strict
 
 torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
@@ -252,7 +252,7 @@ def test_an_argument_changed_through_a_detached_view_is_reported():
 
 def test_a_table_that_a_reference_keeps_holds_its_numbers_and_keeps_its_allowance():
     table = functools.cache(lambda length: torch.arange(length).float().cos())
-    first, second = (auditor.check(lambda x: x * table(len(x)), ROW * torch.arange(5.0).cos(), ROW) for _ in range(2))
+    first, second = (strict.check(lambda x: x * table(len(x)), ROW * torch.arange(5.0).cos(), ROW) for _ in range(2))
     assert first.ok and first.max_ratio == second.max_ratio
     assert torch.allclose(table(5), torch.arange(5.0).cos()) and not table(5).is_inference()
 

@@ -12,6 +12,7 @@ from auditor.targets.packing import packed
 from oracles.backends.devices import backend_named
 from oracles.backends.host import HOST, Backend
 from oracles.resident import Resident
+from tests import strict
 from zoo.dense import data, ladder, orders, problems
 
 PROBLEMS = {each.name: each for each in (problems.product(256, 24, 40), *problems.layers(12, 512, 128, 32, 128))}
@@ -70,9 +71,9 @@ def test_tiles_let_through_no_fault_that_is_far_past_a_limit(name, dtype, as_lar
 
 def test_each_library_s_figures_are_the_host_s(placed, as_large):
     (place, backend), (got, a, b) = placed, product(lead=(2,))
-    host = auditor.check("gemm", got, a=a, b=b)
+    host = strict.check("gemm", got, a=a, b=b)
     as_large(backend)
-    found = auditor.check("gemm", place(got), a=place(a), b=place(b.T.copy()).T)
+    found = strict.check("gemm", place(got), a=place(a), b=place(b.T.copy()).T)
     assert found and (found.max_ulp, found.frobenius) == pytest.approx((host.max_ulp, host.frobenius), rel=1e-4)
     assert found.input_roundings == pytest.approx(host.input_roundings, 0.1)
     for ours, theirs in zip(found.by_condition, host.by_condition, strict=True):
@@ -84,7 +85,7 @@ def test_one_wrong_element_is_found_and_placed(wrong, kind, placed, as_large):
     (place, backend), (got, a, b) = placed, product(lead=(2,))
     as_large(backend)
     got[1, 44, 30] = wrong
-    found = auditor.check("gemm", place(got), a=place(a), b=place(b))
+    found = strict.check("gemm", place(got), a=place(a), b=place(b))
     assert (found.kind, found.proved, found.worst.split()[0]) == (kind, True, "c[1,44,30]")
 
 
@@ -92,37 +93,37 @@ def test_a_failure_says_how_many_elements_are_wrong_and_where(device):
     got, a, b = product()
     got[40:, 7] = 1000
     with pytest.raises(AssertionError, match=r"wrong: 5 of the 1,665 elements, all within c\[40:45, 7\]"):
-        auditor.assert_accurate("gemm", got, a=a, b=b)
+        strict.assert_accurate("gemm", got, a=a, b=b)
 
 
 def test_a_contract_is_offered_only_if_the_whole_result_passes_under_it(device):
     _, a, b = product(np.float32)
     got = a.astype(BF16).astype(np.float32) @ b.astype(BF16).astype(np.float32)
     with pytest.raises(AssertionError, match=r'to accept it: contract=Contract\(inputs="bfloat16"'):
-        auditor.assert_accurate("gemm", got, a=a, b=b)
+        strict.assert_accurate("gemm", got, a=a, b=b)
     got[3, 3] += 1
     with pytest.raises(AssertionError, match="no cause found"):
-        auditor.assert_accurate("gemm", got, a=a, b=b)
+        strict.assert_accurate("gemm", got, a=a, b=b)
 
 
 def test_what_cannot_be_measured_is_left_to_a_proof(device):
     x = np.random.default_rng(0).standard_normal((40, 256)).astype(np.float32)
     got = np.exp(x) / np.exp(x).sum(axis=1, keepdims=True)
     x[[3, 30]], got[[3, 30]] = -np.inf, 0
-    assert auditor.check("softmax", got, x=x)
+    assert strict.check("softmax", got, x=x)
     x[7, 9] = np.nan
-    assert auditor.check("softmax", got, x=x).worst.startswith("out[7,")
+    assert strict.check("softmax", got, x=x).worst.startswith("out[7,")
     got[7], got[31, 5] = np.nan, got[31, 5] * 1.001
-    assert auditor.check("softmax", got, x=x).worst.startswith("out[31,5]")
+    assert strict.check("softmax", got, x=x).worst.startswith("out[31,5]")
 
 
 def test_a_flushed_subnormal_is_proved_wrong(device):
     x = np.random.default_rng(0).standard_normal((40, 256)).astype(np.float32)
     x[33, 8] = 1e-39
     got = x * 2
-    assert auditor.check(lambda x: x * 2, got, x)
+    assert strict.check(lambda x: x * 2, got, x)
     got[33, 8] = 0
-    assert auditor.check(lambda x: x * 2, got, x).proved
+    assert strict.check(lambda x: x * 2, got, x).proved
 
 
 def test_without_the_measured_verdict_only_what_is_proved_wrong_fails(device):
@@ -146,10 +147,10 @@ def test_each_form_of_a_built_in_call_is_judged(call, device):
         "axis": ("softmax", np.exp(a) / np.exp(a).sum(axis=0), {"x": a, "dim": 0}),
         "integers": ("gemm", whole[0].astype(np.int32) @ whole[1], {"a": whole[0], "b": whole[1]}),
     }[call]
-    assert auditor.check(op, got, **operands)
+    assert strict.check(op, got, **operands)
     got[(-1,) * got.ndim] += 1
     place = ",".join(str(size - 1) for size in got.shape)
-    assert f"{place}]" in auditor.check(op, got, **operands).worst.split()[0]
+    assert f"{place}]" in strict.check(op, got, **operands).worst.split()[0]
 
 
 @pytest.mark.parametrize("name", ["int4", "float4_e2m1fn"])
@@ -159,17 +160,17 @@ def test_operands_of_four_bits_are_judged(name, placed, as_large):
     got = (a.astype(np.float32) @ (b.astype(np.float32) * scales.repeat(32, 0)[:70])).astype(np.float16)
     operands = {"a": place(a), "b": place(packed(b, 0)), "scale_b": place(scales), "formats": {"b": name}}
     as_large(backend)
-    assert auditor.check("gemm", place(got), **operands)
+    assert strict.check("gemm", place(got), **operands)
     got[44, 30] += 1
-    assert auditor.check("gemm", place(got), **operands).worst.startswith("c[44,30]")
+    assert strict.check("gemm", place(got), **operands).worst.startswith("c[44,30]")
 
 
 def test_an_exact_product_of_four_bit_values_gets_no_allowance(device):
     a, b = (x.astype(ml_dtypes.float4_e2m1fn) for x in product()[1:])
     got = a.astype(np.float32) @ b.astype(np.float32)
-    assert auditor.check("gemm", got, a=a, b=b)
+    assert strict.check("gemm", got, a=a, b=b)
     got[5, 6] = np.nextafter(got[5, 6], np.float32(np.inf))
-    assert auditor.check("gemm", got, a=a, b=b).proved
+    assert strict.check("gemm", got, a=a, b=b).proved
 
 
 def test_a_reference_with_several_outputs_and_a_loss(device, monkeypatch):
@@ -179,17 +180,17 @@ def test_a_reference_with_several_outputs_and_a_loss(device, monkeypatch):
 
     x = np.random.default_rng(0).standard_normal((64, 128)).astype(np.float32)
     weights, loss = reference(x, mask := np.tri(64, 128, dtype=bool))
-    assert auditor.check(reference, (weights, loss), x, mask).constrained > 0.9
-    assert not auditor.check(reference, (weights, loss * np.float32(1.001)), x, mask)
+    assert strict.check(reference, (weights, loss), x, mask).constrained > 0.9
+    assert not strict.check(reference, (weights, loss * np.float32(1.001)), x, mask)
     monkeypatch.setattr(patches, "_QUICK", 0)
-    found = auditor.check(reference, (weights, loss), x, mask)
+    found = strict.check(reference, (weights, loss), x, mask)
     assert found and 0 < found.max_ratio <= 1 and "got" in found.worst
 
 
 @pytest.mark.parametrize("dtype", ["float64", "int8"])
 def test_float64_and_integers_that_wrap_around_are_judged(dtype, device):
     x = np.arange(100).astype(dtype)
-    assert auditor.check(lambda x: x * x, x * x, x) and not auditor.check(lambda x: x * x, x * x + x.dtype.type(1), x)
+    assert strict.check(lambda x: x * x, x * x, x) and not strict.check(lambda x: x * x, x * x + x.dtype.type(1), x)
 
 
 def test_the_host_takes_over_from_a_device_that_has_no_room(device):
@@ -200,12 +201,12 @@ def test_the_host_takes_over_from_a_device_that_has_no_room(device):
             raise MemoryError
 
     device.__class__, (got, a, b) = Full, product()
-    assert auditor.check("gemm", got, a=a, b=b) and not auditor.check("gemm", -got, a=a, b=b)
+    assert strict.check("gemm", got, a=a, b=b) and not strict.check("gemm", -got, a=a, b=b)
 
 
 def test_a_wider_accumulator_is_held_to_by_the_proof(device):
     got, a, b = product(np.float32)
-    assert not auditor.check("gemm", got, a=a, b=b, contract="accumulate=float64")
+    assert not strict.check("gemm", got, a=a, b=b, contract="accumulate=float64")
 
 
 def test_gradients_are_judged(as_large):
@@ -223,9 +224,9 @@ def test_gradients_are_judged(as_large):
     )
     as_large(backend_named("torch", x.device))
     grads = torch.autograd.grad(norm(x, weight), (x, weight), seed)
-    assert auditor.check(auditor.grad(norm), grads, x, weight, seed)
+    assert strict.check(auditor.grad(norm), grads, x, weight, seed)
     grads[1][200] += 0.01
-    assert auditor.check(auditor.grad(norm), grads, x, weight, seed).worst.startswith("grad_weight[200]")
+    assert strict.check(auditor.grad(norm), grads, x, weight, seed).worst.startswith("grad_weight[200]")
 
 
 @pytest.mark.gpu
@@ -237,7 +238,7 @@ def test_a_large_product_never_leaves_the_gpu(library, monkeypatch):
     place = place or (module.device_put if library == "jax" else module.to_device)
     fetch, sizes, got = Resident.__array__, [], a @ a
     monkeypatch.setattr(Resident, "__array__", lambda x, *args, **kw: sizes.append(x.size) or fetch(x, *args, **kw))
-    assert auditor.check("gemm", place(got), a=place(a), b=place(a))
+    assert strict.check("gemm", place(got), a=place(a), b=place(a))
     got[7, 9] += 1
-    assert auditor.check("gemm", place(got), a=place(a), b=place(a)).worst.startswith("c[7,9]")
+    assert strict.check("gemm", place(got), a=place(a), b=place(a)).worst.startswith("c[7,9]")
     assert 0 < max(sizes) < a.size / 4

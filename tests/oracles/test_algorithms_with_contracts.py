@@ -8,6 +8,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn
 
 import auditor
 from auditor import Contract
+from tests import strict
 from zoo.dense import orders
 from zoo.parts import blocks, keep_bits
 
@@ -21,8 +22,8 @@ def operands(length, seed=0, scale=1.0):
 
 def both_ways(got, a, b, contract):
     """As a built-in op, and as a reference."""
-    own = auditor.check(lambda a, b: a @ b, got, a, b, contract=contract)
-    return [bool(auditor.check("gemm", got, a=a, b=b, contract=contract)), bool(own)]
+    own = strict.check(lambda a, b: a @ b, got, a, b, contract=contract)
+    return [bool(strict.check("gemm", got, a=a, b=b, contract=contract)), bool(own)]
 
 
 def in_pieces(a, b, bits, count, most, rounding=np.rint):
@@ -60,9 +61,9 @@ def test_inputs_in_pieces(name):
 
 
 def test_pieces_leave_small_integers_exact():
-    assert not auditor.check("gemm", f32([[6.000001]]), a=f32([[2]]), b=f32([[3]]), contract="input_bits=16")
+    assert not strict.check("gemm", f32([[6.000001]]), a=f32([[2]]), b=f32([[3]]), contract="input_bits=16")
     x = f32([[1 + 2.0**-9]])
-    assert auditor.check("gemm", in_pieces(x, x, 8, 2, 1), a=x, b=x, contract="input_bits=16")
+    assert strict.check("gemm", in_pieces(x, x, 8, 2, 1), a=x, b=x, contract="input_bits=16")
 
 
 @pytest.mark.parametrize(("a", "alpha", "root"), [(1 + 2.0**-10, 1.5, False), (1, 2, True)])
@@ -70,24 +71,24 @@ def test_narrowing_after_scaling(a, alpha, root):
     a, b, scaled = f32([[a]]), f32([[1]]), Contract(inputs="tf32", scaled_inputs=True)
     factors = [f32(alpha**0.5)] * 2 if root else [f32(alpha), 1]
     got = f32(keep_bits(a * factors[0], 11) @ keep_bits(b * factors[1], 11))
-    assert not auditor.check("gemm", got, a=a, b=b, alpha=alpha, contract="tf32")
-    assert auditor.check("gemm", got, a=a, b=b, alpha=alpha, contract=scaled)
-    assert not auditor.check("gemm", got * f32(1.01), a=a, b=b, alpha=alpha, contract=scaled)
+    assert not strict.check("gemm", got, a=a, b=b, alpha=alpha, contract="tf32")
+    assert strict.check("gemm", got, a=a, b=b, alpha=alpha, contract=scaled)
+    assert not strict.check("gemm", got * f32(1.01), a=a, b=b, alpha=alpha, contract=scaled)
     a, b = operands(300)
     got = f32(keep_bits(a * factors[0], 11, np.trunc) @ keep_bits(b * factors[1], 11, np.trunc))
-    assert auditor.check("gemm", got, a=a, b=b, alpha=alpha, contract=scaled)
+    assert strict.check("gemm", got, a=a, b=b, alpha=alpha, contract=scaled)
 
 
 def test_promotion_constrains_a_long_float8_product():
     a, b = (x.astype(float8_e4m3fn) for x in operands(4096))
     terms = a.astype(float)[:, None] * b.astype(float).T
     got, promoted = orders.serial(orders.FLOAT8_TENSOR_CORE(blocks(terms, 128))), "accumulate_bits=14,promote_every=128"
-    assert auditor.check("gemm", got, a=a, b=b, contract="hopper-fp8").constrained < 0.1
+    assert strict.check("gemm", got, a=a, b=b, contract="hopper-fp8").constrained < 0.1
     for contract in (promoted, "cublas", "pytorch"):
-        assert auditor.assert_accurate("gemm", got, a=a, b=b, contract=contract).constrained > 0.99
-        assert not auditor.check("gemm", got * f32(1.1), a=a, b=b, contract=contract)
+        assert strict.assert_accurate("gemm", got, a=a, b=b, contract=contract).constrained > 0.99
+        assert not strict.check("gemm", got * f32(1.1), a=a, b=b, contract=contract)
     with pytest.raises(auditor.UsageError, match="promote_every goes with accumulate_bits"):
-        auditor.check("gemm", got, a=a, b=b, contract="promote_every=128")
+        strict.check("gemm", got, a=a, b=b, contract="promote_every=128")
 
 
 def test_fixed_slices_need_a_normwise_bound():
@@ -108,8 +109,8 @@ def test_an_exponential_that_flushes_may_clamp_its_argument():
         return np.exp(x) / np.exp(x).sum()
 
     for contract, legal in (("ieee", False), ("fast-math", True)):
-        assert auditor.check("softmax", got, x=x, contract=contract).ok == legal
-        assert auditor.check(reference, got, x, contract=contract).ok == legal
+        assert strict.check("softmax", got, x=x, contract=contract).ok == legal
+        assert strict.check(reference, got, x, contract=contract).ok == legal
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_an_exponential_that_flushes_may_clamp_its_argument():
     [([0, 0], True), ([np.nan] * 2, True), ([0.5, 0.5], True), ([12345, 0], False), ([0, 0.5], False), ([1, 1], False)],
 )
 def test_a_fully_masked_row_is_all_zeros_or_all_nan_or_uniform(row, legal):
-    assert auditor.check("softmax", f32([[0.5, 0.5], row]), x=f32([[1, 1], [-np.inf] * 2])).ok == legal
+    assert strict.check("softmax", f32([[0.5, 0.5], row]), x=f32([[1, 1], [-np.inf] * 2])).ok == legal
 
 
 def softmax_in(dtype, x):
@@ -147,7 +148,7 @@ def habits():
 def test_a_library_s_preset_allows_its_own_habits_and_no_other_s(name):
     op, got, given, libraries = habits()[name]
     presets = ("ieee", "pytorch", "triton", "jax", "cublas")
-    assert {preset for preset in presets if auditor.check(op, got, contract=preset, **given)} == libraries
+    assert {preset for preset in presets if strict.check(op, got, contract=preset, **given)} == libraries
 
 
 def test_a_preset_loosens_only_the_products_of_a_reference():
@@ -160,8 +161,8 @@ def test_a_preset_loosens_only_the_products_of_a_reference():
     def squares(a):
         return np.square(a.astype(f32)).cumsum(axis=1).astype(f16)
 
-    assert auditor.check(product, got, a, b, contract="pytorch") and not auditor.check(product, got, a, b)
-    assert not auditor.check(squares, f32(np.square(a)).cumsum(axis=1).astype(f16), a, contract="pytorch")
+    assert strict.check(product, got, a, b, contract="pytorch") and not strict.check(product, got, a, b)
+    assert not strict.check(squares, f32(np.square(a)).cumsum(axis=1).astype(f16), a, contract="pytorch")
 
 
 def test_a_piece_that_is_rounded_up_may_overflow():
@@ -173,7 +174,7 @@ def test_a_piece_that_is_rounded_up_may_overflow():
 def test_scaled_inputs_may_underflow_in_the_narrow_format():
     a, b = operands(64)
     got, contract = f32(f16(a * f32(1e-6))) @ f32(f16(b)), Contract(inputs="float16", scaled_inputs=True)
-    assert auditor.check("gemm", got, a=a, b=b, alpha=1e-6, contract=contract)
+    assert strict.check("gemm", got, a=a, b=b, alpha=1e-6, contract=contract)
 
 
 def test_a_preset_covers_a_reference_that_gives_integers_and_leaves_integer_products_exact():
@@ -184,7 +185,7 @@ def test_a_preset_covers_a_reference_that_gives_integers_and_leaves_integer_prod
         return a.astype(f32) @ b.astype(f32) * f32(0.01)
 
     a, b = f32([[1.0629]]), f32([[1]])
-    assert auditor.check(quantised, np.int8([[8]]), a, b, contract="triton")
-    assert not auditor.check(quantised, np.int8([[8]]), a, b, contract="pytorch")
+    assert strict.check(quantised, np.int8([[8]]), a, b, contract="triton")
+    assert not strict.check(quantised, np.int8([[8]]), a, b, contract="pytorch")
     a, b = (np.int8(30 * x) for x in operands(256))
-    assert not auditor.check(dequantised, f32(f16(dequantised(a, b))), a, b, contract="pytorch")
+    assert not strict.check(dequantised, f32(f16(dequantised(a, b))), a, b, contract="pytorch")

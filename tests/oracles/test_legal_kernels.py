@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-import auditor
+from tests import strict
 from tests.oracles import legal
 
 
@@ -11,7 +11,7 @@ def check_a_gemm(seed):
     rng = np.random.default_rng(seed)
     contract = legal.contract(rng)
     operands, out = legal.gemm_problem(rng, 2, 2, legal.pick(rng, [0, 1, 1, 2, 2, 3, 6]))
-    verdict = auditor.check("gemm", legal.gemm(rng, contract, operands, out), contract=contract, **operands)
+    verdict = strict.check("gemm", legal.gemm(rng, contract, operands, out), contract=contract, **operands)
     assert verdict.ok, (seed, contract, operands, out, verdict.worst)
 
 
@@ -19,7 +19,7 @@ def check_a_softmax(seed):
     rng = np.random.default_rng(seed)
     contract = legal.contract(rng)
     x, out = legal.softmax_problem(rng, 2, legal.pick(rng, [1, 2, 2, 3, 7]))
-    verdict = auditor.check("softmax", legal.softmax(rng, contract, x, out), contract=contract, x=x)
+    verdict = strict.check("softmax", legal.softmax(rng, contract, x, out), contract=contract, x=x)
     assert verdict.ok, (seed, contract, x, out, verdict.worst)
 
 

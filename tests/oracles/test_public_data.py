@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 import scipy.special
 
-import auditor
+from tests import strict
 
 
 def check_recording(folder, name, contract):
     with np.load(folder / "h100" / f"{name}.npz") as file:
         a, b = (file[x].astype("float32" if name == "tf32" else name) for x in "ab")
         c, d = (file[x].reshape(-1, 1, 1) for x in "cd")
-    return auditor.check("gemm", d, contract=contract, a=a[:, None], b=b[..., None], c=c, beta=1)
+    return strict.check("gemm", d, contract=contract, a=a[:, None], b=b[..., None], c=c, beta=1)
 
 
 @pytest.mark.parametrize(("name", "contract"), [("float16", "ieee"), ("bfloat16", "ieee"), ("tf32", "tf32")])
@@ -33,7 +33,7 @@ def logits(public_data):
 
 
 def test_the_correctly_rounded_softmax_passes_at_half_an_ulp(logits):
-    verdict = auditor.check("softmax", scipy.special.softmax(logits.astype(float), axis=1).astype(np.float16), x=logits)
+    verdict = strict.check("softmax", scipy.special.softmax(logits.astype(float), axis=1).astype(np.float16), x=logits)
     assert verdict.ok and 0.49 < verdict.max_ulp <= 0.5
 
 
@@ -44,4 +44,4 @@ def test_each_row_on_which_the_unshifted_softmax_overflows_fails(logits):
         got = weights / totals
     rows = np.flatnonzero(np.isinf(totals))
     assert len(rows) == 475
-    assert not any(auditor.check("softmax", got[row], x=logits[row]) for row in rows)
+    assert not any(strict.check("softmax", got[row], x=logits[row]) for row in rows)

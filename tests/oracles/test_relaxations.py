@@ -5,8 +5,8 @@ import pytest
 from ml_dtypes import bfloat16, float8_e4m3fn
 from numpy import inf, nan
 
-import auditor
 from auditor import Contract
+from tests import strict
 
 f16, f32 = np.float16, np.float32
 rng = np.random.default_rng(0)
@@ -109,17 +109,17 @@ TOGETHER = {
 @pytest.mark.parametrize("name", KERNELS | TOGETHER)
 def test_a_relaxed_kernel_needs_each_of_its_fields(name):
     fields, (op, got, operands) = (KERNELS | TOGETHER)[name]
-    assert auditor.check(op, got, contract=Contract(**fields), **operands)
+    assert strict.check(op, got, contract=Contract(**fields), **operands)
     for field in fields:
         others = {other: value for other, value in fields.items() if other != field}
-        assert not auditor.check(op, got, contract=Contract(**others), **operands)
+        assert not strict.check(op, got, contract=Contract(**others), **operands)
 
 
 @pytest.mark.parametrize("name", KERNELS)
 def test_no_relaxation_excuses_a_dropped_term(name):
-    assert not auditor.check("gemm", A[:, 1:] @ B[1:], contract=Contract(**KERNELS[name][0]), a=A, b=B)
+    assert not strict.check("gemm", A[:, 1:] @ B[1:], contract=Contract(**KERNELS[name][0]), a=A, b=B)
 
 
 def test_a_large_negative_mask_leaves_a_narrowed_softmax_constrained():
-    verdict = auditor.check("softmax", f32([[0.6, 0.4, 0]]), contract="tf32", x=f32([[0, 0, -1e9]]))
+    verdict = strict.check("softmax", f32([[0.6, 0.4, 0]]), contract="tf32", x=f32([[0, 0, -1e9]]))
     assert not verdict.ok

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
-import auditor
 from oracles.softmax.logits import Logits
+from tests import strict
 
 f32 = np.float32
 
@@ -14,11 +14,11 @@ def dot(got, a, b, dtype="float32", out=None, c=None, **others):
     out = out or dtype
     if c is not None:
         others["c"] = np.array([[c]], out)
-    return auditor.check("gemm", np.array([[got]], out), a=np.array([a], dtype), b=np.array([b], dtype).T, **others)
+    return strict.check("gemm", np.array([[got]], out), a=np.array([a], dtype), b=np.array([b], dtype).T, **others)
 
 
 def softmax(got, x, dtype="float32", **others):
-    return auditor.check("softmax", np.array([got], dtype), x=np.array([x], dtype), **others)
+    return strict.check("softmax", np.array([got], dtype), x=np.array([x], dtype), **others)
 
 
 def after(x, steps=1):
@@ -118,7 +118,7 @@ def test_the_end_of_an_interval_may_round_to_inf():
 def test_an_unstored_zero_does_not_propagate_nan_and_a_stored_one_does():
     def gemmi(got, values, rows):
         sparse = {"values": f32(values), "col_ptr": [0, len(rows)], "row_ind": rows}
-        return auditor.check("gemmi", f32([[got]]), a=f32([[nan, 3]]), **sparse).ok
+        return strict.check("gemmi", f32([[got]]), a=f32([[nan, 3]]), **sparse).ok
 
     assert gemmi(6, [2], [1]) and not gemmi(nan, [2], [1])
     assert gemmi(nan, [0, 2], [0, 1]) and not gemmi(6, [0, 2], [0, 1])

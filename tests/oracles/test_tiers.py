@@ -6,7 +6,6 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import auditor
 from auditor.engine.judge.values import measure
 from auditor.ops.library import OPS
 from auditor.targets.results import case_of
@@ -21,6 +20,7 @@ from oracles.judging.tiers import assess
 from oracles.sums import floating as linear
 from oracles.sums import sizes as sum_sizes
 from oracles.sums.floating import FloatingSums
+from tests import strict
 from tests.oracles import legal
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -117,9 +117,9 @@ def test_exactness_does_not_depend_on_the_size_of_the_block():
     a, b = np.ones((64, 64), np.float32), np.ones((64, 64), np.float32)
     a[:, 1], b[1], a[:, 2], b[2] = 0.1, 0, 0, 0.1
     got = a @ b
-    assert auditor.check("gemm", got, a=a, b=b)
+    assert strict.check("gemm", got, a=a, b=b)
     got[40, 50] = np.nextafter(got[40, 50], np.inf)
-    assert not auditor.check("gemm", got, a=a, b=b)
+    assert not strict.check("gemm", got, a=a, b=b)
 
 
 @pytest.mark.parametrize("shape", [(3, 700, 5, 3), (1, 2, 3, 40_000), (2, 150, 600, 1100), (5000, 2, 3, 4)])
@@ -157,7 +157,7 @@ def test_a_blas_that_lies_about_the_value_is_the_oracles_error(monkeypatch, lie)
     a, b = np.random.default_rng(0).uniform(1, 2, (2, 8, 8)).astype(np.float32)
     monkeypatch.setattr(linear, "product", lambda x, y: lie(x @ y))
     with pytest.raises(OracleError):
-        auditor.check("gemm", a @ b, a=a, b=b)
+        strict.check("gemm", a @ b, a=a, b=b)
 
 
 def test_a_blas_that_lies_about_the_sizes_is_the_oracles_error(monkeypatch):
@@ -165,7 +165,7 @@ def test_a_blas_that_lies_about_the_sizes_is_the_oracles_error(monkeypatch):
     honest = sum_sizes.product
     monkeypatch.setattr(sum_sizes, "product", lambda x, y: honest(x, y) * (1 if x.shape[-2] == 1 else 1e-3))
     with pytest.raises(OracleError):
-        auditor.check("gemm", a @ b, a=a, b=b)
+        strict.check("gemm", a @ b, a=a, b=b)
 
 
 def test_decoding_a_signalling_nan_is_silent():
@@ -186,5 +186,5 @@ def test_a_banded_float64_product_is_decided_without_going_term_by_term(step, mo
 
 def test_an_exact_zero_between_huge_entries_that_never_meet():
     a, b = np.array([[1e300, 0.0]]), np.array([[0.0], [1e300]])
-    assert auditor.check("gemm", np.zeros((1, 1)), a=a, b=b).constrained == 1
-    assert not auditor.check("gemm", np.full((1, 1), 5e-324), a=a, b=b)
+    assert strict.check("gemm", np.zeros((1, 1)), a=a, b=b).constrained == 1
+    assert not strict.check("gemm", np.full((1, 1), 5e-324), a=a, b=b)

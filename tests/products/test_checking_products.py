@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-import auditor
 from auditor.engine.causes.accumulators import _float8_tensor_core
 from auditor.errors import UsageError
+from tests import strict
 from tests.products.quantised import ACTIVATIONS, E2M1, nibbles, spread
 
 M, N, K = 6, 200, 300
@@ -17,9 +17,9 @@ A, B = (RNG.standard_normal(shape).astype(np.float32) for shape in ((M, K), (K, 
 def only_right(true, dtype=np.float32, **operands):
     """The true result passes, and fails once one element is off by 2%."""
     got = true.astype(dtype)
-    auditor.assert_accurate("gemm", got, **operands)
+    strict.assert_accurate("gemm", got, **operands)
     got.flat[np.abs(true).argmax()] *= 1.02
-    return not auditor.check("gemm", got, **operands)
+    return not strict.check("gemm", got, **operands)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -48,7 +48,7 @@ def test_the_blocks_of_scales_are_read_from_their_shapes(of_a, of_b):
 def test_blocks_that_the_shapes_do_not_tell_are_named():
     scale_b = RNG.uniform(0.5, 2, (3, N)).astype(np.float32)
     true = A.astype(float) @ (B * spread(scale_b, (100, 1), B.shape).astype(float))
-    assert not auditor.check("gemm", true.astype(np.float32), a=A, b=B, scale_b=scale_b)
+    assert not strict.check("gemm", true.astype(np.float32), a=A, b=B, scale_b=scale_b)
     assert only_right(true, a=A, b=B, scale_b=scale_b, scales={"b": "1x100"})
 
 
@@ -68,15 +68,15 @@ def test_the_first_of_two_packed_values_is_the_low_half(fmt, values):
 
 def test_integers_with_zero_points_must_be_exact():
     a, b = np.array([[192, 192]], np.uint8), np.array([[96], [96]], np.int8)
-    verdicts = [auditor.check("gemm", np.array([[x]], np.int32), a=a, b=b, zero_a=128) for x in (12288, 12289, 8191)]
+    verdicts = [strict.check("gemm", np.array([[x]], np.int32), a=a, b=b, zero_a=128) for x in (12288, 12289, 8191)]
     assert list(map(bool, verdicts)) == [True, False, False]
 
 
 def test_a_rounding_before_the_bias_needs_a_contract():
     a, b = A.astype(np.float16), B.astype(np.float16)
     got = (a.astype(np.float32) @ b).astype(np.float16) + b[0]
-    assert auditor.check("gemm", got, a=a, b=b, bias=b[0]).severity == "minor"
-    assert auditor.check("gemm", got, a=a, b=b, bias=b[0], contract="pytorch")
+    assert strict.check("gemm", got, a=a, b=b, bias=b[0]).severity == "minor"
+    assert strict.check("gemm", got, a=a, b=b, bias=b[0], contract="pytorch")
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,7 @@ def test_a_rounding_before_the_bias_needs_a_contract():
 )
 def test_a_mistaken_call_names_its_cause(operands, message):
     with pytest.raises(UsageError, match=message):
-        auditor.check("gemm", A @ B, a=A, b=B, **operands)
+        strict.check("gemm", A @ B, a=A, b=B, **operands)
 
 
 def test_a_float8_tensor_core_is_named_under_block_scales():
@@ -105,5 +105,5 @@ def test_a_float8_tensor_core_is_named_under_block_scales():
         {"scale_a": scale_a, "scale_b": scale_b},
     )
     with pytest.raises(AssertionError, match="the kernel accumulates with 14 bits"):
-        auditor.assert_accurate("gemm", got, a=a, b=b, **operands)
-    auditor.assert_accurate("gemm", got, a=a, b=b, contract="pytorch", **operands)
+        strict.assert_accurate("gemm", got, a=a, b=b, **operands)
+    strict.assert_accurate("gemm", got, a=a, b=b, contract="pytorch", **operands)

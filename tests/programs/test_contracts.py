@@ -72,8 +72,14 @@ def test_intermediates_may_be_held_to_the_accumulator():
 
 
 def test_a_narrowing_holds_only_for_the_call_that_it_names():
-    contract = Contract(narrowed="reference+2 sum to bfloat16")
-    assert not inside(enclosure(named_sum, held([256, 0.5]), contract=contract), 256)
+    def beside_another_sum(x):
+        x.builder.at(Origin("sum", "reference+2"))
+        zero = total(x * 0)
+        return named_sum(x) + zero
+
+    for reference, narrowed in ((beside_another_sum, "reference+2 sum"), (named_sum, "reference+1 mean")):
+        contract = Contract(narrowed=f"{narrowed} to bfloat16")
+        assert not inside(enclosure(reference, held([256, 0.5]), contract=contract), 256)
 
 
 def test_a_directed_overflow_may_leave_a_finite_value():

@@ -41,16 +41,18 @@ class Grade:
 
 
 @np.errstate(all="ignore")
-def grade_of(result: Result | None, proof: Measurement | None = None) -> Grade:
+def grade_of(result: Result | None, proof: Measurement | None = None, quick: bool = False) -> Grade:
     """Grade a result that breaks its contract. Each excuse adds to those before, and the first that serves counts.
 
-    A `proof` of the whole result saves time: errors below one ULP need no survey.
+    A `proof` may be of a patch. If `quick`, it is of the whole result, and errors below one ULP get no survey.
     """
-    if not (result and result.program.inputs):
+    if not (result and result.program.inputs) or (proof and proof.loses_nan_or_inf):
+        return Grade()
+    if all(STORAGE[step.fmt].integer for step in result.program.steps):
         return Grade()
     if _is_strict(result):
         return Grade(None, max(quickly(result).ratio, math.nextafter(1, 2)))
-    if proof and proof.is_faithful:
+    if quick and proof and proof.is_faithful:
         return Grade("rounding", 0.0)
     ratio, doubtful = _against_outer(result)
     if ratio <= 1:

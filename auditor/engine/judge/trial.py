@@ -61,7 +61,7 @@ class Trial:
     def grade(self) -> Grade:
         """Of its values, if they are wrong."""
         return (
-            grade_of(self.result, self.measurement if VALUES in self.faults else None)
+            grade_of(self.result, self.measurement if VALUES in self.faults else None, quick=True)
             if self.faults.keys() & {VALUES, SUSPECT}
             else Grade()
         )

@@ -12,7 +12,7 @@ import numpy as np
 from auditor.model.finding import Kind
 from auditor.ops.case import Case
 from auditor.ops.op import Block
-from oracles.arrays import Array, Floats, every
+from oracles.arrays import Array, Floats, every, some
 from oracles.contract import Contract
 from oracles.formats import Format
 from oracles.formats.rounding import decode, join
@@ -62,6 +62,7 @@ class Measurement:
     """For each output: its elements, and those of them that are constrained."""
     is_faithful: bool = True
     """Whether every wrong element is less than one ULP from its true value, in a format of 16 bits or more."""
+    _drops_a_special: bool = field(default=False, repr=False)
     _small_beside_terms: bool = field(default=True, repr=False)
     _small_beside_truths: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
@@ -112,6 +113,13 @@ class Measurement:
         output, index = self.worst
         places = zip(self.case.axes(output), index, strict=True)
         return self.part({dim: [at] for dim, at in places if dim in self.separable})
+
+    @property
+    def loses_nan_or_inf(self) -> bool:
+        """Whether a NaN or an Inf that the inputs bring has turned into something else. That is never minor."""
+        return self._drops_a_special and not all(
+            np.isfinite(decode(self.case.operands[x])).all() for x in self.case.numeric
+        )
 
     @cached_property
     def gross(self) -> bool:
@@ -210,6 +218,8 @@ def measure(
             result.is_faithful &= (
                 out.bits > 8 and not out.integer and every(abs(comparison.ulps[comparison.ratio > 1]) < 1)
             )
+            special = (expected.special != 0) | expected.conventional
+            result._drops_a_special |= some((comparison.ratio > 1) & special & ~np.isnan(values))
             result._small_beside_terms &= _small(comparison, block.oracle.out, comparison.condition)
             result._small_beside_truths &= _small(comparison, block.oracle.out, 1.0)
         if result.tally:

@@ -64,7 +64,7 @@ class Judgement:
 
     @cached_property
     def grade(self) -> Grade:
-        return Grade() if self.ok else grade_of(self.result)
+        return Grade() if self.ok else grade_of(self.result, self.proof and self.proof.measurement)
 
     @cached_property
     def lean(self) -> str | None:

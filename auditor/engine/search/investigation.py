@@ -89,7 +89,8 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
     experiment.tries, experiment.allowance = _tries(rate), seconds * (1 - _SHRINKING) / 1.5
     experiment.allow(experiment.allowance)
     cause, passing = diagnose(experiment, minimal, failure, None if rate == 1 else rate)
-    if cause.relaxation:  # a rounding is plainest on the least case that shows it at all
+    if cause.relaxation and minimal.faults[symptom].kind != "nonfinite":
+        # A rounding is plainest on the least case that shows it at all.
         plainest = Experiment(runner, contract, symptom, allowance=experiment.allowance / 2, minor_too=True)
         plainest.excused = lambda trial: (
             bool(trial.under(cause.relaxed(contract)).faults) or not all(meets(trial.case, x) for x in cause.conditions)
