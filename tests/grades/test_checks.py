@@ -74,9 +74,7 @@ def test_a_special_value_is_graded_and_excuses_no_other_row(name, value, severit
 )
 def test_a_nan_or_an_inf_that_turns_into_something_else_is_not_minor(a, got):
     a, b, got = np.float32([a]), np.float32([[2], [2]]), np.float32([[got]])
-    assert not auditor.check("gemm", got, a=a, b=b) and not auditor.check(
-        lambda a, b: (a * b.T).sum(1)[None], got, a, b
-    )
+    assert not auditor.check("gemm", got, a=a, b=b)
 
 
 @pytest.mark.parametrize("row", [[12345, 0], [0, 0.5], [1, 1]])

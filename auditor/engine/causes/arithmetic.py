@@ -61,13 +61,13 @@ def by_bound(
         excuses = [each for each in excuses if each is not NEAR_UNDERFLOW or minimal.case.program]
     if not excuses:
         return None
-    evidence, tried, failed = _evidence(experiment, minimal, conditions)
+    evidence, tried, failed, fresh = _evidence(experiment, minimal, conditions)
     major = [each.any_of[0] for each in conditions if not each.minor]
     # Loose arithmetic shows on fresh values too. The bound of an exponential covers many rarer faults, so there it
     # must show on a good share of ordinary rows.
     any_size = minimal.grade.is_just_past or all(x.kind != "size" for x in major)
     common = any_size and failed["near"] >= _LEAST_ORDINARY * tried["near"]
-    fresh, common = failed.total() > failed["neighbour"], common or "exp" not in minimal.case.op.steps
+    common = common or "exp" not in minimal.case.op.steps
     allowed = experiment.contract.changes().keys() - {"narrowed"}  # more of what is allowed has shown before
     excuses = [x for x in excuses if not x.loose or x.fields.keys() <= allowed or (fresh and (common or x.excess > 1))]
     if any(x.resembles and x.loose for x in excuses):
@@ -81,23 +81,30 @@ def by_bound(
 
 def _evidence(
     experiment: Experiment, minimal: Trial, conditions: list[Condition]
-) -> tuple[Evidence, Counter[str], Counter[str]]:
-    """The failures among similar cases, and how many cases of each sort were tried and failed."""
+) -> tuple[Evidence, Counter[str], Counter[str], bool]:
+    """The failures among similar cases, and how many cases of each sort were tried and failed.
+
+    The last is whether fresh values of ordinary size failed, by as much as counts in this experiment.
+    """
     assert minimal.measurement
     features = [each.any_of[0] for each in conditions]
     extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
     evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()
     fixed = [feature.subject for feature in features if feature.kind == "size" and feature.most == 1]
+    fresh = False
     for case, sort in other_sums(experiment, minimal.case, fixed):
         if experiment.expired:
             break
         tried[sort] += 1
         if experiment.fails(case, minor_too=sort != "scaled") and (failure := experiment.run(case).measurement):
             failed[sort] += 1
+            fresh = fresh or (
+                sort != "neighbour" and (sort != "scaled" or not case.op.program) and experiment.fails(case)
+            )
             near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
             sure = not failure.gross and (near or sort == "long")
             (evidence.certain if sure else evidence.likely if near else evidence.possible).append(failure)
-    return evidence, tried, failed
+    return evidence, tried, failed, fresh
 
 
 def _errs_both_ways(failures: list[Measurement]) -> bool | None:

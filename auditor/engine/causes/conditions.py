@@ -32,7 +32,9 @@ def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Cond
     """Find the conditions of a minimal failure: on its sizes, its layouts, its parameters and its values."""
     layouts, variants = _layout_conditions(experiment, case)
     needed = _needed_values(experiment, case) or _needed_zeros(experiment, case)
-    sizes = size_conditions(experiment, case, variants, slight)
+    # Whether a value is large enough depends on the sizes, so they would seem to have a pattern.
+    scaled = any(x.kind == "values" and VALUE_CLASSES[x.detail].threshold for x in needed)
+    sizes = size_conditions(experiment, case, variants, slight or (scaled and bool(case.op.program)))
     named = {name for each in sizes for name in terms(each.any_of[0].subject)}
     choices = [each for each in _choice_conditions(experiment, case) if each.any_of[0].subject not in named]
     call = [*layouts, *choices, *_scalar_conditions(experiment, case, needed)]
@@ -182,7 +184,7 @@ def _value_conditions(
     sized = [x for group in distinct for x in group if x.kind == "values" and VALUE_CLASSES[x.detail].threshold]
     # Where several operands matter, the size of one can be traded for that of another.
     exact = len(sized) == 1 and [sized[0]] in distinct and threshold_text(experiment, case, sized[0])
-    return [Condition((x == sized and exact) or _values_text(x, case), tuple(x), minor=_minor(x[0])) for x in distinct]
+    return [Condition((x == sized and exact) or values_text(x, case), tuple(x), minor=_minor(x[0])) for x in distinct]
 
 
 def _instead(experiment: Experiment, case: Case, kept: Sequence[Feature]) -> Feature | None:
@@ -204,7 +206,7 @@ def _minor(feature: Feature) -> bool:
     return feature.kind == "values" and VALUE_CLASSES[feature.detail].minor
 
 
-def _values_text(group: Sequence[Feature], case: Case) -> str:
+def values_text(group: Sequence[Feature], case: Case) -> str:
     """Word a condition on values. Classes in the same operands go together, as in "a or b holds a NaN or an Inf"."""
     places: dict[tuple[str, bool], list[str]] = {}
     for feature in (each for each in group if each.kind == "values"):

@@ -1,5 +1,7 @@
 """Naming the cause of a minimal failure, by experiment."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from auditor.engine.causes.quantities import point_of
 from auditor.engine.causes.relations import FEW
 from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.similar_cases import long_cases
-from auditor.engine.causes.value_classes import LARGE, VALUE_CLASSES
+from auditor.engine.causes.value_classes import VALUE_CLASSES
 from auditor.engine.exhibit import layout_words
 from auditor.engine.judge.excuses import EXTREME, has_extremes
 from auditor.engine.judge.grades import GROSS, is_mild, worst_line_error
@@ -21,9 +23,9 @@ from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
 from strategies.layouts import FENCES, Layout
-from strategies.space import Space
 
 NO_CAUSE = "no cause found"
+LEANS = "its errors lean {}, as those of a biased rounding do"
 
 _MOST_WEIGHED = 24
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
@@ -72,12 +74,28 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     near = [x for x in seen if not x.gross] if slight else seen
     small = slight and all(each.measurement and each.measurement.small_beside_result for each in near)
     mild = rate is None and all(is_mild(each.result, each.grade) for each in near)
-    text = symptom_text(symptom, small or (mild and all(each.grade.is_just_past for each in near)))
-    text += f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
+    text = _headline(symptom, small or (mild and all(each.grade.is_just_past for each in near)), outputs)
     cause = replace(_by_conditions(experiment, minimal, conditions, text, rate), slight=slight, outputs=outputs)
+    if mild and all(x.minor for x in conditions) and (way := lean_in(samples)):
+        return replace(cause, text=LEANS.format(way), conditions=(), grade="precision"), None
     if cause.severity == "edge" and _needs_extremes(experiment, seen, conditions):
         return replace(cause, grade="minor"), passing
     return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing
+
+
+def widened(
+    experiment: Experiment, minimal: Trial, causes: Sequence[Cause], conditions: list[Condition]
+) -> tuple[Cause, str | None]:
+    """The one cause that stands for several, under the conditions that they share. It returns what `diagnose` does."""
+    outputs = tuple(x for x in minimal.case.signature.outputs if any(x in each.outputs for each in causes))
+    mild = all(each.severity == "precision" for each in causes)
+    cause = _by_conditions(experiment, minimal, conditions, _headline(experiment.symptom, mild, outputs), None)
+    cause = replace(cause, slight=all(x.slight for x in causes), outputs=outputs, grade="precision" if mild else None)
+    return cause, _passing(experiment, minimal.case, conditions)
+
+
+def _headline(symptom: str, slight: bool, outputs: tuple[str, ...]) -> str:
+    return symptom_text(symptom, slight) + f" {' and '.join(outputs)}" * (outputs not in ((), ("out",)))
 
 
 def _spoiled(experiment: Experiment, minimal: Trial, seen: list[Trial], conditions: list[Condition]) -> tuple[str, ...]:
@@ -135,10 +153,20 @@ def _by_conditions(
         text = (
             f"leaves {unwritten} unwritten: a kernel that takes {unwritten} must write into it, not return its result"
         )
+    elif not shown and _overflows(experiment, minimal):
+        text += " when a value on the way is too large: it passes once every input is halved"
     elif not shown:
-        text += " even on the simplest input" * _is_simplest(minimal.case, experiment.space)
+        text += " even on the simplest input" * _fails_on_the_simplest(experiment, minimal.case)
         text += f"; {NO_CAUSE}" * (symptom == VALUES)
     return Cause(symptom, text + shown, {}, tuple(conditions), rate=rate)
+
+
+def _overflows(experiment: Experiment, minimal: Trial) -> bool:
+    """Whether a NaN or an Inf comes from inputs that are too large together, though none is by itself."""
+    case = minimal.case
+    for name in case.numeric:
+        case = case.with_values(name, decode(case.operands[name]) / 2)
+    return minimal.faults[experiment.symptom].kind == "nonfinite" and experiment.passes(case)
 
 
 def _is_off_by_one(trial: Trial) -> bool:
@@ -154,11 +182,12 @@ def symptom_text(symptom: str, slight: bool) -> str:
     return "slightly wrong" if slight else _SYMPTOMS.get(symptom) or f"raises {symptom.partition(':')[2]}"
 
 
-def _is_simplest(case: Case, space: Space) -> bool:
-    """Whether a case is tiny, and holds only small whole numbers."""
-    tiny = all(size <= max(FEW, space.dims[dim].fit(1)) for dim, size in case.dims.items())
-    values = (decode(case.operands[name]) for name in case.numeric)
-    return tiny and all(((np.abs(x) < LARGE) & (x == np.rint(x))).all() for x in values)
+def _fails_on_the_simplest(experiment: Experiment, case: Case) -> bool:
+    """Whether a case is tiny, and it or one of its size fails with no value but 0, 1, 2 and their negatives."""
+    tiny = all(size <= max(FEW, experiment.space.dims[dim].fit(1)) for dim, size in case.dims.items())
+    for name in case.numeric:
+        case = case.with_values(name, np.rint(np.nan_to_num(decode(case.operands[name])).clip(-2, 2)))
+    return tiny and experiment.fails(case)
 
 
 def _all_of(conditions: list[Condition]) -> str:

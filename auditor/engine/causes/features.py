@@ -1,6 +1,6 @@
 """Looking for a feature in a case, and taking it out."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -104,12 +104,8 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
         case "size":
             return next((each for each in _other_sizes(case, feature, space) if not has(each, feature)), case)
         case "cost":
-            while case.cost >= feature.least:
-                halves = {x: half for x, size in case.dims.items() if 0 < (half := space.dims[x].fit(size // 2)) < size}
-                if not halves:
-                    break
-                case = op.resized(case, dim := max(halves, key=halves.__getitem__), halves[dim])
-            return case
+            smaller = [case, *_halved(case, case.dims, space)]
+            return next((each for each in smaller if each.cost < feature.least), smaller[-1])
         case "rank":
             for dim in sorted(op.signature.optional_dims, key=lambda dim: case.dims.get(dim, 0)):
                 case = op.without_axis(case, dim) if dim in case.dims and rank(case) >= feature.least else case
@@ -165,6 +161,18 @@ def _other_sizes(case: Case, feature: Feature, space: Space) -> Iterator[Case]:
             for value in (*(size + each - whole for each in _passing_values(feature, whole)), size - 1, 0, size + 1):
                 moved = pinned(case, {name: max(value, 0)}).operands[name]
                 yield case.with_operands(**{name: np.where(met, moved, indices)})
+    if (
+        len(dims := terms(feature.subject)) > 1
+        and not {"-", "/"} & set(feature.subject)
+        and set(dims) <= set(case.dims)
+    ):
+        yield from _halved(case, dims, space)
+
+
+def _halved(case: Case, dims: Collection[str], space: Space) -> Iterator[Case]:
+    """The case with the largest of these dimensions halved, again and again."""
+    while halves := {x: half for x in dims if 0 < (half := space.dims[x].fit(case.dims[x] // 2)) < case.dims[x]}:
+        yield (case := case.op.resized(case, dim := max(halves, key=halves.__getitem__), halves[dim]))
 
 
 def _passing_values(feature: Feature, value: int) -> list[int]:

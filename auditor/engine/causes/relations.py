@@ -70,13 +70,16 @@ def _fitted(name: str, other: str, pair: tuple[int, int], shows: Shows) -> list[
     best = max(chain(*(_features(each, values(each, failing)) for each in subjects)), key=excluded)
     tried = f"it fails at ({name}, {other}) = {', '.join(str(tuple(x)) for x in sorted(failing.tolist())[:4])}"
     sure = min(len(failing), len(passing)) >= _LEAST_SEEN and excluded(best) >= _LEAST_EXCLUDED
-    rest = passed[holds(best, values(best.subject, passed))] if sure else passed
+    if not sure:  # a bound that rules out fewer of them is still true of every failure
+        best = max((next(_features(each, values(each, failing))) for each in subjects[:3]), key=excluded)
+    stated = sure or (best.subject not in (name, other) and best.least > FEW and excluded(best) > 0)
+    rest = passed[holds(best, values(best.subject, passed))] if stated else passed
     bounds = [
         Condition(f"{dim} ≥ {size}" + SOME_SIZES * (not sure), (Feature("size", dim, least=size),), minor=size <= FEW)
         for at, (dim, size) in enumerate(zip((name, other), least.tolist(), strict=True))
-        if size > 1 and (rest[:, at] < size).any()
+        if size > 1 and (rest[:, at] < size).any() and (sure or not stated)
     ]
-    return [Condition(text_of(best), (best,), tried=tried), *bounds] if sure else bounds
+    return [Condition(text_of(best) + SOME_SIZES * (not sure), (best,), tried=tried), *bounds] if stated else bounds
 
 
 def _features(subject: str, failing: np.ndarray) -> Iterator[Feature]:

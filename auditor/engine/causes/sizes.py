@@ -1,10 +1,12 @@
 """The sizes and the indices at which a minimal failure shows, found by trying it at others."""
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Literal
 
 import numpy as np
+from msgspec.structs import replace
 
 from auditor.engine.causes.features import rank
 from auditor.engine.causes.quantities import Point, pinned, point_of, sizes_for
@@ -106,8 +108,9 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
         and not slight
         and (len(outcomes) == len(ladder) or len(passing) >= _LEAST_IN_STEP)
     )
-    if patterned and failing and (tile := _tile(size, failing, passing)):
-        return _stated(Feature("size", dim, least=size, tile=tile), tried)
+    if patterned and (tile := _tile(size, failing, passing)):
+        stated = _stated(Feature("size", dim, least=size, tile=tile), tried)
+        return replace(stated, text=stated.text + SOME_SIZES * any(each % tile for each in passing))
     if patterned and (period := _period(size, failing, passing)):
         return _stated(Feature("size", dim, least=size, period=period), tried)
     if patterned and _spares_powers_of_two([size, *failing], passing):
@@ -144,9 +147,14 @@ def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
 
 
 def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:
-    """The number whose multiples are just the sizes that pass."""
-    tiles = (tile for tile in sorted({*TILES, size - 1}) if tile > 1 and size % tile)
-    return next((tile for tile in tiles if passing == [x for x in sorted(failing + passing) if x % tile == 0]), None)
+    """The number whose multiples are just the sizes that pass. In a long case a lost tail may be too small to show."""
+    for tile in (tile for tile in sorted({*TILES, size - 1}) if tile > 1 and all(x % tile for x in (size, *failing))):
+        multiples = [x for x in passing if x % tile == 0]
+        seen = min((x for x in passing if x % tile), default=math.inf)
+        before = [x for x in multiples if x < seen]
+        if len(before) > 1 and any(before[seen < math.inf] < x < seen for x in failing):
+            return tile
+    return None
 
 
 def _period(size: int, failing: list[int], passing: list[int]) -> int | None:
@@ -207,6 +215,11 @@ def _cases_at(
     for dim, size in dims.items():
         front = case.op.resized(front, dim, size)
     yield front, "own"
+    if len(dims) > 1:  # an axis that is their sum may be as long as it was
+        yield (
+            front.with_operands(**{x: y for x, y in case.operands.items() if y.shape == front.operands[x].shape}),
+            "own",
+        )
     for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
         back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
     yield back, "own"

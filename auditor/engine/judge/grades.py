@@ -19,6 +19,7 @@ from oracles.programs.freedom import input_formats
 from oracles.programs.noise.variance import in_lines
 from oracles.programs.oracle import too_large
 from oracles.programs.roles import is_deep, rounded_again
+from oracles.programs.saved_results import with_saved_results
 from oracles.programs.simulation import loosened
 
 GROSS = 0.1
@@ -34,6 +35,8 @@ class Grade:
     """What makes it minor, if anything does."""
     outer_ratio: float = math.inf
     """Error over the outer limit."""
+    outputs: tuple[str, ...] = ()
+    """Those that were seen to be beyond it."""
 
     @property
     def is_just_past(self) -> bool:
@@ -54,13 +57,13 @@ def grade_of(result: Result | None, proof: Measurement | None = None, quick: boo
         return Grade(None, max(quickly(result).ratio, math.nextafter(1, 2)))
     if quick and proof and proof.is_faithful:
         return Grade("rounding", 0.0)
-    ratio, doubtful = _against_outer(result)
-    if ratio <= 1:
-        return Grade("rounding", ratio)
+    grade, doubtful = _against_outer(result)
+    if grade.excuse:
+        return grade
     # Excuses are worked out on the host, so a large result is taken there only if it holds something special.
     others = excused(result) if doubtful or result.program.work <= _MOST_IN_A_PATCH else ()
-    excuse = next((excuse for excuse, rest in others if _against_outer(rest)[0] <= 1), None)
-    return Grade(excuse, 1.0 if excuse == "rounding" else ratio)
+    excuse = next((excuse for excuse, rest in others if _against_outer(rest)[0].excuse), None)
+    return Grade(excuse, 1.0 if excuse == "rounding" else grade.outer_ratio) if excuse else grade
 
 
 def _is_strict(result: Result) -> bool:
@@ -110,7 +113,8 @@ def is_on_edge_values(result: Result) -> bool:
     if not edges:
         return False
     truths, others = (truths_of(replace(result, inputs=each)) for each in (inputs, inputs | edges))
-    return _against_outer(put_right(result, truths, {name: x != others[name] for name, x in truths.items()}))[0] <= 1
+    rest = put_right(result, truths, {name: x != others[name] for name, x in truths.items()})
+    return bool(_against_outer(rest)[0].excuse)
 
 
 @np.errstate(all="ignore")
@@ -125,22 +129,30 @@ def worst_line_error(result: Result) -> float:
     return worst
 
 
-def _against_outer(result: Result) -> tuple[float, bool]:
-    """Error over the outer limit, and whether the noisy runs had to leave out some elements.
+def _against_outer(result: Result) -> tuple[Grade, bool]:
+    """The grade by the outer limit alone, and whether the noisy runs had to leave out some elements.
 
     The limit has intervals too, which are sharp on a small result, and decide on NaN, Inf and the ends of the range.
     """
-    outer, small = replace(result, outer=True), result.program.work <= _MOST_PROVED_WHOLE
-    if small and (ratio := _proved_ratio(result)) > 1:
-        return ratio, True
+    outer = replace(result, program=with_saved_results(result.program), outer=True)
+    if (small := result.program.work <= _MOST_PROVED_WHOLE) and not (whole := _by_intervals(result)).excuse:
+        return whole, True
     found = carefully(outer, first := quickly(outer))
+    ratio = max(found.ratio, math.nextafter(1, 2) * found.rejects)
+    beyond = (
+        {found.output, *(name for name, x in found.surveys.items() if x.sure_ratio > 1)} if found.rejects else set()
+    )
     places = [(name, at) for name, x in first.surveys.items() for at in x.doubts if not (small or found.rejects)]
-    patches = (result.part(x, result.patch(x, at, _PATCH, neighbours=False)) for x, at in places[:_MOST_PATCHES])
-    ratios = (_proved_ratio(patch) for patch in patches if patch.program.work <= _MOST_IN_A_PATCH)
-    ratio = max([found.ratio, math.nextafter(1, 2) * found.rejects, *(each for each in ratios if each > 1)])
-    return ratio, any(x.sums.judged < x.sums.elements for x in first.surveys.values())
+    for name, at in places[:_MOST_PATCHES]:
+        patch = result.part(name, result.patch(name, at, _PATCH, neighbours=False))
+        if patch.program.work <= _MOST_IN_A_PATCH and not (grade := _by_intervals(patch)).excuse:
+            ratio, beyond = max(ratio, grade.outer_ratio), {*beyond, name}
+    doubtful = any(x.sums.judged < x.sums.elements for x in first.surveys.values())
+    return Grade("rounding" if ratio <= 1 else None, ratio, tuple(sorted(beyond))), doubtful
 
 
-def _proved_ratio(result: Result) -> float:
-    program = loosened(result.program, rounded_again(result.program, True))
-    return math.inf if too_large(program) else proved(replace(result, program=program)).max_ratio
+def _by_intervals(result: Result) -> Grade:
+    if too_large(program := loosened(result.program, rounded_again(result.program, True))):
+        return Grade()
+    proof = proved(replace(result, program=program))
+    return Grade(None if proof.kind else "rounding", proof.max_ratio, tuple(proof.wrong_outputs))

@@ -75,7 +75,9 @@ class Trial:
 
     @property
     def wrong_outputs(self) -> tuple[str, ...]:
-        return tuple(self.measurement.wrong_outputs) if self.measurement else ()
+        """Those that break the contract. One that is only a little past it is left out if another is more."""
+        wrong = tuple(self.measurement.wrong_outputs) if self.measurement else ()
+        return tuple(name for name in wrong if len(wrong) > 1 and name in self.grade.outputs) or wrong
 
     def under(self, contract: Contract, effort: float | None = None) -> "Trial":
         """The same outcome, with its values judged by this contract."""

@@ -68,7 +68,7 @@ class Totals:
 
     def note(self, saved: Saved, index: int) -> Saved | None:
         """Record a finding of the shard with this index. Returns it, as it was stored, if it is news."""
-        key = index, saved.finding.state, saved.cause.symptom, saved.case.digest
+        key = index, saved.finding.state, saved.cause.text, saved.case.digest
         if key in self._entries:
             return None
         if saved.finding.state == "new":  # the run may stop before the sweep says where it ran
@@ -152,7 +152,8 @@ class Totals:
             saved = entry.saved
             if saved.finding.state == "new":
                 rivals = (x.saved for x in kept if x.index != entry.index and x.saved.finding.state == "new")
-                if any(same_bug(each, saved) and each.finding.severity == saved.finding.severity for each in rivals):
+                rivals = (x for x in rivals if x.finding.severity == saved.finding.severity and not _replaces(saved, x))
+                if any(same_bug(each, saved) for each in rivals):
                     continue
             kept = [*(each for each in kept if not _replaces(saved, each.saved)), entry]
         grades = [(entry.saved.finding.state, entry.saved.finding.severity) for entry in kept]

@@ -13,7 +13,7 @@ from auditor.engine.causes.features import meets
 from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.engine.search.investigation import adopted, investigate, saved_finding
+from auditor.engine.search.investigation import adopted, investigate, joined, saved_finding
 from auditor.engine.search.minor import biased_finding, is_biased, minor_finding
 from auditor.engine.search.shard import SWEEP, Shard
 from auditor.engine.search.suspects import explaining, proofs, suspect_finding
@@ -24,7 +24,7 @@ from strategies.space import Recipe
 from strategies.sweep import small
 
 _ENOUGH_FINDINGS = 10
-"""With this many new ones, a kernel is mended before the rest are worth reading."""
+"""Once this many failures have been shrunk, a kernel is mended before the rest are worth reading."""
 _MOST_FINDINGS_A_CASE = 4
 _MOST_SUSPECTS = 64
 _MOST_REPEATED_COST = 1 << 16
@@ -49,6 +49,7 @@ class Findings:
         self._excused = [x for x in standing if x.cause.excuse]
         self.strict = shard.job.focus.strict
         self._related = list(shard.related)
+        self._investigated = sum(saved.finding.state == "new" for saved in self.known.findings)
         self._suspects: list[Trial] = []
         self._minor: dict[Excuse, list[Trial]] = {}
         self._may_be_biased = shard.index == SWEEP
@@ -103,7 +104,10 @@ class Findings:
         while self._suspects:
             self._consider_suspect(self._suspects.pop(0))
         for excuse in reversed(get_args(Excuse)):
-            if not self._new_and_wrong():  # such a kernel is mended before its roundings are worth reading
+            # Such a kernel is mended before its roundings are worth reading.
+            if not (
+                self._new_and_wrong() or (not self.strict and any(_covers(x, excuse) for x in self.known.findings))
+            ):
                 self._consider_minor(excuse, self._minor.pop(excuse, []))
 
     def _consider_minor(self, excuse: Excuse, failures: list[Trial]) -> None:
@@ -172,6 +176,7 @@ class Findings:
             biased = symptom == VALUES and biased_finding(known, self.label, stray, self.patience())
             if isinstance(found := biased or investigate(known, self.label, stray, symptom, self.patience()), str):
                 return found
+            self._investigated += 1
             self._admit(self._apart_from_known(found, stray, known))
         return None
 
@@ -190,7 +195,9 @@ class Findings:
         if not self._new_and_wrong():
             return False
         # Telling a failure from one that needs earlier calls takes a new process each time.
-        return len(new) >= _ENOUGH_FINDINGS or any(x.earlier_calls and x.cause.symptom == symptom for x in new)
+        return self._investigated >= _ENOUGH_FINDINGS or any(
+            x.earlier_calls and x.cause.symptom == symptom for x in new
+        )
 
     def _apart_from_known(self, found: Saved, failure: Trial, known: Attribution) -> Saved:
         """Undo the shrinking of a failure that passed beside a known bug, if it has shrunk into that bug's case."""
@@ -209,16 +216,21 @@ class Findings:
         return saved_finding(known, self.label, failure, cause).with_finding(needs=[], tried=[])
 
     def _admit(self, saved: Saved) -> None:
-        """Add a finding. This run's earlier ones give way to it if it explains their cases."""
+        """Add a finding. This run's earlier ones give way to it if they are the same bug, or it explains them."""
         covered: list[Saved] = []
-        for each in (each for each in self.known.findings if _may_replace(saved, each)):
+        for each in self.known.findings:
+            rest = self.known.among(x for x in self.known.findings if x not in covered)
+            if both := joined(rest, self.label, each, saved):
+                saved, covered = both, [*covered, each]
+        for each in (each for each in self.known.findings if _may_replace(saved, each) and each not in covered):
             rest = self.known.among([saved, *(x for x in self.known.findings if x not in (each, *covered))])
             trial = self.known.runner.run(each.case, self.known.contract)
             explanation = rest.explain(trial, each.cause.symptom)
             if each.cause.symptom in trial.faults and not explanation.stray and saved in explanation.parts:
                 covered.append(each)
-                self.explained[saved.case.digest] |= self.explained.pop(each.case.digest, set())
         self.known = self.known.among(each for each in self.known.findings if each not in covered)
+        for digest in {each.case.digest for each in covered} - {saved.case.digest}:
+            self.explained[saved.case.digest] |= self.explained.pop(digest, set())
         if covered and saved.cause.relaxation:  # its line need not keep the relaxations that it has replaced
             contract = saved.cause.relaxed(self.known.relaxed)
             if saved.finding.accept and VALUES not in self.known.runner.run(saved.case, contract).faults:
@@ -232,6 +244,14 @@ class Findings:
             )
         self._excused = [each for each in self._excused if each not in covered]
         self.add(replace(saved, replaces=tuple(each.case.digest for each in covered)))
+
+
+def _covers(saved: Saved, excuse: Excuse) -> bool:
+    """Whether a finding with no excuse of its own says all that one for this excuse would."""
+    cause, everywhere = saved.cause, all(each.minor for each in saved.cause.conditions)
+    if excuse == "range":
+        return cause.grade == "minor"
+    return (excuse, saved.finding.state, cause.grade) == ("rounding", "new", "precision") and everywhere
 
 
 def _may_replace(later: Saved, earlier: Saved) -> bool:

@@ -5,15 +5,17 @@ import math
 import re
 from dataclasses import replace
 from pathlib import PurePath
+from typing import get_args
 
 from msgspec.structs import replace as replace_struct
 
 from auditor.engine.adapt import recast
 from auditor.engine.causes.advice import NO_LINE, declaration_to_avoid, line_to_accept
-from auditor.engine.causes.diagnosis import diagnose, symptom_text
+from auditor.engine.causes.diagnosis import diagnose, symptom_text, widened
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.causes.features import meets, without
 from auditor.engine.causes.relaxations import preset_that_accepts
+from auditor.engine.causes.shared import shared_conditions
 from auditor.engine.exhibit import exhibit, observation
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Measurement, measure
@@ -22,7 +24,7 @@ from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.shrinker import Shrinker
 from auditor.errors import Unavailable
-from auditor.model.cause import FATAL, SUSPECT, VALUES, Cause
+from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES, Cause, Severity
 from auditor.model.finding import Finding
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
@@ -98,6 +100,27 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
         smaller = Shrinker(plainest, minimal).shrink()
         minimal, passing = smaller, passing if smaller.case.dims == minimal.case.dims else None
     return saved_finding(known, label, minimal, cause, passing)
+
+
+def joined(known: Attribution, label: str, earlier: Saved, later: Saved) -> Saved | None:
+    """One finding in place of two new ones, if their cases pass without the same conditions."""
+    pair, symptom = (earlier, later), later.cause.symptom
+    plain = all(x.steady and not x.cause.relaxation and x.cause.severity != "minor" for x in pair)
+    if not plain or earlier.cause.symptom != symptom or symptom in (SUSPECT, LEAK, "hang"):
+        return None
+    if earlier.finding.state != "new" or any(x.case.digest in y.passed for x, y in (pair, pair[::-1])):
+        return None
+    experiment = Experiment(known.runner, known.relaxed, symptom)
+    experiment.excused = lambda trial: (
+        known.among(x for x in known.findings if x not in pair).suspect(trial, symptom) is not None
+    )
+    if (conditions := shared_conditions(experiment, *pair)) is None:
+        return None
+    shown = min(pair, key=lambda x: (get_args(Severity).index(x.cause.severity), x.cause.slight, x.case.cost))
+    if not experiment.fails(shown.case):
+        return None
+    trial = experiment.run(shown.case)
+    return saved_finding(known, label, trial, *widened(experiment, trial, [x.cause for x in pair], conditions))
 
 
 def adopted(known: Attribution, label: str, related: Saved) -> Saved | None:
