@@ -187,7 +187,7 @@ def _moved_onto(
 
     So they outlast a decorator or a comment that is added above them.
     """
-    present, moved = {*calls, *((place, "*") for place, _ in calls)}, {}
+    present, moved = {*calls, *((place, "*") for place, _ in calls)}, dict[tuple[str, str, str], Format]()
 
     def shifted(place: str, lines: int) -> str:
         return re.sub(r"\+(\d+)$", lambda line: f"+{int(line[1]) + lines}", place)

@@ -72,7 +72,7 @@ def input_formats(program: Program) -> tuple[Format, ...]:
 def _of_product(program: Program, step: Step, contract: Contract) -> tuple[Contract, Format | None]:
     """The contract of a matrix product, and the format to which its partial sums may be rounded."""
     narrowest, call = _narrowest_output(program), program.origins[step.origin].call
-    contract = contract if "conv" in call else replace(contract, transform_bits=None)
+    contract = contract if "conv" in call or not contract.transform_bits else replace(contract, transform_bits=None)
     if not contract.library:
         return contract, narrowest if contract.extra_roundings else None
     operands = []

@@ -1,7 +1,7 @@
 """Naming the arithmetic that explains a minimal failure, if any does."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _LEAST_ORDINARY = 0.15
 _LEAST_SIDES, _MOST_SIDES = 10, 60
 
 
-def ordinary_trials(experiment: Experiment, case: Case, fixed: Container[str] = ()) -> list[Trial]:
+def ordinary_trials(experiment: Experiment, case: Case, fixed: Collection[str] = ()) -> list[Trial]:
     """The kernel's results on normal random values, at two shapes that hold the case's own."""
     trials = map(experiment.run, ordinary_cases(experiment, case, fixed))
     return [trial for trial in trials if trial.measurement and trial.result]

@@ -1,6 +1,6 @@
 """More cases like a minimal failure, against which a guess at its cause is held."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import replace
 from itertools import cycle, product
 
@@ -28,7 +28,7 @@ def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str
     return dims if product_of({**case.sizes, **dims}) <= _ROOMY_COST else dict(case.dims)
 
 
-def ordinary_cases(experiment: Experiment, case: Case, fixed: Container[str] = ()) -> Iterator[Case]:
+def ordinary_cases(experiment: Experiment, case: Case, fixed: Collection[str] = ()) -> Iterator[Case]:
     """Normal random values at two shapes with room for many outputs, called the way that this case is."""
     space, batches = experiment.space, case.signature.batch_dims
     for seed, side in enumerate(_ORDINARY_SIDES):

@@ -1,6 +1,6 @@
 """The parts of a wrong result that would not stop a merge, although they lie beyond the outer limit."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
@@ -27,16 +27,20 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
     """The result as each excuse leaves it: under a looser contract, or with some elements put right."""
     program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
     truths, given = cache(partial(truths_of, result)), input_formats(program)
+    outputs = [decode(x)[0] for x in on_host(result.got).values()]
     if any(fmt.bits == 16 for fmt in given):  # there, other formulas in float32 lose nothing that matters
         if any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
             result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
             yield "rounding", result
-        if any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
+        dusty = _has_below(outputs, 2 * DUST * _largest(outputs))
+        if dusty and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
             yield "rounding", (result := put_right(result, truths(), dust))
     formats = [*given, *(STORAGE[program.output(name).fmt] for name in result.got)]
     if not result.contract.flushes and all(fmt.integer or fmt.least_normal <= _LEAST_NORMAL for fmt in formats):
         result = replace(result, contract=replace(result.contract, subnormals="flush"))
-        yield "flush", result
+        vanished = not all((np.abs(x) > 1 / EXTREME).all() for x in outputs)
+        if vanished or _has_below(inputs.values(), 1 / EXTREME) or _largest(inputs.values()) > EXTREME:
+            yield "flush", result
     special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
     if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
         yield "spread", (result := put_right(result, truths(), spread))
@@ -45,6 +49,15 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
         # A NaN that is lost stays wrong, unless it is the extreme values that make it.
         moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
         yield "range", put_right(result, truths(), moved)
+
+
+def _largest(arrays: Iterable[Floats]) -> float:
+    return max((float(np.abs(x).max(initial=0, where=np.isfinite(x))) for x in arrays), default=0.0)
+
+
+def _has_below(arrays: Iterable[Floats], size: float) -> bool:
+    """Whether some value is this small, and not zero."""
+    return any(((np.abs(x) <= size) & (x != 0)).any() for x in arrays)
 
 
 def has_extremes(result: Result) -> bool:
@@ -69,7 +82,7 @@ def _without_extremes(result: Result, inputs: Mapping[str, Floats]) -> dict[str,
 
 def _dust(got: Mapping[str, Array], truths: Mapping[str, Floats]) -> dict[str, Bools]:
     """Where a true zero is a few float32 roundings of the largest output, as when a kernel lets two terms cancel."""
-    largest = max(np.abs(x).max(initial=0, where=np.isfinite(x)) for x in truths.values())
+    largest = _largest(truths.values())
     sizes = {name: np.abs(decode(x)[0]) for name, x in got.items() if not format_of(x.dtype).integer}
     return {
         name: (x == 0) & (sizes.get(name, x) > 0) & (sizes.get(name, x) <= DUST * largest) for name, x in truths.items()

@@ -36,7 +36,7 @@ class Grade:
     outer_ratio: float = math.inf
     """Error over the outer limit."""
     outputs: tuple[str, ...] = ()
-    """Those that were seen to be beyond it."""
+    """Those that were seen to be beyond it, with no excuse."""
 
     @property
     def is_just_past(self) -> bool:
@@ -61,9 +61,12 @@ def grade_of(result: Result | None, proof: Measurement | None = None, quick: boo
     if grade.excuse:
         return grade
     # Excuses are worked out on the host, so a large result is taken there only if it holds something special.
-    others = excused(result) if doubtful or result.program.work <= _MOST_IN_A_PATCH else ()
-    excuse = next((excuse for excuse, rest in others if _against_outer(rest)[0].excuse), None)
-    return Grade(excuse, 1.0 if excuse == "rounding" else grade.outer_ratio) if excuse else grade
+    outputs = grade.outputs
+    for excuse, rest in excused(result) if doubtful or result.program.work <= _MOST_IN_A_PATCH else ():
+        if (left := _against_outer(rest)[0]).excuse:
+            return Grade(excuse, 1.0 if excuse == "rounding" else grade.outer_ratio)
+        outputs = left.outputs
+    return replace(grade, outputs=outputs)
 
 
 def _is_strict(result: Result) -> bool:

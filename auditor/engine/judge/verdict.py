@@ -64,7 +64,7 @@ class Judgement:
 
     @cached_property
     def grade(self) -> Grade:
-        return Grade() if self.ok else grade_of(self.result, self.proof and self.proof.measurement)
+        return Grade() if self.ok else grade_of(self.result, self.proof.measurement if self.proof else None)
 
     @cached_property
     def lean(self) -> str | None:
