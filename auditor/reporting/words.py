@@ -113,7 +113,9 @@ def finding_text(audit: Audit, finding: Finding, folder: Path | None, also_in: S
     `folder` is the run's, if that is known. `also_in` names other formats that have the same finding.
     """
     mark = {"new": "FAIL", "known": "KNOWN", "fixed": "FIXED"}[finding.state]
-    mark = "NOTE" if (finding.state, finding.severity, audit.status) == ("new", "minor", "pass") else mark
+    if (finding.state, finding.severity) == ("new", "minor"):
+        worse = any(each.severity != "minor" and each.state != "fixed" for each in audit.findings)
+        mark = "NOTE" if worse or audit.status != "fail" else mark
     formats = ", ".join([audit.dtype, *also_in])
     head = f"{mark}  {title(audit)}  {formats}  [{finding.severity}]  {finding.kind}: {finding.cause}"
     if finding.state != "new":

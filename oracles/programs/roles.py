@@ -76,15 +76,17 @@ def roles_of(program: Program) -> list[Role]:
 def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
     """The steps that get one more rounding, each with its format. They are the inputs.
 
-    For the `outer` limit they are also the outputs, what a gradient takes from the forward pass, and the operands of
-    products and exponentials, which kernels often hold in the inputs' format. It leaves formats of 8 bits or fewer
-    exact, as it does integers, since a rounding to those would hide an error of several percent.
+    For the `outer` limit they are also the outputs, what a gradient takes from the forward pass or adds up, and the
+    operands of products and exponentials, which kernels often hold in the inputs' format. It leaves formats of 8 bits
+    or fewer exact, as it does integers, since a rounding to those would hide an error of several percent.
     """
     steps, formats = program.steps, dict[int, Format | None]()
     if outer:
         coarsest = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
         held = [arg for step in steps if step.kinds & {"product", "exponential"} for arg in step.args]
-        for number in (*held, *(number for number, role in enumerate(roles_of(program)) if role.saved)):
+        roles = enumerate(roles_of(program))
+        held += [at for at, x in roles if x.saved or (x.backward and {"sum", "reduction"} <= steps[at].kinds)]
+        for number in held:
             while steps[number].kinds & {"move", "widening"} and len(steps[number].args) == 1:
                 number = steps[number].args[0]
             if steps[number].args and not STORAGE[steps[number].fmt].integer:

@@ -41,16 +41,14 @@ def with_saved_results(program: Program) -> Program:
 
 def _from_a_product(program: Program, number: int) -> list[int]:
     """The steps from a matrix product to this one, if this is such a δ."""
-    steps, roles, weighted = program.steps, roles_of(program), uses_of(program).weighted
-    if not (roles[number].backward and {"sum", "reduction"} <= steps[number].kinds and weighted[number]):
-        return []
+    steps, roles, uses = program.steps, roles_of(program), uses_of(program)
 
     def back(start: int) -> list[int]:
-        """A step, and before it those that it only moves or casts."""
-        plain = steps[start].kinds & {"move", "cast"} and len(steps[start].args) == 1
-        return [*back(steps[start].args[0]), start] if plain else [start]
+        kinds, args = steps[start].kinds, steps[start].args
+        if not roles[start].backward or "product" in kinds:
+            return [start] * roles[start].backward
+        linear = args[: 1 if "division" in kinds else 2] if kinds & {"carries", "factor"} else ()
+        return next(([*chain, start] for arg in linear if (chain := back(arg))), [])
 
-    terms = back(steps[number].args[0])
-    factors = map(back, steps[terms[0]].args if "factor" in steps[terms[0]].kinds else ())
-    found = next((x for x in factors if "product" in steps[x[0]].kinds and roles[x[0]].backward), None)
-    return [*found, *terms, number] if found else []
+    adds_up = {"sum", "reduction"} <= steps[number].kinds and (uses.weighted[number] or uses.exponentials[number])
+    return [*chain, number] if adds_up and (chain := back(steps[number].args[0])) else []

@@ -209,7 +209,7 @@ def test_a_32_bit_offset_is_found_only_when_huge_offsets_are_asked_for():
     declared = {"layouts": "row-major"}
     assert audited(kernel, 150, declared=declared).status == "pass"
     (finding,) = audited(kernel, 500, declared=declared, huge_offsets=True).findings
-    assert finding.cause == "wrong when a reaches past 2^32 elements"
+    assert finding.cause == "wrong when a reaches past 2^31 elements"
 
 
 def test_an_output_that_is_returned_rather_than_written_is_said_to_be_unwritten():

@@ -78,6 +78,19 @@ def wrong_when_square(q, k, v):
     return (flash(q, k, v) * F32(1 + (len(q) == q.shape[1] > 1))).astype(q.dtype)
 
 
+@auditor.op("numpy", q="queries dim", k="queries+past dim", v="queries+past dim")
+def cached_attention(q, k, v):
+    return attention(q, k, v)
+
+
+@auditor.target(cached_attention, **SMALL, limits={"dim": (1, 8), "past": (1, 128), "queries": (1, 128)})
+def forgets_to_rescale_its_sum(q, k, v):
+    scores = wide(q) @ wide(k).T * F32(0.3)
+    weights, first = np.exp(scores - scores.max(-1, keepdims=True)), scores[:, :32]
+    total = np.exp(first - first.max(-1, keepdims=True)).sum(-1) + weights[:, 32:].sum(-1)
+    return (weights @ wide(v) / total[:, None]).astype(q.dtype)
+
+
 @auditor.op("numpy", x="rows n", weight="n")
 def rms_norm(x, weight):
     h = wide(x)

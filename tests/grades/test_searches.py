@@ -48,7 +48,7 @@ def test_a_habit_is_green_with_one_minor_finding_that_names_it(name, cause):
 @pytest.mark.parametrize(
     ("name", "severity", "cause"),
     [
-        ("two_percent_large", "wrong", "wrong even on the simplest input; no cause found"),
+        ("two_percent_large", "wrong", "wrong; no cause found"),
         ("two_percent_large_in_the_last_row", "precision", "slightly wrong"),
         ("chops_the_weights", "precision", "rounds the result of exp towards zero to bfloat16"),
         ("chops_the_activation", "precision", "rounds the result of divide towards zero to bfloat16"),
@@ -58,6 +58,7 @@ def test_a_habit_is_green_with_one_minor_finding_that_names_it(name, cause):
         ("loses_a_nan", "edge", "wrong when x holds a NaN"),
         ("spreads_nan_to_every_row", "edge", "wrong when up holds a NaN"),
         ("wrong_for_many_keys_a_query", "wrong", "wrong when keys ≥ 64·queries"),
+        ("forgets_to_rescale_its_sum", "wrong", "wrong when past + queries ≥ 33"),
         ("wrong_when_square", "wrong", "wrong when queries = dim"),
         ("wrong_at_a_full_window", "wrong", "wrong when new + past = window"),
         ("loses_a_page_of_one", "wrong", "wrong when last is a multiple of 32"),

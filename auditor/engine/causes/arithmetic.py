@@ -84,23 +84,26 @@ def _evidence(
 ) -> tuple[Evidence, Counter[str], Counter[str], bool]:
     """The failures among similar cases, and how many cases of each sort were tried and failed.
 
-    The last is whether fresh values of ordinary size failed, by as much as counts in this experiment.
+    The last is whether fresh values failed.
     """
     assert minimal.measurement
     features = [each.any_of[0] for each in conditions]
     extreme = any(feature.detail in ("huge", "large", "subnormal", "minute", "tiny") for feature in features)
     evidence, tried, failed = Evidence([minimal.measurement], witnesses=_WITNESSES), Counter[str](), Counter[str]()
     fixed = [feature.subject for feature in features if feature.kind == "size" and feature.most == 1]
+    particular = any(x.any_of[0].kind == "values" and not x.minor for x in conditions) and minimal.case.op.program
     fresh = False
     for case, sort in other_sums(experiment, minimal.case, fixed):
         if experiment.expired:
             break
         tried[sort] += 1
-        if experiment.fails(case, minor_too=sort != "scaled") and (failure := experiment.run(case).measurement):
+        trial = experiment.run(case)
+        if experiment.counts(trial, sort != "scaled" or trial.grade.excuse == "rounding") and (
+            failure := trial.measurement
+        ):
             failed[sort] += 1
-            fresh = fresh or (
-                sort != "neighbour" and (sort != "scaled" or not case.op.program) and experiment.fails(case)
-            )
+            if sort != "neighbour":  # a minor error on other values is no sign of a failure that needs particular ones
+                fresh = fresh or not particular or (sort != "scaled" and experiment.counts(trial))
             near = sort in ("neighbour", "near") or (sort == "scaled" and extreme)
             sure = not failure.gross and (near or sort == "long")
             (evidence.certain if sure else evidence.likely if near else evidence.possible).append(failure)

@@ -25,9 +25,8 @@ from oracles.formats.rounding import decode
 from strategies.layouts import FENCES, Layout
 
 NO_CAUSE = "no cause found"
-LEANS = "its errors lean {}, as those of a biased rounding do"
 
-_MOST_WEIGHED = 24
+_MOST_WEIGHED, _NEARLY = 24, 0.6
 _SUMMING = {"accumulate", "accumulate_bits", "extra_roundings", "rounding"}
 _SYMPTOMS = {
     VALUES: "wrong",
@@ -49,7 +48,11 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     case, symptom = minimal.case, experiment.symptom
     experiment.outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     experiment.spread_too = bool(minimal.measurement and minimal.measurement.kind == "nonfinite")
-    conditions = conditions_of(experiment, case, symptom == VALUES and not minimal.gross)
+    # An error that is only just past the limit is only just within it at other sizes, and is not cured there.
+    marginal = bool(minimal.grade.is_just_past and not experiment.minor_too)
+    experiment.least_rounding = _NEARLY if marginal else np.inf
+    conditions = conditions_of(experiment, case, symptom == VALUES and (marginal or not minimal.gross))
+    experiment.least_rounding = np.inf
     passing = _passing(experiment, case, conditions)
     experiment.allow(experiment.allowance / 2)
     if symptom != VALUES:
@@ -60,7 +63,8 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     seen = [x for x in experiment.failures if all(meets(x.case, each) for each in conditions)]
     seen = [minimal, *red, *seen[:: len(seen) // _MOST_WEIGHED + 1]]
     seen += [first] * all(meets(first.case, each) for each in conditions)
-    relaxation = by_simulation(red[0], [minimal, *red]) if red else None
+    telling = red or [each for each in samples if minimal.grade.is_just_past and each.with_measured_verdict().faults]
+    relaxation = by_simulation(telling[0], [minimal, *red]) if telling else None
     if relaxation := relaxation or (rate is None and by_bound(experiment, minimal, conditions, samples)) or None:
         return _by_arithmetic(experiment, relaxation, minimal, conditions), passing
     if red and all(x.minor for x in conditions) and all(map(_is_off_by_one, red)) and (way := lean_in(red)):
@@ -77,7 +81,7 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     text = _headline(symptom, small or (mild and all(each.grade.is_just_past for each in near)), outputs)
     cause = replace(_by_conditions(experiment, minimal, conditions, text, rate), slight=slight, outputs=outputs)
     if mild and all(x.minor for x in conditions) and (way := lean_in(samples)):
-        return replace(cause, text=LEANS.format(way), conditions=(), grade="precision"), None
+        return replace(cause, text=f"{text}, leaning {way}; {NO_CAUSE}", conditions=(), grade="precision"), None
     if cause.severity == "edge" and _needs_extremes(experiment, seen, conditions):
         return replace(cause, grade="minor"), passing
     return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing

@@ -54,7 +54,10 @@ def of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rela
             "every result" if what == "*" else f"the result of {what}": [partial(_results, origin)]
         }
         first = next(iter(subjects.values()))
-        first += [partial(_inside, origin, None, part) for part in (None, 0, 1)]
+        first += [partial(_inside, origin, None, part) for part in (0, 1)]
+        subjects.setdefault("every result" if what == "*" else f"every step of {what}", []).append(
+            partial(_inside, origin, None, None)
+        )
         if what != "*" and "exponential" in calls[origin]:
             subjects[f"the result of {what}"].append(partial(_weights, origin))
         if what != "*" and {"product", "addition"} <= calls[origin]:

@@ -38,7 +38,9 @@ def shared_conditions(experiment: Experiment, one: Saved, other: Saved) -> list[
     if any(not x.minor for x in shared):
         return shared
     apart = one.cause.outputs and set(one.cause.outputs).isdisjoint(other.cause.outputs)
-    return None if apart or any(not x.minor for x in stated) else shared
+    # The conditions of a slight error may only say where it crosses the limit.
+    slight = all(x.cause.severity == "precision" for x in (one, other))
+    return None if apart or not (slight or all(x.minor for x in stated)) else shared
 
 
 def _may_be_too_narrow(condition: Condition) -> bool:

@@ -96,6 +96,7 @@ def other_sums(experiment: Experiment, case: Case, fixed: Container[str]) -> Ite
     plan += [("long", 256, "unit", fill) for fill in fills]
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 2]
     plan += [("scaled", next(lengths), *pair) for pair in product(SCALES, ("signed_int", "full_mantissa", "norm_dist"))]
+    plan += [("scaled", 3, "unit", fill) for fill in fills * 2 * (size > 8)]  # a short sum has the tightest bound
     plan += [("near", next(lengths), "unit", fill) for fill in fills * 6]  # as far as time allows
 
     yield from ((neighbour, "neighbour") for neighbour in neighbours(case, dims | long))

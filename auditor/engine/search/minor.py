@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from auditor.engine.causes.arithmetic import by_simulation, lean_in, ordinary_trials
-from auditor.engine.causes.diagnosis import LEANS, NO_CAUSE, diagnose
+from auditor.engine.causes.diagnosis import NO_CAUSE, diagnose
 from auditor.engine.causes.duplicates import Attribution
 from auditor.engine.causes.magnitudes import threshold_text
 from auditor.engine.causes.relaxation import Relaxation
@@ -51,7 +51,7 @@ def minor_finding(
         cause = Cause(symptom, "")
     cause = replace(cause, text=_worded(cause, excuse, experiment, minimal), excuse=excuse, grade="minor")
     if (way := lean_in(samples)) or (found and found.is_biased):
-        text = cause.text if cause.relaxation else LEANS.format(way)
+        text = cause.text if cause.relaxation else f"its errors lean {way}, as those of a biased rounding do"
         cause = replace(cause, text=text, excuse=None if cause.relaxation else excuse, grade="precision")
     experiment.excused, experiment.outputs = lambda trial: not trial.is_red, ()
     return saved_finding(known, label, minimal, cause, passing), experiment.failures[:1]

@@ -37,6 +37,8 @@ class Experiment:
     """Whether wrong values count that are minor."""
     spread_too: bool = False
     """Whether a NaN counts that is minor only because its row has one anyway."""
+    least_rounding: float = math.inf
+    """A minor error counts if it is more than this share of the outer limit."""
     most_calls: float = math.inf
     _deadline: float = field(init=False)
     _latest: float = field(init=False)
@@ -83,12 +85,10 @@ class Experiment:
             return False
         if self.symptom not in trial.faults:
             return False
-        if (
-            not (minor_too or self.minor_too)
-            and trial.is_minor(self.symptom)
-            and not (self.spread_too and trial.grade.excuse == "spread")
-        ):
-            return False
+        if not (minor_too or self.minor_too) and trial.is_minor(self.symptom):
+            excuse, ratio = trial.grade.excuse, trial.grade.outer_ratio
+            if not (ratio > self.least_rounding if excuse == "rounding" else excuse == "spread" and self.spread_too):
+                return False
         return not self.excused(trial)
 
     @property
