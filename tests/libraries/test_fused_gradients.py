@@ -7,6 +7,7 @@ import auditor
 torch = pytest.importorskip("torch")
 
 
+@auditor.op(q="queries dim", k="keys dim", v="keys dim")
 def attention(q, k, v):
     return (torch.softmax(q.float() @ k.float().T / 4, -1) @ v.float()).to(q.dtype)
 

@@ -53,7 +53,8 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     for direction, way in _DIRECTIONS.items() if not out.integer else ():
         simulation = Simulation([narrowings.outputs], out, [direction])
         yield Relaxation({"rounding": "any"}, f"rounds {way}", simulation=simulation, is_biased=direction != "away")
-    for fmt in (each for each in _NARROWINGS if each.bits > 8 and each.precision < accumulator.precision):
+    narrower = [each for each in _NARROWINGS if each.bits > 8 and each.precision < accumulator.precision]
+    for fmt in sorted(narrower, key=lambda each: (-each.precision, each != out)):  # tf32 rounds as float16 does
         if fmt.stored or program.products:
             yield from narrowings.of_inputs(program, fmt)
         if fmt.stored:

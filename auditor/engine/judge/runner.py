@@ -39,10 +39,11 @@ class CaseRunner:
         self._has_returned = False
         self._pace: dict[str, tuple[int, float]] = {}
 
-    def run(self, case: Case, contract: Contract, *, effort: float | None = None, timeout: float = 0.0) -> Trial:
-        """Call the kernel, and judge everything. `effort` is for statistics, as in `measure`."""
+    def run(self, case: Case, contract: Contract | None, *, effort: float | None = None, timeout: float = 0.0) -> Trial:
+        """Call the kernel, and judge the values too if there is a contract. `effort` is for statistics, as in `measure`."""
         history = self.kernel.history.mark()
-        trial = self.observe(case, timeout).under(contract, effort)
+        trial = self.observe(case, timeout)
+        trial = trial.under(contract, effort) if contract else trial
         return replace(trial, history=history()) if trial.faults else trial
 
     def observe(self, case: Case, timeout: float = 0.0) -> Trial:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.model.cause import VALUES
+from auditor.model.cause import SUSPECT, VALUES
 from auditor.ops.case import Case
 from oracles.contract import Contract
 from strategies.space import Recipe, Space
@@ -69,7 +69,9 @@ class Experiment:
             return self._memory[case.digest]
         for _ in range(self.tries):
             self.most_calls -= 1
-            trial = self.runner.run(case, self.contract, timeout=self.timeout)
+            trial = self.runner.run(
+                case, self.contract if self.symptom in (VALUES, SUSPECT) else None, timeout=self.timeout
+            )
             if self.symptom in trial.faults:
                 break
         if remembered:
