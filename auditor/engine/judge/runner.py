@@ -40,7 +40,7 @@ class CaseRunner:
         self._pace: dict[str, tuple[int, float]] = {}
 
     def run(self, case: Case, contract: Contract | None, *, effort: float | None = None, timeout: float = 0.0) -> Trial:
-        """Call the kernel, and judge the values too if there is a contract. `effort` is for statistics, as in `measure`."""
+        """Call the kernel. Its values are judged if there is a contract, with the `effort` that `measure` takes."""
         history = self.kernel.history.mark()
         trial = self.observe(case, timeout)
         trial = trial.under(contract, effort) if contract else trial
