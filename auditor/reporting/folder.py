@@ -45,7 +45,7 @@ class Folder:
     def __init__(self, path: Path, run: str | None = None) -> None:
         self.path, self._run = path, run
         self.failure: str | None = None
-        self._ours: dict[tuple[str, str, str], Path] = {}
+        self._ours: dict[tuple[str, str, str, str], Path] = {}
         self._due = self._rested = 0.0
 
     def __enter__(self) -> Self:
@@ -90,14 +90,21 @@ class Folder:
                 (self.path / SUMMARY).replace(self.path / f"{SUMMARY}.previous")
 
     def keep(self, saved: Saved, source: str) -> str | None:
-        """Save a run's case, in place of the one that the same run wrote for it before."""
+        """Save a run's case, in place of those that the same run wrote for it or for the findings that it replaces."""
         saved = replace(saved, run=self._run if saved.finding.state == "new" else None)
         if ".py::" in source:
             saved = replace(saved, source=os.path.relpath(source.rpartition("::")[0], self.path.resolve() / "cases"))
-        key = saved.target, saved.dtype, saved.case.digest + saved.finding.id
+        key = saved.target, saved.dtype, saved.case.digest, saved.finding.id
+        gone = [x for x in self._ours if x != key and x[:2] == key[:2] and x[2] in saved.replaces]
+        for each in (each for each in gone if each[3] == key[3] and key not in self._ours):
+            self._ours[key] = self._ours[each]
         if not (path := self._ours.get(key) or self._place_for(saved)).exists():
             self._ours[key] = path
-        return self._save(saved, path)
+        if place := self._save(saved, path):
+            for old in {self._ours.pop(each) for each in gone} - {path}:
+                with self._writing():
+                    old.unlink(missing_ok=True)
+        return place
 
     def add(self, saved: Saved) -> str | None:
         """Save a case beside those that are there, and say where."""

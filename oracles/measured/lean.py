@@ -22,8 +22,9 @@ WAYS = ("away from zero", "towards zero", "up", "down")
 def lean_of(result: Result) -> str | None:
     """One of `WAYS`, if the relative errors of some output mostly have that direction.
 
-    Each is cut off at a few roundings, so that no element outweighs the rest. A line may share one rounding, as of its
-    norm, so each different line counts once, and a few lines show nothing. Nor does less than an eighth of a rounding.
+    Each is cut off at a few roundings, so that no element outweighs the rest, and a result that has vanished counts for
+    nothing. A line may share one rounding, as of its norm, so each different line counts once, and a few lines show
+    nothing. Nor does less than an eighth of a rounding.
     """
     program, shares = result.program, any("reduction" in step.kinds for step in result.program.steps)
     unit = min(max(fmt.unit for fmt in input_formats(program)), FORMATS["bfloat16"].unit)
@@ -33,7 +34,8 @@ def lean_of(result: Result) -> str | None:
         for name, box, (x, *_) in evaluated(backend, program, result.inputs, Noise()):
             got, true = backend.load(box_of(result.got[name], box)), x.rows[0]
             length = got.shape[-1] if shares and got.ndim > 1 else min(_RUN, math.prod(got.shape))
-            errors = backend.finite((got - true) / abs(true) / unit).clip(-_MOST_ROUNDINGS, _MOST_ROUNDINGS)
+            errors = backend.finite((got - true) / abs(true) / unit)
+            errors = backend.xp.where(got == 0, 0.0, errors.clip(-_MOST_ROUNDINGS, _MOST_ROUNDINGS))
             each = backend.xp.stack([backend.finite(errors * backend.xp.sign(true)), errors, errors * errors]).reshape(
                 3, -1
             )

@@ -1,31 +1,47 @@
-"""The one rounding of a saved result that a reference's gradient has no step for.
+"""The roundings of a fused attention's saved results, for which a reference's gradient has no step.
 
 The gradient of a softmax that weights some values v needs δ = Σⱼ pⱼ (g·vⱼ). A fused kernel takes that as g·o, from the
 output o that it saved in 16 bits. That errs by a rounding of each term of g·o, however much those terms cancel.
+It also rebuilds each weight as exp(s − L) from a saved logsumexp L, whose rounding no division then cancels.
 """
 
 from dataclasses import replace
+from typing import Any
 
+from oracles.contract import default_accumulator
 from oracles.programs.freedom import input_formats
+from oracles.programs.primitive import Kind
 from oracles.programs.program import Program, Step
 from oracles.programs.roles import roles_of
 from oracles.programs.uses import uses_of
 
+_ROUNDINGS_OF_LOGSUMEXP = 4
+"""Its scaling, its sum with the logarithm, and a change of base either way."""
+
 
 def with_saved_results(program: Program) -> Program:
-    """The program in which each such δ may be off by a rounding of Σⱼ pⱼ ‖g∘vⱼ‖, which bounds ‖g∘o‖."""
+    """The program in which each such δ may be off by a rounding of Σⱼ pⱼ ‖g∘vⱼ‖, which bounds ‖g∘o‖.
+
+    Each of its weights may be off by a few of the accumulator's roundings of p·s.
+    """
     chains = {number: chain for number in range(len(program.steps)) if (chain := _from_a_product(program, number))}
     fmt = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
     if not (chains and fmt):
         return program
-    steps, moved = list[Step](), dict[int, int]()
+    steps, moved, wide = list[Step](), dict[int, int](), default_accumulator(*input_formats(program)).name
 
-    def add(like: Step, *args: int, **changed: object) -> int:
-        steps.append(like._replace(args=args, **changed))  # type: ignore[arg-type]
+    def add(like: Step, *args: int, **changed: Any) -> int:
+        steps.append(like._replace(args=args, **changed))
         return len(steps) - 1
+
+    def allow(number: int, size: int, count: int, name: str) -> None:
+        moved[number] = add(program.steps[number], moved[number], size, primitive="allow", options=(count, name))
 
     for number, step in enumerate(program.steps):
         moved[number] = add(step, *(moved[arg] for arg in step.args))
+        if (scores := _scores(program, number)) is not None:
+            size = add(step, moved[number], moved[scores], primitive="multiply", options=())
+            allow(number, size, _ROUNDINGS_OF_LOGSUMEXP, wide)
         if number in chains:
             first, *rest = chains[number]
             product = program.steps[first]
@@ -34,9 +50,20 @@ def with_saved_results(program: Program) -> Program:
             sizes = {first: add(product, squares, primitive="sqrt", options=())}
             for each in rest:
                 sizes[each] = add(program.steps[each], *(sizes.get(x, moved[x]) for x in program.steps[each].args))
-            moved[number] = add(step, moved[number], sizes[number], primitive="allow", options=(1, fmt.name))
+            allow(number, sizes[number], 1, fmt.name)
     outputs = {name: tuple(moved[number] for number in formulas) for name, formulas in program.outputs.items()}
     return replace(program, steps=tuple(steps), outputs=outputs)
+
+
+def _scores(program: Program, number: int) -> int | None:
+    """The step of a softmax's scores, if this one gives its weights."""
+    kinds: tuple[Kind, ...] = ("division", "exponential", "addition")
+    shape = program.steps[number].shape
+    for kind in kinds:
+        if kind not in program.steps[number].kinds:
+            return None
+        number = program.steps[number].args[0]
+    return number if program.steps[number].shape == shape else None
 
 
 def _from_a_product(program: Program, number: int) -> list[int]:

@@ -95,6 +95,16 @@ def test_a_nan_from_a_large_negative_mask_is_not_minor():
     assert not auditor.check("softmax", got, x=x)
 
 
+def test_a_nan_in_a_filter_may_meet_the_padding_in_its_gradient():
+    x, seed, weight = np.ones((1, 1, 1, 1), bfloat16), np.ones((1, 1, 1, 1), bfloat16), np.ones((1, 1, 3, 3), bfloat16)
+    weight[0, 0, 0, 0] = np.nan
+    verdicts = (
+        auditor.check(auditor.grad("conv2d", "x"), x * bfloat16(value), x, weight, padding=1, grad_output=seed)
+        for value in (1, np.nan, 2)
+    )
+    assert [verdict.severity for verdict in verdicts] == [None, "minor", "wrong"]
+
+
 def test_a_gradient_that_is_lost_to_a_rounded_probability_is_red():
     logits, labels, seed = np.array([[8, 0]], bfloat16), np.array([0]), np.array(1, bfloat16)
     right = np.array([[-3.35e-4, 3.35e-4]], bfloat16)

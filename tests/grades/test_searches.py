@@ -108,6 +108,12 @@ def test_one_bug_has_one_id_in_every_format_and_is_shown_once(tmp_path):
     assert "float32, float16, bfloat16  [wrong]" in str(result) and "1 new finding (wrong)" in str(result)
 
 
+def test_findings_that_become_one_leave_one_case(tmp_path):
+    (finding,) = auditor.audit(kernels.two_percent_large, out=tmp_path, **OPTIONS).findings
+    assert [path.name for path in (tmp_path / "cases").iterdir()] == [f"{finding.id}.json"]
+    assert auditor.audit(kernels.two_percent_large, known=tmp_path, **OPTIONS | {"seed": 1, "cases": 150}).ok
+
+
 def test_every_report_has_a_minor_finding_and_is_green(tmp_path):
     result = auditor.audit(kernels.rounds_the_activation, out=tmp_path, **OPTIONS)
     assert str(result).startswith("NOTE") and "OK to merge: only 1 minor finding" in str(result)

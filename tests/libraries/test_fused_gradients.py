@@ -1,4 +1,6 @@
-"""A fused attention's backward pass, which takes a sum from the output that it saved in 16 bits."""
+"""A fused attention's backward pass, which works from the output and the logsumexp that the forward pass saved."""
+
+import math
 
 import pytest
 
@@ -6,27 +8,39 @@ import auditor
 
 torch = pytest.importorskip("torch")
 
+LOG2_E, LN_2 = math.log2(math.e), math.log(2)
+
 
 @auditor.op(q="queries dim", k="keys dim", v="keys dim")
 def attention(q, k, v):
     return (torch.softmax(q.float() @ k.float().T / 4, -1) @ v.float()).to(q.dtype)
 
 
-def severity(sharpness, factor):
-    generator = torch.Generator().manual_seed(0)
-    q, k, v, seed = (torch.randn(length, 16, generator=generator).bfloat16() for length in (512, 40, 40, 512))
-    wide_q, wide_k, wide_v, g = (x.float() for x in (q * sharpness, k, v, seed))
-    weights = torch.softmax(wide_q @ wide_k.T / 4, -1)
-    delta = (g * (weights @ wide_v).bfloat16()).sum(-1, keepdim=True)
+def severity(q, k, v, seed, factor=1):
+    wide_q, wide_k, wide_v, g = (x.float() for x in (q, k, v, seed))
+    scores = wide_q @ wide_k.T / 4
+    delta = (g * (scores.softmax(-1) @ wide_v).bfloat16()).sum(-1, keepdim=True)
+    weights = (scores * LOG2_E - scores.logsumexp(-1, keepdim=True) / LN_2).exp2()
     slopes = weights * (g @ wide_v.T - delta) / 4
     got = [x.bfloat16() for x in (slopes @ wide_k * factor, slopes.T @ wide_q, weights.T @ g)]
-    return auditor.check(auditor.grad(attention), got, q * sharpness, k, v, grad_output=seed).severity
+    return auditor.check(auditor.grad(attention), got, q, k, v, grad_output=seed).severity
 
 
-@pytest.mark.parametrize("sharpness", [1, 16])
-def test_that_rounding_is_minor_even_where_one_key_has_all_the_weight(sharpness):
-    assert severity(sharpness, 1) == "minor"
+def normal(sharpness=1):
+    generator = torch.Generator().manual_seed(0)
+    q, *others = (torch.randn(length, 16, generator=generator).bfloat16() for length in (512, 40, 40, 512))
+    return q * sharpness, *others
 
 
-def test_two_percent_on_top_of_it_is_not():
-    assert severity(1, 1.02) in ("wrong", "precision")
+@pytest.mark.parametrize("sharpness", [1, 16, 2**10, 2**18])
+def test_their_roundings_are_minor_however_large_the_scores_are(sharpness):
+    assert severity(*normal(sharpness)) == "minor"
+
+
+def test_so_is_a_share_of_the_output_that_its_rounding_has_lost():
+    operands = [[4, 0]], [[4.5, 0], [0, 0]], [[100, 100], [120, 100]], [[1, -1]]
+    assert severity(*(torch.tensor(x, dtype=torch.bfloat16) for x in operands)) == "minor"
+
+
+def test_two_percent_on_top_of_them_is_not():
+    assert severity(*normal(), factor=1.02) in ("wrong", "precision")

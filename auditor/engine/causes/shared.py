@@ -1,7 +1,7 @@
 """What two findings of one run have in common, if they are one bug that was met in two ways.
 
 A bug that also needs particular values shows at few of the sizes that it spoils, so the bounds that are found from one
-minimal case may be too narrow. Only such conditions give way. A layout, a tile or a NaN marks a bug of its own.
+minimal case may be too narrow. Only such conditions give way. A layout or a tile marks a bug of its own.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +19,7 @@ from auditor.model.cause import Condition, Feature
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 
+_SPECIAL = "special"
 _NEARLY_EQUAL = 1.25
 """An axis that neither finding names is taken for their cause only if its two lengths are within this ratio."""
 
@@ -27,7 +28,9 @@ def shared_conditions(experiment: Experiment, one: Saved, other: Saved) -> list[
     """The conditions that both cases meet, and pass without. None if they may be two bugs."""
     cases, stated = (one.case, other.case), [*one.cause.conditions, *other.cause.conditions]
     unmet = [x for x in stated if not all(meets(case, x) for case in cases)]
-    if not all(map(_may_be_too_narrow, unmet)):
+    # Beside a NaN that both need, a pattern of sizes may only be how a library chooses its kernel.
+    special = all(any(_family(x.any_of[0]) == _SPECIAL for x in each.cause.conditions) for each in (one, other))
+    if not all(_may_be_too_narrow(x) or (special and x.any_of[0].kind == "size") for x in unmet):
         return None
     shared: list[Condition] = []
     met = [x for x in stated if x not in unmet]
@@ -54,8 +57,10 @@ def _is_a_bound(feature: Feature) -> bool:
 
 
 def _family(feature: Feature) -> str:
-    """Whether it is a class of values "above" or "below" some size."""
-    return VALUE_CLASSES[feature.detail].threshold if feature.kind == "values" else ""
+    """Whether it is a class of values "above" or "below" some size, or one of NaN and Inf."""
+    if feature.kind != "values":
+        return ""
+    return _SPECIAL if feature.detail in ("nan", "inf") else VALUE_CLASSES[feature.detail].threshold
 
 
 def _subjects(condition: Condition) -> set[tuple[str, str]]:
@@ -85,10 +90,10 @@ def _sizes(cases: Sequence[Case], features: Sequence[Feature], subjects: Sequenc
 
 
 def _widened(cases: Sequence[Case], unmet: Sequence[Condition]) -> Iterator[Condition]:
-    """Lower bounds, and alternatives among a parameter's values or among the operands that hold large or small ones."""
+    """Lower bounds, and alternatives among a parameter's values or among operands that hold values of one family."""
     features = [x for each in unmet for x in each.any_of]
     yield from _sizes(cases, features, list(dict.fromkeys(x.subject for x in features if x.kind == "size")))
-    groups = [[x for x in features if _family(x) == way] for way in ("above", "below")]
+    groups = [[x for x in features if _family(x) == way] for way in ("above", "below", _SPECIAL)]
     for group in filter(None, groups):
         widest = [
             x for x in group if not any(y.subject == x.subject and y.detail in WITHIN.get(x.detail, ()) for y in group)

@@ -40,7 +40,7 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     program, out = case.program, FORMATS[case.out].real
     given = input_formats(program) if program else [case.format_of(name).real for name in case.signature.inputs]
     accumulator, inputs = accumulation(contract, *given).fmt, [FORMATS[contract.inputs]] if contract.inputs else given
-    yield Relaxation({"saturate": True}, "saturates instead of overflowing", loose=False)
+    yield Relaxation({"saturate": True}, "saturates instead of overflowing", loose=False, resembles=_is_a_number)
     if out.integer and not program:
         return
     yield from (replace(each, loose=False) for each in _for_particular_values(case, contract, accumulator))
@@ -67,6 +67,13 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation(PROMOTED, f"{_FLOAT8_CORES}, for {PROMOTED['promote_every']} terms at a time")
         yield Relaxation(PROMOTED | {"promote_every": None}, _FLOAT8_CORES)
     yield from _beside_larger_terms(program, accumulator)
+
+
+def _is_a_number(failure: Measurement) -> bool:
+    """Whether the worst result is finite. Where a sum may saturate, the contract allows any NaN or Inf too."""
+    assert failure.worst
+    output, index = failure.worst
+    return bool(np.isfinite(decode(np.asarray(failure.got[output][index]))).all())
 
 
 def _beside_larger_terms(program: Program, accumulator: Format) -> Iterator[Relaxation]:

@@ -28,8 +28,9 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
     program, inputs = result.program, {name: decode(x)[0] for name, x in on_host(result.inputs).items()}
     truths, given = cache(partial(truths_of, result)), input_formats(program)
     outputs = [decode(x)[0] for x in on_host(result.got).values()]
+    convolves = any("conv" in origin.call for origin in program.origins)
     if any(fmt.bits == 16 for fmt in given):  # there, other formulas in float32 lose nothing that matters
-        if any("conv" in origin.call for origin in program.origins) and not result.contract.transform_bits:
+        if convolves and not result.contract.transform_bits:
             result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
             yield "rounding", result
         dusty = _has_below(outputs, 2 * DUST * _largest(outputs))
@@ -42,13 +43,23 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
         if vanished or _has_below(inputs.values(), 1 / EXTREME) or _largest(inputs.values()) > EXTREME:
             yield "flush", result
     special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
-    if special and any(map(np.any, (spread := _spread(on_host(result.got), truths())).values())):
+    if special and convolves:  # a kernel may multiply any tap of a filter by the zeros of its padding
+        reach = truths_of(replace(result, inputs={**result.inputs, **_throughout(inputs)}))
+    if special and any(
+        map(np.any, (spread := _spread(on_host(result.got), reach if convolves else truths())).values())
+    ):
         yield "spread", (result := put_right(result, truths(), spread))
     if extreme:
         others = truths_of(replace(result, inputs={**result.inputs, **extreme}))
         # A NaN that is lost stays wrong, unless it is the extreme values that make it.
         moved = {name: (x != others[name]) & (np.isfinite(x) | (not special)) for name, x in truths().items()}
         yield "range", put_right(result, truths(), moved)
+
+
+def _throughout(inputs: Mapping[str, Floats]) -> dict[str, Floats]:
+    """Those inputs that have a NaN or an Inf, with NaN wherever the index of the first axis is that of one."""
+    rows = {name: (~np.isfinite(x)).any(axis=tuple(range(1, x.ndim)), keepdims=True) for name, x in inputs.items()}
+    return {name: np.where(each, np.nan, inputs[name]) for name, each in rows.items() if each.any()}
 
 
 def _largest(arrays: Iterable[Floats]) -> float:

@@ -50,7 +50,7 @@ def minor_finding(
     else:
         cause = Cause(symptom, "")
     cause = replace(cause, text=_worded(cause, excuse, experiment, minimal), excuse=excuse, grade="minor")
-    if (way := lean_in(samples)) or (found and found.is_biased):
+    if (way := _minor_lean(samples)) or (found and found.is_biased):
         text = cause.text if cause.relaxation else f"its errors lean {way}, as those of a biased rounding do"
         cause = replace(cause, text=text, excuse=None if cause.relaxation else excuse, grade="precision")
     experiment.excused, experiment.outputs = lambda trial: not trial.is_red, ()
@@ -83,7 +83,13 @@ def biased_finding(known: Attribution, label: str, failure: Trial, seconds: floa
 
 
 def is_biased(known: Attribution, failure: Trial) -> bool:
-    return bool(lean_in(ordinary_trials(Experiment(known.runner, known.relaxed, VALUES), failure.case)))
+    return bool(_minor_lean(ordinary_trials(Experiment(known.runner, known.relaxed, VALUES), failure.case)))
+
+
+def _minor_lean(samples: list[Trial]) -> str | None:
+    """Results that are beyond the outer limit have a finding of their own, whichever way they lean."""
+    way = lean_in(samples)
+    return None if way and all(each.with_measured_verdict().is_red for each in samples) else way
 
 
 def _simulated(experiment: Experiment, minimal: Trial, samples: list[Trial]) -> Relaxation | None:
