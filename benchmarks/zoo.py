@@ -26,7 +26,10 @@ from auditor.engine.events import Found
 from zoo.labels import FAULTS, GROUPS, STRICT, kernels
 from zoo.scores import score
 
-OPTIONS = {"isolate": False, "device": "cpu"}
+
+def options(key):
+    """A CUDA kernel whose index wraps may read unmapped memory, so it gets a process of its own."""
+    return {"isolate": "cuda" in key[0], "device": "cpu"}
 
 
 def stop_at_first(event):
@@ -41,13 +44,13 @@ def kernel_of(key):
 
 def first_seed(key, seconds):
     """Seed 0's score, after all of its time."""
-    return score(kernel_of(key), seed=0, seconds=seconds, **OPTIONS)
+    return score(kernel_of(key), seed=0, seconds=seconds, **options(key))
 
 
 def catches(key, seed, seconds):
     return bool(
         auditor.audit(
-            kernel_of(key), seed=seed, seconds=seconds, handler=stop_at_first, fail_on=STRICT, **OPTIONS
+            kernel_of(key), seed=seed, seconds=seconds, handler=stop_at_first, fail_on=STRICT, **options(key)
         ).findings
     )
 

@@ -8,7 +8,7 @@ import auditor
 
 torch = pytest.importorskip("torch")
 
-LOG2_E, LN_2 = math.log2(math.e), math.log(2)
+LOG2_E = torch.tensor(math.log2(math.e)).item()
 
 
 @auditor.op(q="queries dim", k="keys dim", v="keys dim")
@@ -20,7 +20,7 @@ def severity(q, k, v, seed, factor=1):
     wide_q, wide_k, wide_v, g = (x.float() for x in (q, k, v, seed))
     scores = wide_q @ wide_k.T / 4
     delta = (g * (scores.softmax(-1) @ wide_v).bfloat16()).sum(-1, keepdim=True)
-    weights = (scores * LOG2_E - scores.logsumexp(-1, keepdim=True) / LN_2).exp2()
+    weights = (scores.double() * LOG2_E - scores.logsumexp(-1, keepdim=True) * LOG2_E).exp2().float()  # as an FMA does
     slopes = weights * (g @ wide_v.T - delta) / 4
     got = [x.bfloat16() for x in (slopes @ wide_k * factor, slopes.T @ wide_q, weights.T @ g)]
     return auditor.check(auditor.grad(attention), got, q, k, v, grad_output=seed).severity

@@ -215,11 +215,9 @@ def _cases_at(
     for dim, size in dims.items():
         front = case.op.resized(front, dim, size)
     yield front, "own"
-    if len(dims) > 1:  # an axis that is their sum may be as long as it was
-        yield (
-            front.with_operands(**{x: y for x, y in case.operands.items() if y.shape == front.operands[x].shape}),
-            "own",
-        )
+    if len(dims) > 1 and case.op.program:  # an axis that is their sum may be as long as it was
+        kept = {x: case.operands[x] for x in case.numeric if case.operands[x].shape == front.operands[x].shape}
+        yield front.with_operands(**kept), "own"
     for dim, size in dims.items():  # growing at one end moves the entries that matter, so that alone may cure it
         back = case.op.take(back, dim, np.minimum(np.arange(size), max(back.sizes[dim] - 1, 0)))
     yield back, "own"
