@@ -61,7 +61,7 @@ def score(kernel, **options):
         minor=all(each.cause.severity == "minor" for each in saved),
         size=max(product_of(each.case.dims) for each in saved) / least,
         cause="wrong" if objections else max(grades, key=GRADES.index),
-        swept=bool(audit.sweep and audit.sweep.failures) and all(each.cause.rate is None for each in saved),
+        swept=bool(audit.failed) and all(each.cause.rate is None for each in saved),
         text="; ".join([*(f"{each.cause.text} {dict(each.case.dims)}" for each in saved), *objections]),
     )
 

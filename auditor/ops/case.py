@@ -64,7 +64,7 @@ class Case:
         """What it is judged by, unless it is a case of a built-in op that has an oracle of its own."""
         return self.op.program or self.op.program_of(self)
 
-    @property
+    @cached_property
     def cost(self) -> int:
         return self.op.cost(self.dims)
 

@@ -45,6 +45,13 @@ def test_a_chopped_activation_is_precision_and_a_rounded_one_is_minor():
     assert [auditor.check(kernels.swiglu, got, *operands).severity for got in results] == ["minor", "precision"]
 
 
+def test_results_that_underflow_are_no_lean_towards_zero():
+    gate, up = normal((64, 256), (64, 256))
+    gate[:, ::2] = -200
+    with np.errstate(over="ignore"):
+        assert auditor.check(kernels.swiglu, kernels.rounds_the_activation(gate, up), gate, up).severity == "minor"
+
+
 def test_a_stricter_contract_has_no_minor_rounding():
     operands, contract = normal((8, 64), (8, 64)), Contract(intermediates="accumulator")
     assert not auditor.check(kernels.swiglu, kernels.rounds_the_activation(*operands), *operands, contract=contract)

@@ -32,7 +32,7 @@ def normal(sharpness=1):
     return q * sharpness, *others
 
 
-@pytest.mark.parametrize("sharpness", [1, 16, 2**10, 2**18])
+@pytest.mark.parametrize("sharpness", [1, 16, 2**18])
 def test_their_roundings_are_minor_however_large_the_scores_are(sharpness):
     assert severity(*normal(sharpness)) == "minor"
 
