@@ -59,7 +59,7 @@ def described(name, result, wall):
     cases = " + ".join(f"{audit.cases:,}" + "*" * audit.partial for audit in result.audits)
     lines = [f"{name:42} {outcome(result):26} {seconds(result):5.1f} s of {wall:3.0f}  {cases} cases"]
     lines += [f"    {audit.status}: {audit.reason}" for audit in result.audits if audit.reason]
-    findings = {each.id: each for each in result.findings}.values()
+    findings = {each.id: each for each in reversed(result.findings)}.values()  # the forward pass's wording
     return "\n".join([*lines, *(f"    {each.severity}: {each.cause} {each.dims}" for each in findings)])
 
 

@@ -147,6 +147,17 @@ def chops_the_activation(gate, up):
     return (chopped(silu(gate)) * wide(up)).astype(gate.dtype)
 
 
+@auditor.op("numpy", x="n", weight="n")
+def gated(x, weight):
+    return silu(wide(x) * wide(weight)).astype(x.dtype)
+
+
+@auditor.target(gated, **SMALL, limits={"n": (1, 64)}, magnitudes=(0, 15))
+def overflows_on_a_product(x, weight):
+    growing = np.exp(product := wide(x) * wide(weight))
+    return (product * growing / (1 + growing)).astype(x.dtype)
+
+
 @auditor.target(swiglu, **NORM)
 def spreads_nan_along_its_row(gate, up):
     out = wide(swiglu(gate, up))

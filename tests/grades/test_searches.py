@@ -55,6 +55,7 @@ def test_a_habit_is_green_with_one_minor_finding_that_names_it(name, cause):
         ("chops_its_codes", "wrong", "rounds towards zero"),
         ("narrow_angles", "wrong", "is off by up to"),
         ("overflows_on_a_million", "edge", "wrong when x holds a value of size about 1e6 or more"),
+        ("overflows_on_a_product", "wrong", "wrong when a value on the way is too large"),
         ("loses_a_nan", "edge", "wrong when x holds a NaN"),
         ("spreads_nan_to_every_row", "edge", "wrong when up holds a NaN"),
         ("wrong_for_many_keys_a_query", "wrong", "wrong when keys ≥ 64·queries"),

@@ -167,10 +167,13 @@ def _by_conditions(
 
 def _overflows(experiment: Experiment, minimal: Trial) -> bool:
     """Whether a NaN or an Inf comes from inputs that are too large together, though none is by itself."""
-    case = minimal.case
+    case = smaller = larger = minimal.case
     for name in case.numeric:
-        case = case.with_values(name, decode(case.operands[name]) / 2)
-    return minimal.faults[experiment.symptom].kind == "nonfinite" and experiment.passes(case)
+        values = decode(case.operands[name])
+        smaller, larger = smaller.with_values(name, values / 2), larger.with_values(name, values * 2)
+    is_large = any((np.abs(decode(case.operands[name])) > 2).any() for name in case.numeric)
+    is_special = minimal.faults[experiment.symptom].kind == "nonfinite"
+    return is_large and is_special and experiment.passes(smaller) and not experiment.passes(larger)
 
 
 def _is_off_by_one(trial: Trial) -> bool:

@@ -67,7 +67,8 @@ def _fitted(name: str, other: str, pair: tuple[int, int], shows: Shows) -> list[
     def excluded(feature: Feature) -> float:
         return float(np.mean(~holds(feature, values(feature.subject, passing)))) if len(passing) else 0.0
 
-    best = max(chain(*(_features(each, values(each, failing)) for each in subjects)), key=excluded)
+    features = chain(*(_features(each, values(each, failing)) for each in subjects))
+    best = max(features, key=lambda each: (excluded(each), not each.is_exact))
     tried = f"it fails at ({name}, {other}) = {', '.join(str(tuple(x)) for x in sorted(failing.tolist())[:4])}"
     sure = min(len(failing), len(passing)) >= _LEAST_SEEN and excluded(best) >= _LEAST_EXCLUDED
     if not sure:  # a bound that rules out fewer of them is still true of every failure
