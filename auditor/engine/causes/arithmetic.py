@@ -98,9 +98,8 @@ def _evidence(
             break
         tried[sort] += 1
         trial = experiment.run(case)
-        if experiment.counts(trial, sort != "scaled" or trial.grade.excuse == "rounding") and (
-            failure := trial.measurement
-        ):
+        minor_too = sort != "scaled" or trial.grade.excuse == "rounding"
+        if experiment.counts(trial, minor_too) and (failure := trial.measurement):
             failed[sort] += 1
             if sort != "neighbour":  # a minor error on other values is no sign of a failure that needs particular ones
                 fresh = fresh or not particular or (sort != "scaled" and experiment.counts(trial))

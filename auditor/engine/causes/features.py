@@ -161,11 +161,8 @@ def _other_sizes(case: Case, feature: Feature, space: Space) -> Iterator[Case]:
             for value in (*(size + each - whole for each in _passing_values(feature, whole)), size - 1, 0, size + 1):
                 moved = pinned(case, {name: max(value, 0)}).operands[name]
                 yield case.with_operands(**{name: np.where(met, moved, indices)})
-    if (
-        len(dims := terms(feature.subject)) > 1
-        and not {"-", "/"} & set(feature.subject)
-        and set(dims) <= set(case.dims)
-    ):
+    dims = terms(feature.subject)
+    if len(dims) > 1 and set(dims) <= set(case.dims) and set(feature.subject).isdisjoint("-/"):
         yield from _halved(case, dims, space)
 
 

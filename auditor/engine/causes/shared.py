@@ -18,6 +18,7 @@ from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import Condition, Feature
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
+from auditor.targets.target import ALONGSIDE, INVALID
 
 _SPECIAL = "special"
 _NEARLY_EQUAL = 1.25
@@ -53,7 +54,8 @@ def _may_be_too_narrow(condition: Condition) -> bool:
 def _is_a_bound(feature: Feature) -> bool:
     if feature.kind == "size":
         return not (feature.tile or feature.period or feature.not_power_of_two or feature.edge)
-    return feature.kind in ("cost", "choice") or bool(_family(feature))
+    is_parameter = feature.kind == "choice" and feature.subject not in (ALONGSIDE, INVALID)
+    return is_parameter or feature.kind == "cost" or bool(_family(feature))
 
 
 def _family(feature: Feature) -> str:

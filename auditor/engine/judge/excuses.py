@@ -43,12 +43,10 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
         if vanished or _has_below(inputs.values(), 1 / EXTREME) or _largest(inputs.values()) > EXTREME:
             yield "flush", result
     special, extreme = not all(np.isfinite(x).all() for x in inputs.values()), _without_extremes(result, inputs)
-    if special and convolves:  # a kernel may multiply any tap of a filter by the zeros of its padding
-        reach = truths_of(replace(result, inputs={**result.inputs, **_throughout(inputs)}))
-    if special and any(
-        map(np.any, (spread := _spread(on_host(result.got), reach if convolves else truths())).values())
-    ):
-        yield "spread", (result := put_right(result, truths(), spread))
+    if special:  # a convolution may multiply any tap of a filter by the zeros of its padding
+        reach = truths_of(replace(result, inputs={**result.inputs, **_throughout(inputs)})) if convolves else truths()
+        if any(map(np.any, (spread := _spread(on_host(result.got), reach)).values())):
+            yield "spread", (result := put_right(result, truths(), spread))
     if extreme:
         others = truths_of(replace(result, inputs={**result.inputs, **extreme}))
         # A NaN that is lost stays wrong, unless it is the extreme values that make it.

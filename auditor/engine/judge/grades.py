@@ -142,9 +142,8 @@ def _against_outer(result: Result) -> tuple[Grade, bool]:
         return whole, True
     found = carefully(outer, first := quickly(outer))
     ratio = max(found.ratio, math.nextafter(1, 2) * found.rejects)
-    beyond = (
-        {found.output, *(name for name, x in found.surveys.items() if x.sure_ratio > 1)} if found.rejects else set()
-    )
+    sure = (name for name, x in found.surveys.items() if x.sure_ratio > 1)
+    beyond = {found.output, *sure} if found.rejects else set()
     places = [(name, at) for name, x in first.surveys.items() for at in x.doubts if not (small or found.rejects)]
     for name, at in places[:_MOST_PATCHES]:
         patch = result.part(name, result.patch(name, at, _PATCH, neighbours=False))

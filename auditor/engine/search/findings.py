@@ -104,10 +104,8 @@ class Findings:
         while self._suspects:
             self._consider_suspect(self._suspects.pop(0))
         for excuse in reversed(get_args(Excuse)):
-            # Such a kernel is mended before its roundings are worth reading.
-            if not (
-                self._new_and_wrong() or (not self.strict and any(_covers(x, excuse) for x in self.known.findings))
-            ):
+            covered = not self.strict and any(_covers(saved, excuse) for saved in self.known.findings)
+            if not (covered or self._new_and_wrong()):  # such a kernel is mended before its roundings are worth reading
                 self._consider_minor(excuse, self._minor.pop(excuse, []))
 
     def _consider_minor(self, excuse: Excuse, failures: list[Trial]) -> None:
@@ -195,9 +193,8 @@ class Findings:
         if not self._new_and_wrong():
             return False
         # Telling a failure from one that needs earlier calls takes a new process each time.
-        return self._investigated >= _ENOUGH_FINDINGS or any(
-            x.earlier_calls and x.cause.symptom == symptom for x in new
-        )
+        needs_history = any(x.earlier_calls and x.cause.symptom == symptom for x in new)
+        return needs_history or self._investigated >= _ENOUGH_FINDINGS
 
     def _apart_from_known(self, found: Saved, failure: Trial, known: Attribution) -> Saved:
         """Undo the shrinking of a failure that passed beside a known bug, if it has shrunk into that bug's case."""

@@ -67,11 +67,10 @@ class Experiment:
             return self._latest_trial
         if remembered and case.digest in self._memory:
             return self._memory[case.digest]
+        contract = self.contract if self.symptom in (VALUES, SUSPECT) else None
         for _ in range(self.tries):
             self.most_calls -= 1
-            trial = self.runner.run(
-                case, self.contract if self.symptom in (VALUES, SUSPECT) else None, timeout=self.timeout
-            )
+            trial = self.runner.run(case, contract, timeout=self.timeout)
             if self.symptom in trial.faults:
                 break
         if remembered:
