@@ -201,6 +201,13 @@ def test_a_known_finding_does_not_hide_another_and_is_marked_fixed_once_mended(t
     assert (mended.status, [each.state for each in mended.findings]) == ("pass", ["fixed"])
 
 
+def test_a_product_that_alpha_cancels_has_a_line_that_accepts_its_nan():
+    (finding,) = audited(
+        lambda a, b, alpha: np.float32(alpha) * (a @ b), 300, declared={"magnitudes": (0, 100)}
+    ).findings
+    assert finding.accept == 'contract=Contract(zero_alpha="multiply")'
+
+
 def test_a_32_bit_offset_is_found_only_when_huge_offsets_are_asked_for():
     def kernel(a, b):
         wrapped = (np.arange(len(a)) * (a.strides[0] // 4)).astype(np.int32)

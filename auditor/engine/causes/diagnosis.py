@@ -63,8 +63,7 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     seen = [x for x in experiment.failures if all(meets(x.case, each) for each in conditions)]
     seen = [minimal, *red, *seen[:: len(seen) // _MOST_WEIGHED + 1]]
     seen += [first] * all(meets(first.case, each) for each in conditions)
-    telling = red or [each for each in samples if minimal.grade.is_just_past and each.with_measured_verdict().faults]
-    relaxation = by_simulation(telling[0], [minimal, *red]) if telling else None
+    relaxation = by_simulation(red[0], [minimal, *red]) if red else None
     if relaxation := relaxation or (rate is None and by_bound(experiment, minimal, conditions, samples)) or None:
         return _by_arithmetic(experiment, relaxation, minimal, conditions), passing
     if red and all(x.minor for x in conditions) and all(map(_is_off_by_one, red)) and (way := lean_in(red)):

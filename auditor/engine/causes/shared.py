@@ -44,7 +44,10 @@ def shared_conditions(experiment: Experiment, one: Saved, other: Saved) -> list[
     apart = one.cause.outputs and set(one.cause.outputs).isdisjoint(other.cause.outputs)
     # The conditions of a slight error may only say where it crosses the limit.
     slight = all(x.cause.severity == "precision" for x in (one, other))
-    return None if apart or not (slight or all(x.minor for x in stated)) else shared
+    # A finding that would have explained the other's case, had it named one more output, is the same bug.
+    general = (x.cause for x in (one, other) if x.cause.conditions and not x.cause.slight)
+    nested = any(set(x.conditions) <= set(met) and len(shared) >= len(x.conditions) for x in general)
+    return None if apart or not (slight or nested or all(x.minor for x in stated)) else shared
 
 
 def _may_be_too_narrow(condition: Condition) -> bool:

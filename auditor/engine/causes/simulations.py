@@ -80,7 +80,7 @@ def hides_errors(result: Result, contract: Contract) -> bool:
 
     The inputs are cut to 8 bits, as many of a search's are, so that narrowing them hides nothing.
     """
-    for name, got in result.got.items():
+    for name, got in result.got.items() if result.program.inputs else ():
         if STORAGE[result.program.output(name).fmt].integer or not got.size:
             continue
         part = _sample(result, name, (0,) * got.ndim)

@@ -49,9 +49,9 @@ def grade_of(result: Result | None, proof: Measurement | None = None, quick: boo
 
     A `proof` may be of a patch. If `quick`, it is of the whole result, and errors below one ULP get no survey.
     """
-    if not (result and result.program.inputs) or (proof and proof.loses_nan_or_inf):
-        return Grade()
-    if all(STORAGE[step.fmt].integer for step in result.program.steps):
+    if proof and (outputs := proof.losing_nan_or_inf):
+        return Grade(outputs=outputs)
+    if not (result and result.program.inputs) or all(STORAGE[step.fmt].integer for step in result.program.steps):
         return Grade()
     if _is_strict(result):
         return Grade(None, max(quickly(result).ratio, math.nextafter(1, 2)))

@@ -62,7 +62,7 @@ class Measurement:
     """For each output: its elements, and those of them that are constrained."""
     is_faithful: bool = True
     """Whether every wrong element is less than one ULP from its true value, in a format of 16 bits or more."""
-    _drops_a_special: bool = field(default=False, repr=False)
+    _dropping_specials: set[str] = field(default_factory=set, repr=False)
     _small_beside_terms: bool = field(default=True, repr=False)
     _small_beside_truths: bool = field(default=True, repr=False)
     _worst: tuple[Block, int, Expectation] | None = field(default=None, repr=False)
@@ -115,11 +115,10 @@ class Measurement:
         return self.part({dim: [at] for dim, at in places if dim in self.separable})
 
     @property
-    def loses_nan_or_inf(self) -> bool:
-        """Whether a NaN or an Inf that the inputs bring has turned into something else. That is never minor."""
-        return self._drops_a_special and not all(
-            np.isfinite(decode(self.case.operands[x])).all() for x in self.case.numeric
-        )
+    def losing_nan_or_inf(self) -> tuple[str, ...]:
+        """The outputs in which a NaN or an Inf that the inputs bring has turned into something else."""
+        finite = (np.isfinite(decode(self.case.operands[name])).all() for name in self.case.numeric)
+        return tuple(sorted(self._dropping_specials)) if self._dropping_specials and not all(finite) else ()
 
     @cached_property
     def gross(self) -> bool:
@@ -219,7 +218,8 @@ def measure(
                 out.bits > 8 and not out.integer and every(abs(comparison.ulps[comparison.ratio > 1]) < 1)
             )
             special = (expected.special != 0) | expected.conventional
-            result._drops_a_special |= some((comparison.ratio > 1) & special & ~np.isnan(values))
+            if some((comparison.ratio > 1) & special & ~np.isnan(values)):
+                result._dropping_specials.add(block.output)
             result._small_beside_terms &= _small(comparison, block.oracle.out, comparison.condition)
             result._small_beside_truths &= _small(comparison, block.oracle.out, 1.0)
         if result.tally:
