@@ -234,7 +234,7 @@ def test_a_gross_bug_behind_a_slight_one_keeps_its_size():
 
     slight, gross = sorted(audited(kernel, 200).findings, key=lambda finding: finding.dims["k"])
     assert slight.cause.startswith("slightly wrong even on the simplest input")
-    assert (gross.cause, gross.passing) == ("wrong when k ≥ 33", "when k = 32, it fails only as another finding does")
+    assert (gross.cause, gross.passing) == ("wrong when k ≥ 33", "when k = 32, its error is minor")
 
 
 def softmax_findings(kernel, dtype):

@@ -225,8 +225,9 @@ def _passing(experiment: Experiment, case: Case, conditions: list[Condition]) ->
     if trial.declined or experiment.fails(nearest):
         return None
     change = _change(case, nearest, chief)
-    fails = (trial := trial.under(experiment.contract)).faults and (trial.is_red or experiment.minor_too)
-    return f"when {change}, it fails only as another finding does" if fails else f"it passes when {change}"
+    if (trial := trial.under(experiment.contract)).faults:
+        return f"when {change}, " + ("it fails only as another finding does" if trial.is_red else "its error is minor")
+    return f"it passes when {change}"
 
 
 def _change(case: Case, changed: Case, condition: Condition) -> str:
