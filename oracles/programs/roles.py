@@ -1,5 +1,6 @@
 """What a step's neighbours in a program mean for its noise."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from oracles.contract import Contract
@@ -84,8 +85,7 @@ def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
     if outer:
         coarsest = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
         held = [arg for step in steps if step.kinds & {"product", "exponential"} for arg in step.args]
-        roles = enumerate(roles_of(program))
-        held += [at for at, x in roles if x.saved or (x.backward and {"sum", "reduction"} <= steps[at].kinds)]
+        held += [*(number for number, role in enumerate(roles_of(program)) if role.saved), *_gradient_sums(program)]
         for number in held:
             while steps[number].kinds & {"move", "widening"} and len(steps[number].args) == 1:
                 number = steps[number].args[0]
@@ -97,6 +97,19 @@ def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
             fmt = STORAGE[step.fmt]
             formats[number] = None if fmt.integer or (outer and fmt.bits <= 8) else formats.get(number, fmt)
     return {number: fmt for number, fmt in formats.items() if fmt}
+
+
+def _gradient_sums(program: Program) -> Iterator[int]:
+    """The sums of a backward pass, but for those of the incoming gradient alone.
+
+    A loss's is exactly 1, and its rounding would hide a probability that was rounded before 1 was taken from it.
+    """
+    sources: list[set[int]] = []
+    for number, step in enumerate(program.steps):
+        own = {number} if "input" in step.kinds and not STORAGE[step.fmt].integer else set()
+        sources.append(own.union(*(sources[arg] for arg in step.args)))
+        if len(sources[-1]) > 1 and {"sum", "reduction"} <= step.kinds and _is_backward(program, step):
+            yield number
 
 
 @cached_by_form

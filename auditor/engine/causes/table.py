@@ -54,7 +54,7 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         simulation = Simulation([narrowings.outputs], out, [direction])
         yield Relaxation({"rounding": "any"}, f"rounds {way}", simulation=simulation, is_biased=direction != "away")
     narrower = [each for each in _NARROWINGS if each.bits > 8 and each.precision < accumulator.precision]
-    for fmt in sorted(narrower, key=lambda each: (-each.precision, each != out)):  # tf32 rounds as float16 does
+    for fmt in sorted(narrower, key=lambda each: (-each.precision, each not in given)):  # tf32 rounds like float16
         if fmt.stored or program.products:
             yield from narrowings.of_inputs(program, fmt)
         if fmt.stored:
