@@ -69,6 +69,11 @@ def input_formats(program: Program) -> tuple[Format, ...]:
     return tuple(fmt for fmt in formats if not fmt.integer) or (_FLOAT32,)
 
 
+def coarsest_input(program: Program) -> Format | None:
+    """The least precise format of an input, of those that have more than 8 bits."""
+    return min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
+
+
 def _of_product(program: Program, step: Step, contract: Contract) -> tuple[Contract, Format | None]:
     """The contract of a matrix product, and the format to which its partial sums may be rounded."""
     narrowest, call = _narrowest_output(program), program.origins[step.origin].call

@@ -35,6 +35,7 @@ Kind: TypeAlias = Literal[
     "beside one",  # a short formula for it adds or subtracts 1, and so has an absolute error
     "special",  # only mpmath has it in more than float64
     "equality",
+    "staircase",  # it rounds to whole numbers
     "blind to NaN",  # its derivative can give a slope where its result is NaN
 ]
 

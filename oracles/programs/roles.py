@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
-from oracles.programs.freedom import freedoms_of, input_formats
+from oracles.programs.freedom import coarsest_input, freedoms_of
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program, Step, cached_by_form
 
@@ -83,14 +83,13 @@ def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
     """
     steps, formats = program.steps, dict[int, Format | None]()
     if outer:
-        coarsest = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
         held = [arg for step in steps if step.kinds & {"product", "exponential"} for arg in step.args]
         held += [*(number for number, role in enumerate(roles_of(program)) if role.saved), *_gradient_sums(program)]
         for number in held:
             while steps[number].kinds & {"move", "widening"} and len(steps[number].args) == 1:
                 number = steps[number].args[0]
             if steps[number].args and not STORAGE[steps[number].fmt].integer:
-                formats[number] = coarsest
+                formats[number] = coarsest_input(program)
     last = {number for formulas in program.outputs.values() for number in formulas if outer}
     for number, step in enumerate(steps):
         if number in last or "input" in step.kinds or ("constant" in step.kinds and step.shape):

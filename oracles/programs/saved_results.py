@@ -5,13 +5,11 @@ output o that it saved in 16 bits. That errs by a rounding of each term of g·o,
 It also rebuilds each weight as exp(s − L) from a saved logsumexp L, whose rounding no division then cancels.
 """
 
-from dataclasses import replace
-from typing import Any
-
 from oracles.contract import default_accumulator
-from oracles.programs.freedom import input_formats
+from oracles.programs.freedom import coarsest_input, input_formats
 from oracles.programs.primitive import Kind
-from oracles.programs.program import Program, Step
+from oracles.programs.program import Program
+from oracles.programs.rewriting import Rewriting
 from oracles.programs.roles import roles_of
 from oracles.programs.uses import uses_of
 
@@ -25,23 +23,15 @@ def with_saved_results(program: Program) -> Program:
     Each of its weights may be off by a few of the accumulator's roundings of p·s.
     """
     chains = {number: chain for number in range(len(program.steps)) if (chain := _from_a_product(program, number))}
-    fmt = min((x for x in input_formats(program) if x.bits > 8), key=lambda x: x.precision, default=None)
-    if not (chains and fmt):
+    if not (chains and (fmt := coarsest_input(program))):
         return program
-    steps, moved, wide = list[Step](), dict[int, int](), default_accumulator(*input_formats(program)).name
-
-    def add(like: Step, *args: int, **changed: Any) -> int:
-        steps.append(like._replace(args=args, **changed))
-        return len(steps) - 1
-
-    def allow(number: int, size: int, count: int, name: str) -> None:
-        moved[number] = add(program.steps[number], moved[number], size, primitive="allow", options=(count, name))
-
-    for number, step in enumerate(program.steps):
-        moved[number] = add(step, *(moved[arg] for arg in step.args))
+    new, wide = Rewriting(program), default_accumulator(*input_formats(program)).name
+    add, moved = new.add, new.moved
+    for number in range(len(program.steps)):
+        new.copy(number)
         if (scores := _scores(program, number)) is not None:
-            size = add(step, moved[number], moved[scores], primitive="multiply", options=())
-            allow(number, size, _ROUNDINGS_OF_LOGSUMEXP, wide)
+            size = new.after(number, "multiply", (), moved[scores])
+            moved[number] = new.after(number, "allow", (_ROUNDINGS_OF_LOGSUMEXP, wide), size)
         if number in chains:
             first, *rest = chains[number]
             product = program.steps[first]
@@ -50,9 +40,8 @@ def with_saved_results(program: Program) -> Program:
             sizes = {first: add(product, squares, primitive="sqrt", options=())}
             for each in rest:
                 sizes[each] = add(program.steps[each], *(sizes.get(x, moved[x]) for x in program.steps[each].args))
-            allow(number, sizes[number], 1, fmt.name)
-    outputs = {name: tuple(moved[number] for number in formulas) for name, formulas in program.outputs.items()}
-    return replace(program, steps=tuple(steps), outputs=outputs)
+            moved[number] = new.after(number, "allow", (1, fmt.name), sizes[number])
+    return new.program()
 
 
 def _scores(program: Program, number: int) -> int | None:

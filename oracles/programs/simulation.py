@@ -1,7 +1,6 @@
 """Programs with roundings put in: where a kernel is suspected to round, or where the outer limit lets it."""
 
 from collections.abc import Callable, Container, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,9 +11,11 @@ from oracles.backends.host import Backend, Tensor
 from oracles.formats import STORAGE, Format
 from oracles.programs.enclosure import Enclosure
 from oracles.programs.noise.decisions import of_test
-from oracles.programs.noise.steps import carried
+from oracles.programs.noise.runs import Noisy
+from oracles.programs.noise.steps import Site, stored
 from oracles.programs.primitives.families import pointwise, same
 from oracles.programs.program import Program, Step
+from oracles.programs.rewriting import Rewriting
 from oracles.programs.rounding import Rounding, on_grid
 
 UNDERFLOWS, _ROUNDINGS = 16, 4
@@ -67,7 +68,11 @@ def rounding_after(program: Program, roundings: Mapping[int, Rounded]) -> Progra
     return _followed(program, {number: ("rounded", each) for number, each in roundings.items()}, numerators)
 
 
-@pointwise("rounded again", lambda x: x, same, "carries", noise=carried, derivative=None, effect="scales")
+def _rounded_copy(at: Site, x: Noisy) -> Noisy:
+    return stored(at, Noisy(x.true), STORAGE[at.step.options[0]])
+
+
+@pointwise("rounded again", lambda x: x, same, "carries", noise=_rounded_copy, derivative=None, effect="scales")
 def rounded_again(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """The outer limit as an interval. It brings on no overflow, and leaves a zero as it is."""
     fmt = STORAGE[step.options[0]]
@@ -83,17 +88,10 @@ def _followed(
     program: Program, added: Mapping[int, tuple[str, tuple[Any, ...]]], numerators: Container[int] = ()
 ) -> Program:
     """The program with a step after some others, which is given by its primitive and its options."""
-    steps: list[Step] = []
-    moved: dict[int, int] = {}
+    new, plain = Rewriting(program), dict[int, int]()
     for number, step in enumerate(program.steps):
-        steps.append(
-            step._replace(
-                args=tuple(moved[arg] - (arg in numerators and "division" not in step.kinds) for arg in step.args)
-            )
-        )
+        takes_plain = () if "division" in step.kinds else numerators
+        new.copy(number, *(plain[arg] if arg in takes_plain else new.moved[arg] for arg in step.args))
         if number in added:
-            name, options = added[number]
-            steps.append(step._replace(primitive=name, args=(len(steps) - 1,), options=options))
-        moved[number] = len(steps) - 1
-    outputs = {name: tuple(moved[number] for number in formulas) for name, formulas in program.outputs.items()}
-    return replace(program, steps=tuple(steps), outputs=outputs)
+            plain[number], new.moved[number] = new.moved[number], new.after(number, *added[number])
+    return new.program()

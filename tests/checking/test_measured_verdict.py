@@ -169,3 +169,17 @@ def test_a_narrowed_step_is_named_though_every_error_is_one_ulp():
     got = (h * (1 / np.sqrt((h * h).mean(-1, keepdims=True))).astype(np.float16)).astype(np.float16)
     with pytest.raises(AssertionError, match="rounds the result of reciprocal to float16"):
         auditor.assert_accurate(normalised, got, x, fail_on="minor")
+
+
+def to_codes(x):
+    return np.clip(np.rint(x / (np.abs(x).max(-1, keepdims=True) / 127)), -127, 127).astype(np.int8)
+
+
+def test_a_quantiser_may_round_a_tie_either_way_but_no_other_code_in_its_row():
+    x = np.random.default_rng(0).uniform(-250, 250, (64, 4096)).astype(np.float32)
+    x[:, :2] = 254, 245
+    codes = to_codes(x)
+    codes[::2, 1] += 1
+    assert auditor.check(to_codes, codes, x).severity is None
+    codes[:, 2:] -= np.sign(codes[:, 2:])
+    assert auditor.check(to_codes, codes, x).severity == "wrong"

@@ -13,6 +13,7 @@ from oracles.formats import FORMATS, STORAGE, Format, format_of
 from oracles.formats.rounding import decode, encode, round_to
 from oracles.libraries import TRANSFORM_BITS
 from oracles.measured.verdict import Result, truths_of
+from oracles.programs.erasing import erasing_from_copies
 from oracles.programs.freedom import input_formats
 from oracles.programs.roles import roles_of
 
@@ -33,6 +34,8 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
         if convolves and not result.contract.transform_bits:
             result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
             yield "rounding", result
+        if copying := erasing_from_copies(program):
+            yield "rounding", (result := replace(result, program=copying))
         dusty = _has_below(outputs, 2 * DUST * _largest(outputs))
         if dusty and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
             yield "rounding", (result := put_right(result, truths(), dust))

@@ -13,6 +13,7 @@ from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.programs.evaluate import evaluate
 from oracles.programs.needs import whole
+from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program, Step
 from oracles.programs.slicing import sliced
 from oracles.resident import Resident
@@ -125,7 +126,7 @@ class Value:
         if fmt.name == "bool":
             return ~self.equals(0)
         if fmt.integer and not own.integer:
-            return self.apply("truncate").apply("to_integer", fmt=fmt)
+            return (self if self.builder.whole[self.number] else self.apply("truncate")).apply("to_integer", fmt=fmt)
         holds = fmt.precision >= own.precision and fmt.grain <= own.grain and fmt.largest >= own.largest and fmt.signed
         if fmt.integer or holds:
             return self.apply("widen", fmt=fmt)
@@ -237,6 +238,8 @@ class Builder:
         self.values: list[Value] = []
         self.varies: list[bool] = []
         """For each step, whether it depends on an input."""
+        self.whole: list[bool] = []
+        """For each step, whether it gives whole numbers however it rounds."""
         self.gradients: dict[int, tuple[Sequence[Value], Gradient]] = {}
         """The steps that have a gradient of their own, with the values that it is taken with respect to."""
         self.origins: list[Origin] = [Origin("")]
@@ -386,6 +389,12 @@ class Builder:
             self.origins.append(origin)
         return self._numbers[origin]
 
+    def _is_whole(self, step: Step) -> bool:
+        if "constant" in step.kinds:
+            return not step.shape and float(self._constants[step.options[0]]).is_integer()
+        keeps = PRIMITIVES[step.primitive].effect == "passes" or step.kinds & {"factor", "division"} == {"factor"}
+        return "staircase" in step.kinds or (keeps and all(map(self.whole.__getitem__, step.args)))
+
     def _append(self, step: Step) -> Value:
         if len(self.steps) >= MOST_STEPS:
             raise MemoryError(TOO_MANY_STEPS)
@@ -393,5 +402,6 @@ class Builder:
         if computed := any(map(self.varies.__getitem__, step.args)):
             self.sites.add(self._site)
         self.varies.append(computed or "input" in step.kinds)
+        self.whole.append(STORAGE[step.fmt].integer or self._is_whole(step))
         self.values.append(Value(self, len(self.values), step.shape, STORAGE[step.fmt]))
         return self.values[-1]

@@ -162,16 +162,25 @@ def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 
 
 def _noisy_integers(at: Site, x: Noisy) -> Noisy:
-    fmt = STORAGE[at.step.fmt]
-    outside = ~((x.rows >= fmt.lowest) & (x.rows <= fmt.largest))
-    return Noisy(at.runs.voided(x.rows, outside) if outside.any() else x.rows)
+    fmt, rows = STORAGE[at.step.fmt], at.value(x.rows)
+    outside = ~((rows >= fmt.lowest) & (rows <= fmt.largest))
+    return Noisy(at.runs.voided(rows, outside) if outside.any() else rows)
 
 
-@_cast("to_integer", noise=_noisy_integers, derivative=flat, effect="decides")
+@pointwise(
+    "to_integer",
+    lambda x: x,
+    lambda backend, x: backend.xp.round(x),
+    noise=_noisy_integers,
+    derivative=flat,
+    effect="decides",
+    rounds=True,
+)
 def to_integer(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast of whole floating-point numbers. C leaves it undefined outside the format's range."""
-    fmt = STORAGE[step.fmt]
-    return x.voided(~((x.low >= fmt.lowest) & (x.high <= fmt.largest)) | x.nan)
+    fmt, low, high = STORAGE[step.fmt], np.ceil(x.low), np.floor(x.high)
+    whole = Enclosure.between(x.value, low, low if every(low == high) else high, x.nan)
+    return whole.voided(~((low >= fmt.lowest) & (high <= fmt.largest)) | x.nan)
 
 
 def _as_bits(values: Array, source: Format, fmt: Format) -> Array:

@@ -310,6 +310,7 @@ def _staircase(name: str, fast: Callable[[Any, Tensor], Tensor], exact: Callable
         name,
         lambda x: exact(x) if mp.isfinite(x) else x,
         lambda backend, x: fast(backend.xp, x),
+        "staircase",
         noise=decisions.of_staircase,
         derivative=flat,
         effect="decides",
