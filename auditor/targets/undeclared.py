@@ -7,8 +7,9 @@ from typing import Any
 from auditor.errors import UsageError
 from auditor.ops.autograd import gradients_by
 from auditor.ops.case import Case
-from auditor.ops.examples import at_fixed_sizes, declaration_text, generalised, named_arguments, usual_format
+from auditor.ops.examples import at_fixed_sizes, named_arguments, usual_format
 from auditor.ops.functions import name_of, taking, with_fixed
+from auditor.ops.generalising import declaration_text, generalised
 from auditor.ops.library import resolved
 from auditor.ops.options import for_call
 from auditor.ops.reference import Reference, as_function, reference_of
