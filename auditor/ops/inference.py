@@ -13,8 +13,10 @@ from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
 from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
 from auditor.ops.traced import TracedOp
+from auditor.ops.tracing.builder import Call
 from auditor.ops.vetting import vetted_program
 from auditor.ops.work import work_of
+from oracles.arrays import Array
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.signature import Role, Signature, Tensor
@@ -45,17 +47,20 @@ def inferred_op(
     limits: Mapping[str, Sizes],
     formats: Mapping[str, str],
     hints: tuple[Dims, ...],
+    ordinary: Callable[[Dims, Mapping[str, object]], Mapping[str, Array]],
 ) -> TracedOp:
     """Complete a draft op by tracing its reference. Raises UsageError if the reference fails at every size.
 
-    `hints` are sizes that the kernel is known to take.
+    `hints` are sizes that the kernel is known to take. `ordinary` gives inputs for some sizes and parameters.
     """
     signature = draft.signature
 
     def traced(dims: Dims, params: Mapping[str, object] = {}, vetted: bool = False) -> Program:
         along = signature.along(dims, params)
         shapes = {name: (along.shape(name, dims), signature.dtype(name, formats)) for name in reference.tensors}
-        return vetted_program(reference, shapes, params) if vetted else reference.program(shapes, params)
+        if vetted:
+            return vetted_program(reference, shapes, params, None, Call({}, ordinary(dims, params)))
+        return reference.program(shapes, params, None, ordinary(dims, params))
 
     dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), limits, traced)
     params: Mapping[str, object] = {}

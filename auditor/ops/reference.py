@@ -18,6 +18,8 @@ from auditor.ops.tracing.operations.elementwise import either, is_saved, unround
 from auditor.ops.tracing.operations.moves import zeros_like
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, trace
+from oracles.arrays import Array
+from oracles.contract import Contract
 from oracles.programs.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -73,9 +75,20 @@ class Reference:
         function = gradients_by(self.library, self.function, chosen)
         return replace(self, name=f"grad({self.name})", function=function, formulas=[], forward=self, wanted=chosen)
 
-    def program(self, shapes: Shapes, params: Mapping[str, Any], casts: Casts = None) -> Program:
-        """Trace it. Raises Unsupported if it fails on these arguments, and UsageError if it cannot be judged."""
-        return self.written(Builder(None, self.wanted), shapes, params, casts)
+    def program(
+        self,
+        shapes: Shapes,
+        params: Mapping[str, Any],
+        casts: Casts = None,
+        inputs: Mapping[str, Array] | None = None,
+        contract: Contract | None = None,
+    ) -> Program:
+        """Trace it. Raises Unsupported if it fails on these arguments, and UsageError if it cannot be judged.
+
+        It may read the `inputs`, and the contract says how far rounding could move what it reads.
+        """
+        call = Call({}, inputs or {}, contract or Contract())
+        return self.written(Builder(call, self.wanted), shapes, params, casts)
 
     def written(self, builder: Builder, shapes: Shapes, params: Mapping[str, Any], casts: Casts) -> Program:
         """Its program, as this new builder writes it down."""

@@ -3,6 +3,7 @@
 import hashlib
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -47,7 +48,7 @@ def vetted_program(
     builder = Builder(call, reference.wanted)
     program = reference.written(builder, shapes, params, casts)
     steps, passed = _record_of(program.steps)
-    program = Program(steps, program.outputs, program.constants, program.origins)
+    program = replace(program, steps=steps)
     numbers = b"".join(x.tobytes() for x in program.constants if not x.ndim)
     key = hash((program.origins, *program.outputs.items(), numbers, *map(type, builder.call.originals.values())))
     if key in passed:
@@ -117,7 +118,7 @@ def _compare(reference: Reference, program: Program, params: Mapping[str, Any], 
         _require_agreement(others, program, ordinary())
     if reference.forward or reference.ready_made or reference.library == OPERATIONS or _is_one_operator(builder):
         return
-    if call.inputs or (drawable and small):
+    if call.originals or (small and (call.inputs or drawable)):
         inputs = {name: call.inputs[name] for name in given} if call.inputs else ordinary()
         try:
             require_fit(program, inputs, own_results(reference, list(program.outputs), inputs, params, call))

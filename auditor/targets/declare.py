@@ -22,6 +22,7 @@ from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import contract_of, known_format, listed, resolve_formats
 from auditor.targets.compiled import original_of
 from auditor.targets.keywords import by_format, one_of
+from auditor.targets.references import ordinary_inputs
 from auditor.targets.target import BACKWARD, Target
 from auditor.targets.triton.autotuning import Autotuners
 from oracles.contract import Contract
@@ -183,8 +184,10 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
 
     def describe() -> Target:
         assert isinstance(draft.op, TracedOp)
+        formats = next(iter(draft.dtypes.values()))
+        ordinary = functools.partial(ordinary_inputs, op, draft.op, draft.space(formats, Contract()))
         try:
-            inferred = inferred_op(op, draft.op, draft.dims, next(iter(draft.dtypes.values())), draft.shapes)
+            inferred = inferred_op(op, draft.op, draft.dims, formats, draft.shapes, ordinary)
         except UsageError as error:
             raise type(error)(f"{error}{_library_hint(op.forward or op)}") from None
         try:

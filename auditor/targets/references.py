@@ -9,6 +9,7 @@ from auditor.errors import UsageError
 from auditor.ops.arguments import GENERATORS
 from auditor.ops.case import Case
 from auditor.ops.functions import parameters_of
+from auditor.ops.op import Op
 from auditor.ops.reference import Reference, grouped
 from auditor.ops.running import outputs_among, side_effects_undone
 from auditor.ops.tracing.source import origin_of_function
@@ -18,6 +19,8 @@ from oracles.arrays import Array
 from oracles.formats.rounding import decode, encode
 from strategies.buffers import lay_out
 from strategies.layouts import Layout
+from strategies.ordinary import NORMAL
+from strategies.space import Recipe, Space
 
 
 def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
@@ -40,6 +43,14 @@ def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
         fmt = case.format_of(name)
         made[name] = np.array(values if values.dtype == fmt.dtype else encode(decode(values)[0], fmt))
     return made
+
+
+def ordinary_inputs(
+    reference: Reference, op: Op, space: Space, dims: Mapping[str, int], params: Mapping[str, Any]
+) -> dict[str, Array]:
+    """Normal values and valid indices for the reference's own tensors."""
+    case = op.build(Recipe(dict(dims), NORMAL, choices=dict(params), sample=True), space)
+    return {name: case.operands[name] for name in reference.tensors} | made_tensors(reference, case)
 
 
 def reference_outputs(reference: Reference, case: Case, gpu: bool) -> dict[str, Array] | None:

@@ -62,6 +62,8 @@ class Program:
     constants: tuple[Array, ...]
     """Any of them may be a `Resident`."""
     origins: tuple[Origin, ...]
+    reads: frozenset[str] = frozenset()
+    """The inputs whose values the reference has read, so that these steps hold for no others."""
 
     def output(self, name: str) -> Step:
         return self.steps[self.outputs[name][0]]

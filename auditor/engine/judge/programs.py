@@ -1,21 +1,24 @@
 """Giving each case of a reference its own program. The kernel's process traces, since only it runs the user's code."""
 
+import hashlib
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
 from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unsupported
 from auditor.ops.case import Case
+from auditor.ops.examples import shapes_of
 from auditor.ops.inference import require_outputs
 from auditor.ops.reference import Reference
 from auditor.ops.traced import TracedOp
 from auditor.targets.references import made_tensors
 from auditor.targets.target import Target
+from oracles.arrays import Array
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
 
-_MOST_KEPT, _MOST_BYTES = 256, 1 << 28
+_MOST_KEPT, _MOST_BYTES, _BYTES_A_STEP = 256, 1 << 28, 400
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,10 @@ class LocalReference:
 class Programs:
     def __init__(self, kernel: KernelClient | LocalReference, target: Target) -> None:
         self._kernel, self._target = kernel, target
-        self._traced, self._bytes = lru_cache(_MOST_KEPT)(self._trace), 0
+        self._kept: dict[Hashable, Program | str] = {}
+        self._bytes = 0
+        self._reads: frozenset[str] = frozenset()
+        """The inputs whose values the reference has been seen to read."""
 
     def completed(self, case: Case) -> Case:
         """The case with its program and the tensors that are derived. Raises Unsupported if it has none.
@@ -45,32 +51,37 @@ class Programs:
                 raise Unsupported(reason)
             return case
         tensors, case = op.signature.tensors, op.aligned(case)
-        shapes = tuple(
-            (x, (values.shape, values.dtype.name)) for x, values in case.operands.items() if not tensors[x].argument
-        )
-        program = self._traced(
-            shapes, tuple((x, repr(case.params[x]), case.params[x]) for x in op.signature.params), case.out
-        )
-        if isinstance(program, str):
-            raise Unsupported(program)
         if any(tensor.made for tensor in tensors.values()):
             case = case.with_operands(
                 **self._kernel.ask("make", self._target.source, replace(case, op=op.along(case.dims, case.params)))
             )
+        inputs = {name: values for name, values in case.operands.items() if not tensors[name].argument}
+        if isinstance(program := self._kept.get(self._key(case, inputs)) or self._traced(case, inputs), str):
+            raise Unsupported(program)
         return op.with_program(case, program)
 
-    def _trace(self, shapes: Any, params: Any, out: str) -> Program | str:
-        """Get the program, or why there is none. Parameters come with their reprs, so the cache tells 1 from True."""
-        target, casts = self._target, {"": out} if self._target.outputs else {}
+    def _key(self, case: Case, inputs: Mapping[str, Array]) -> Hashable:
+        """Parameters go by their reprs, which tell 1 from True."""
+        read = [hashlib.sha256(inputs[name].tobytes()).digest() for name in sorted(self._reads & inputs.keys())]
+        params = [repr(case.params[name]) for name in self._target.op.signature.params]
+        return *shapes_of(inputs).items(), *params, *read, case.out
+
+    def _traced(self, case: Case, inputs: Mapping[str, Array]) -> Program | str:
+        """Get the program, or why there is none."""
+        target, casts = self._target, {"": case.out} if self._target.outputs else {}
+        params, contract = {x: case.params[x] for x in target.op.signature.params}, target.contract_for(case.formats)
         try:
-            program: Program = self._kernel.ask(
-                "trace", target.source, dict(shapes), {x: value for x, _, value in params}, casts
-            )
+            program = self._kernel.ask("trace", target.source, shapes_of(inputs), params, casts, inputs, contract)
         except Unsupported as error:
-            return str(error)
-        require_outputs(target.op.name, list(target.op.signature.outputs), program)
-        self._bytes += sum(constant.nbytes for constant in program.constants)
+            found: Program | str = str(error)
+        else:
+            require_outputs(target.op.name, list(target.op.signature.outputs), program)
+            self._reads |= program.reads
+            self._bytes += sum(constant.nbytes for constant in program.constants) + _BYTES_A_STEP * len(program.steps)
+            found = too_large(program) or program
         if self._bytes > _MOST_BYTES:  # each program of a model has a copy of its weights
-            self._traced.cache_clear()
-            self._bytes = 0
-        return too_large(program) or program
+            self._kept, self._bytes = {}, 0
+        if len(self._kept) >= _MOST_KEPT:
+            del self._kept[next(iter(self._kept))]
+        self._kept[self._key(case, inputs)] = found
+        return found

@@ -23,7 +23,7 @@ from auditor.engine.tables.screening import Screened, Screener, Setup
 from auditor.import_hooks import on_import
 from auditor.model.result import Environment, OwnShape
 from auditor.ops.case import Case
-from auditor.ops.reference import Reference, Shapes
+from auditor.ops.reference import Reference
 from auditor.targets import switches
 from auditor.targets.call import Call, Reply
 from auditor.targets.concurrency import call_concurrently
@@ -83,8 +83,8 @@ class KernelServer:
         self._code = self._code or code_digest()
         return targets
 
-    def trace(self, source: str, shapes: Shapes, params: Mapping[str, Any], casts: Mapping[str, str]) -> Program:
-        return self._reference(source).program(shapes, params, casts)
+    def trace(self, source: str, *arguments: Any) -> Program:
+        return self._reference(source).program(*arguments)
 
     def make(self, source: str, case: Case) -> dict[str, Array]:
         return made_tensors(self._reference(source), case)

@@ -90,28 +90,31 @@ class _Call:
         a, b = (self._centred(name) for name in "ab")
         formats = [self.case.format_of(name) for name in "ab"]
         half = next((fmt for fmt in formats if fmt.bits == 16), None)
-        if not half or min(fmt.bits for fmt in formats) > 8:
-            return [self._scaled_by_block(a, b)]
-        return [
-            self._scaled_by_block(a, b),
-            matrix_product(self._dequantized("a", a, half), self._dequantized("b", b, half)),
-        ]
+        formulas = [self._scaled_by_block(a, b)]
+        if half and min(fmt.bits for fmt in formats) <= 8:
+            formulas.append(matrix_product(self._dequantized("a", a, half), self._dequantized("b", b, half)))
+        elif self._blocks_along_k() and (half or max(fmt.bits for fmt in (*formats, FORMATS[self.case.out])) > 16):
+            formulas.append(matrix_product(self._dequantized("a", a, self.wide), self._dequantized("b", b, self.wide)))
+        return formulas
+
+    def _blocks_along_k(self) -> list[int]:
+        scales = (name for name in ("scale_a", "scale_b") if name in self.case.operands)
+        return [length for name in scales if (length := blocks_of(self.case.axes(name)).get("k"))]
 
     def _centred(self, operand: str) -> Value:
         x, zero = self.given(operand), f"zero_{operand}"
         return x - self.spread(zero, self.given(zero), OPERAND_AXES[operand]) if zero in self.case.operands else x
 
-    def _dequantized(self, operand: str, x: Value, half: Format) -> Value:
-        """Beside a 16-bit operand, a kernel may hold the scales and the scaled values in that format."""
+    def _dequantized(self, operand: str, x: Value, held: Format) -> Value:
+        """An operand that is scaled before it is multiplied, with the scales and the result held in this format."""
         if (name := f"scale_{operand}") in self.case.operands:
-            x = x * self.spread(name, self.given(name).to(half).to(self.wide), OPERAND_AXES[operand])
-        return x.to(half).to(self.wide)
+            x = x * self.spread(name, self.given(name).to(held).to(self.wide), OPERAND_AXES[operand])
+        return x.to(held).to(self.wide)
 
     def _scaled_by_block(self, a: Value, b: Value) -> Value:
         """Each block along k is summed and then scaled, as tensor cores do it."""
         scales = {x: f"scale_{x}" for x in "ab" if f"scale_{x}" in self.case.operands}
-        lengths = [blocks_of(self.case.axes(name)).get("k", 0) for name in scales.values()]
-        step = min(math.gcd(*lengths) or self.case.dims["k"], self.case.dims["k"]) or 1
+        step = min(math.gcd(*self._blocks_along_k()) or self.case.dims["k"], self.case.dims["k"]) or 1
         total = matrix_product(_in_blocks(a, -1, step), _in_blocks(b, -2, step))
         for operand, name in scales.items():
             scale = self.spread(name, self.given(name), OPERAND_AXES[operand], step)

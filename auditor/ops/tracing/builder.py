@@ -234,6 +234,7 @@ class Builder:
         """How many such branches this run has met."""
         self.sites: set[tuple[Any, str]] = set()
         """Where in the reference's code something is computed from the inputs, and by which of the library's calls."""
+        self.reads: set[str] = set()
         self.steps: list[Step] = []
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -340,8 +341,9 @@ class Builder:
         """
         program, varies = self.program({"": [value]}), self.varies[value.number]
         known = self.call.inputs
-        if varies and not (known and value.fmt.integer):
+        if varies and not (program.inputs.keys() <= known.keys() and value.fmt.integer):
             raise Refusal.reads_data()
+        self.reads.update(program.inputs)
         piece = sliced(program, known or {}, {}, "", whole(value.shape))  # a loop may read a large mask row by row
         program = replace(piece.program, constants=tuple(map(np.asarray, piece.program.constants)))
         if varies and program.elements > MOST_CONCRETE:
@@ -381,7 +383,7 @@ class Builder:
                 options = (len(constants) - 1,)
             steps.append(Step(primitive, tuple([new[arg] for arg in operands]), shape, fmt, options, origin))
         named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
-        return Program(tuple(steps), named, tuple(constants), tuple(self.origins))
+        return Program(tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads))
 
     def _number_of(self, origin: Origin) -> int:
         if origin not in self._numbers:
