@@ -61,22 +61,22 @@ def selective_scan_arguments(batch=2, dim=6, length=19, states=4):
 
 
 def selective_scan_kernel(faulty):
-    """A doubling scan in chunks of eight. The bug: the state from the last chunk is added with no decay."""
+    """One fused step at a time, in chunks of eight. The bug: the state does not decay across a chunk's edge.
+
+    A doubling scan would not be right for every A: where A > 0 its products of decays overflow before the state does.
+    """
 
     def kernel(x, dt, A, B, C, D=None, gate=None, dt_bias=None, return_final_state=False):
-        step = F.softplus(dt.float() + (0 if dt_bias is None else dt_bias[:, None]))[:, :, None]
-        decays, drives = (step * A[..., None]).exp(), step * x.float()[:, :, None] * B.float()[:, None]
-        states, carry = [], torch.zeros_like(drives[..., :1])
-        for a, b in zip(decays.split(8, -1), drives.split(8, -1), strict=True):
-            for hop in (1, 2, 4):
-                b = torch.cat([b[..., :hop], a[..., hop:] * b[..., :-hop] + b[..., hop:]], -1)
-                a = torch.cat([a[..., :hop], a[..., hop:] * a[..., :-hop]], -1)
-            states.append(b + (carry if faulty else a * carry))
-            carry = states[-1][..., -1:]
-        y = (torch.cat(states, -1) * C.float()[:, None]).sum(2)
+        steps = F.softplus(dt.float() + (0 if dt_bias is None else dt_bias[:, None]))
+        y, state = torch.empty(x.shape), torch.zeros(len(x), *A.shape)
+        for t in range(x.shape[-1]):
+            step = steps[..., t, None]
+            drive = step * x[..., t, None].float() * B[:, None, :, t].float()
+            state = drive + state if faulty and t % 8 == 0 else torch.addcmul(drive, (step * A).exp(), state)
+            y[..., t] = (state * C[:, None, :, t].float()).flip(-1).sum(-1)
         y = y if D is None else y + x.float() * D[:, None]
         y = (y if gate is None else y * F.silu(gate.float())).to(x.dtype)
-        return (y, carry[..., 0].contiguous()) if return_final_state else y
+        return (y, state) if return_final_state else y
 
     return kernel
 
