@@ -81,7 +81,10 @@ def thinned(sizes: dict[str, int], space: Space) -> dict[str, int]:
     longest = max(sizes, key=sizes.__getitem__, default="")
     while (cost := space.cost(sizes)) > _THIN_COST:
         halves = (sizes | {x: space.dims[x].fit((size + 1) // 2)} for x, size in sizes.items() if x != longest)
-        if space.cost(cheapest := min(halves, key=space.cost, default=sizes)) > cost * _WORTH_THINNING:
+        if (
+            space.cost(cheapest := min(filter(space.has_room, halves), key=space.cost, default=sizes))
+            > cost * _WORTH_THINNING
+        ):
             break
         sizes = cheapest
     return sizes
@@ -91,6 +94,7 @@ def affordable(sizes: dict[str, int], space: Space) -> dict[str, int]:
     """Halve the largest dimension, as far as the limits allow, until the case is worth its time."""
     while space.cost(sizes) > _MOST_COST:
         halves = {name: half for name, size in sizes.items() if (half := space.dims[name].fit(size // 2 + 1)) < size}
+        halves = {name: half for name, half in halves.items() if space.has_room(sizes | {name: half})}
         if not halves:
             break
         name = max(halves, key=halves.__getitem__)

@@ -1,6 +1,9 @@
 """Tensors that may not hold just any number: indices, flags, and values in a range."""
 
-from collections.abc import Mapping, Sequence
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -10,17 +13,17 @@ from oracles.arrays import Array, Floats
 from oracles.formats import Format
 from oracles.formats.rounding import round_to
 from strategies import axes
+from strategies.indices import mended, places_needed
 from strategies.signature import Tensor
 from strategies.space import Recipe, Slot
 
 T = TypeVar("T")
 
+_TILES = (4, 8, 16, 32, 64, 128, 256)
+
 
 def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
-    """Draw flags, indices or other integers.
-
-    Flags are all, mostly or hardly ever set. Indices are anywhere, at the ends, all alike, or special.
-    """
+    """Draw flags, indices, lengths, offsets or other integers. Flags are all, mostly or hardly ever set."""
     tensor = slot.tensor
     if tensor.made:
         return np.zeros(shape, slot.fmt.dtype)
@@ -28,13 +31,59 @@ def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Gen
         return _whole_numbers(slot, shape, recipe, rng)
     if not tensor.below:
         return np.asarray(rng.random(shape) < _one_of([0.5, 0.5, 0.9, 0.1, 1.0, 0.0], recipe, rng))
-    count = axes.length(tensor.below, recipe.dims)
-    anywhere, ends = rng.integers(0, count, shape), rng.choice([0, count - 1], shape)
-    values = _one_of([anywhere, anywhere, ends, np.full(shape, rng.choice([0, count - 1]))], recipe, rng)
+    draw = _distinct if tensor.distinct and tensor.kind == "indices" else _DRAWS[tensor.kind]
+    values = draw(tensor, shape, recipe, rng)
     if tensor.also:
         special = rng.random(shape) < _one_of([0.0, 0.3, 0.3, 1.0], recipe, rng)
         values = np.where(special, rng.choice(tensor.also, shape), values)
     return np.asarray(values).astype(slot.fmt.dtype)
+
+
+def _indices(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Anywhere, at the ends, or all alike."""
+    count = max(axes.length(tensor.below, recipe.dims), 1)
+    anywhere, ends = rng.integers(0, count, shape), rng.choice([0, count - 1], shape)
+    return _one_of([anywhere, anywhere, ends, np.full(shape, rng.choice([0, count - 1]))], recipe, rng)
+
+
+def _distinct(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Anywhere, or a run from either end. Rows that may share values then all have the same ones."""
+    count, width = max(axes.length(tensor.below, recipe.dims), 1), places_needed(tensor, shape)
+    rows, run = math.prod(shape) // max(width, 1), np.arange(width) % count
+    anywhere = (rng.choice(count, width, replace=width > count) + rng.integers(count, size=(rows, 1))) % count
+    lines = _one_of([rng.permuted(anywhere, axis=1)] * 3 + [run, count - 1 - run], recipe, rng)
+    return np.broadcast_to(lines, (rows, width)).reshape(shape)
+
+
+def _lengths(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Any, on either side of the edge of a page or a tile, the least and the greatest, or all full."""
+    most = axes.length(tensor.below, recipe.dims)
+    anywhere, edges = rng.integers(1, max(most, 1) + 1, shape), _near_edges(tensor, most, shape, recipe, rng)
+    options = [anywhere, anywhere, edges, edges, rng.choice([1, most], shape), np.full(shape, most)]
+    return np.asarray(np.clip(_one_of(options, recipe, rng), 1, most))
+
+
+def _offsets(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Of sequences that are ragged, often empty, near the edges of tiles, all alike, or all empty but one."""
+    total, count = axes.length(tensor.below, recipe.dims), shape[0]
+    if not count:
+        return np.zeros(shape, int)
+    cuts = rng.integers(0, total + 1, count)
+    ragged = mended(cuts, replace(tensor, distinct=True), recipe.dims)
+    edges = np.cumsum([0, *_near_edges(tensor, 2 * total // count, (count - 1,), recipe, rng)])
+    alike, one = np.arange(count) * total // max(count - 1, 1), total * (np.arange(count) > rng.integers(count))
+    gaps = rng.choice([0, *cuts[: count // 2], total], count)
+    return mended(_one_of([ragged, ragged, gaps, edges, edges, alike, one], recipe, rng), tensor, recipe.dims)
+
+
+def _near_edges(tensor: Tensor, most: int, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Lengths within one of a whole number of tiles. A factor of their axis, such as a page, is the likeliest tile."""
+    factors = [axes.length(factor, recipe.dims) for factor in re.findall(r"\w+", tensor.below)[1:]]
+    tiles = rng.choice([x for x in (*factors * len(_TILES), *_TILES) if 0 < x < most] or [1], shape)
+    return np.asarray(tiles * rng.integers(1, np.maximum(most // tiles, 1) + 1) + rng.choice([1, 1, 0, -1], shape))
+
+
+_DRAWS = {"indices": _indices, "lengths": _lengths, "offsets": _offsets}
 
 
 def _one_of(options: Sequence[T], recipe: Recipe, rng: Generator) -> T:
@@ -86,12 +135,8 @@ def within_range(values: Floats, tensor: Tensor, fmt: Format) -> Floats:
     return np.fmin(np.fmax(np.abs(values) if low >= 0 else values, low), high)
 
 
-def outside_domain(values: Array, tensor: Tensor, sizes: Mapping[str, int]) -> str | None:
+def outside_range(values: Array, tensor: Tensor) -> str | None:
     """What the values must be, if some are not."""
-    if tensor.below and tensor.use != "out":
-        count = axes.length(tensor.below, sizes)
-        if (((values < 0) | (values >= count)) & ~np.isin(values, tensor.also)).any():
-            return f"from 0 to {count - 1}" + "".join(f", or {value}" for value in tensor.also)
     if tensor.between and not ((values >= tensor.between[0]) & (values <= tensor.between[1])).all():
         return f"from {tensor.between[0]:g} to {tensor.between[1]:g}"
     return None

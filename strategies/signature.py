@@ -41,7 +41,7 @@ class Tensor:
     dtype: str = ""
     """A format of its own, or the name of the input whose format it has, or "out". Otherwise each audit chooses one."""
     below: str = ""
-    """For indices: the axis that they point into."""
+    """For indices, lengths and offsets: the axis that they refer to."""
     also: tuple[int, ...] = ()
     """For indices: further legal values, such as a label to ignore."""
     between: tuple[float, float] | None = None
@@ -56,6 +56,10 @@ class Tensor:
     """For an output or a `grad_output` of a reference: the argument that holds it, alone or in a tuple.
 
     Each case's trace gives such a tensor its shape and format."""
+    kind: Literal["indices", "lengths", "offsets"] = "indices"
+    """Indices stay below their axis's length. Lengths go from 1 up to it, and offsets rise from 0 to it."""
+    distinct: bool | Literal["row"] = False
+    """No value comes twice, apart from those in `also`. With "row", that holds along the last axis only."""
 
     @property
     def numeric(self) -> bool:
@@ -66,7 +70,9 @@ class Tensor:
     @property
     def plain(self) -> float:
         """The plainest value: the first index, or else one, as far as its range allows."""
-        return 0 if self.below else min(max(1, self.between[0]), self.between[1]) if self.between else 1
+        if self.between:
+            return min(max(1, self.between[0]), self.between[1])
+        return int(not self.below or self.kind == "lengths")
 
 
 @dataclass(frozen=True)
@@ -205,6 +211,12 @@ class Signature:
         rank = len(self.tensors[param.tensors[0]].axes)
         choices = (-1, -1, *range(rank - 1, -1, -1), *range(-2, -rank - 1, -1))
         return replace(self, params=self.params | {name: replace(param, choices=choices)})
+
+    def with_empty_sequences(self, least: Mapping[str, int]) -> "Signature":
+        """This signature with 0 as a legal length along any axis that is empty at these least sizes."""
+        lengths = {name: x for name, x in self.tensors.items() if x.kind == "lengths" and 0 not in x.also}
+        empty = {name: replace(x, also=(*x.also, 0)) for name, x in lengths.items() if not axes.length(x.below, least)}
+        return replace(self, tensors=self.tensors | empty)
 
     def taking(self, names: Collection[str]) -> "Signature":
         """This signature without the optional inputs and the parameters that a kernel does not take."""

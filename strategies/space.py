@@ -7,6 +7,8 @@ from functools import cached_property
 from typing import Any, Literal
 
 from oracles.formats import Format
+from strategies import axes
+from strategies.indices import places_needed
 from strategies.layouts import Freedom, Layout
 from strategies.signature import Param, Signature, Tensor
 from strategies.sparsity import Sparse
@@ -107,7 +109,12 @@ class Space:
         """The nearest legal sizes, with 1 for any that is left out. Optional ones go as far as the last one named."""
         optional = self.signature.optional_dims
         absent = optional[max((at + 1 for at, name in enumerate(optional) if name in dims), default=0) :]
-        return {name: sizes.fit(dims.get(name, 1)) for name, sizes in self.dims.items() if name not in absent}
+        fitted = {name: sizes.fit(dims.get(name, 1)) for name, sizes in self.dims.items() if name not in absent}
+        return with_room(fitted, self.signature, self.dims)
+
+    def has_room(self, dims: Mapping[str, int]) -> bool:
+        """Whether there are enough places for all the values that must be distinct."""
+        return not any(_shortfall(name, dims, self.signature) for name in self.slots)
 
 
 @dataclass(frozen=True)
@@ -140,6 +147,35 @@ class Recipe:
     pattern: str = "dense"
     sample: bool = False
     """Whether accuracy is reported on it. Then indices, flags and values in a range are uniform, and never special."""
+
+
+def with_room(dims: Mapping[str, int], signature: Signature, limits: Mapping[str, Sizes]) -> dict[str, int]:
+    """These sizes with a place for each value that must be distinct, as far as the limits allow.
+
+    A pool that is too small grows, and keeps about its old size as spare places. If it cannot, the tensor shrinks.
+    """
+    dims = dict(dims)
+    for name, tensor in signature.tensors.items():
+        while short := _shortfall(name, dims, signature):
+            own = [dim for axis in signature.axes(name, dims) for dim in axes.names(axis)]
+            pools = [x for x in axes.names(tensor.below) if x not in own and limits[x].fit(dims[x] + 1) > dims[x]]
+            halves = {x: half for x in own if (half := limits[x].fit((dims[x] + 1) // 2)) < dims[x]}
+            if pools:
+                pool, now = min(pools, key=lambda x: dims[x] > 0), axes.length(tensor.below, dims)
+                step = max(axes.length(tensor.below, dims | {pool: dims[pool] + 1}) - now, 1)
+                dims[pool] = limits[pool].fit(dims[pool] + -(-short // step) + max(dims[pool] - 1, 0))
+            elif halves:
+                longest = max(halves, key=halves.__getitem__)
+                dims[longest] = halves[longest]
+            else:
+                break
+    return dims
+
+
+def _shortfall(name: str, dims: Mapping[str, int], signature: Signature) -> int:
+    if not (tensor := signature.tensors[name]).distinct:
+        return 0
+    return max(places_needed(tensor, signature.shape(name, dims)) - axes.length(tensor.below, dims), 0)
 
 
 def product_of(dims: Mapping[str, int]) -> int:

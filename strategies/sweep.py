@@ -340,6 +340,13 @@ def _configurations(space: Space) -> Iterator[Recipe]:
         yield from (Recipe(dims, choices={name: value}) for value in space.params[name].choices)
 
 
+def _sequences(space: Space) -> Iterator[Recipe]:
+    """Many draws of any lengths, offsets and distinct indices, along an axis that is short or past a few tiles."""
+    tensors = [slot.tensor for slot in space.slots.values() if slot.tensor.kind != "indices" or slot.tensor.distinct]
+    for dim in dict.fromkeys(dim for tensor in tensors for dim in axes.names(tensor.below)):
+        yield from (Recipe(small(space) | {dim: size}) for size in (3, 5, 9, 20, 40, 70, 140) * 2)
+
+
 _OF_VALUES = (_fills, _paths, _layouts, _one_tensor_at_a_time)
 """The classes that do not try sizes. A reference's cases in those need only be long, which is quicker."""
 _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
@@ -361,4 +368,5 @@ _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _one_tensor_at_a_time,
     _long_and_wide,
     _configurations,
+    _sequences,
 )

@@ -58,7 +58,7 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
 def _scores_picked_by(name: str, parts: Mapping[str, Floats], recipe: Recipe, space: Space) -> Iterator[Floats]:
     """Yield each operand that has one line for each of these indices, with that line's axis last."""
     tensor, signature = space.slots[name].tensor, space.signature
-    for other, values in parts.items() if tensor.below and not tensor.made else ():
+    for other, values in parts.items() if tensor.below and tensor.kind == "indices" and not tensor.distinct else ():
         names = signature.axes(other, recipe.dims)
         for at in (at for at, axis in enumerate(names) if axis == tensor.below and values.size):
             if (*names[:at], *names[at + 1 :]) == tuple(signature.axes(name, recipe.dims)):

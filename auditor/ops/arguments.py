@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -28,8 +28,14 @@ class Tensor:
     _: KW_ONLY
     below: str | int | None = None
     """For indices, which are int64 unless told: the dimension that they point into."""
+    lengths: str | int | None = None
+    """For lengths: the axis that they reach at most. They start at 1, or at 0 if the target's `limits` let it be 0."""
+    offsets: str | int | None = None
+    """For offsets such as `cu_seqlens`: the axis to whose length they rise from 0."""
+    distinct: bool | Literal["row"] = False
+    """No index comes twice, or with "row", twice along the last axis. Distinct offsets leave no sequence empty."""
     also: Iterable[int] = ()
-    """Further legal indices, such as a label to ignore."""
+    """Further legal indices or lengths, such as a label to ignore, or a table's padding."""
     between: tuple[float, float] | None = None
     """A closed range that holds every value."""
     make: Callable[..., Any] | None = None
@@ -43,21 +49,38 @@ class Tensor:
         """Turn it into a tensor of a signature. Raises ValueError for a declaration that makes no sense."""
         if not isinstance(self.axes, str):
             raise ValueError(f'its axes must be text such as "rows hidden", not {self.axes!r}')
-        names, below = axis_names(self.axes), "" if self.below is None else "".join(axis_names(str(self.below)))
+        if len(self.referred) + (self.between is not None) + (self.make is not None) > 1:
+            raise ValueError("give only one of below=, lengths=, offsets=, between= and make=")
+        key, referred = next(iter(self.referred.items()), ("below", ""))
+        names, below, kind = axis_names(self.axes), axis_names(str(referred)), key.replace("below", "indices")
         dtype = storage_name(self.dtype) if self.dtype is not None else "int64" * bool(below)
         also = tuple(self.also) if isinstance(self.also, Iterable) else (self.also,)
         if LEADING in names[1:]:
             raise ValueError('"..." may only come first')
+        if self.referred and (len(below) != 1 or LEADING in below):
+            raise ValueError(f'{key}= must be one axis, such as "seq" or "pages*page", not {referred!r}')
         if below and (not STORAGE[dtype].integer or dtype == "bool"):
-            raise ValueError(f"indices must be integers, not {dtype}")
-        if also and not (below and all(isinstance(each, int) for each in also)):
-            raise ValueError("also= lists further integers, and goes with below=")
-        if sum(each is not None for each in (self.below, self.between, self.make)) > 1:
-            raise ValueError("give only one of below=, between= and make=")
+            raise ValueError(f"{kind} must be integers, not {dtype}")
+        if also and not (below and kind != "offsets" and all(isinstance(each, int) for each in also)):
+            raise ValueError("also= lists further integers, and goes with below= or lengths=")
+        if kind == "offsets" and not (len(names) == 1 and names != (LEADING,) and names[0] != "0"):
+            raise ValueError('offsets have one axis, with a place more than there are sequences, as "batch+1" has')
+        if self.distinct is not False and not (
+            repr(self.distinct) in ("True", "'row'") and below and kind != "lengths"
+        ):
+            raise ValueError('distinct= is True or "row", and goes with below= or offsets=')
+        if self.distinct == "row" and (kind == "offsets" or names in ((), (LEADING,))):
+            raise ValueError('distinct="row" goes with indices that have a last axis')
         if self.make is not None and not callable(self.make):
             raise ValueError(f"make= must be a function, not {self.make!r}")
-        domain: dict[str, Any] = {"below": below, "also": also, "between": self._range(), "made": bool(self.make)}
+        domain: dict[str, Any] = {"below": "".join(below), "kind": kind, "also": also, "between": self._range()}
+        domain |= {"distinct": self.distinct, "made": bool(self.make)}
         return signature.Tensor(names, dtype=dtype, optional=self.optional, **domain)
+
+    @property
+    def referred(self) -> dict[str, str | int]:
+        """The axis that its values refer to, if any, under its keyword."""
+        return {key: axis for key in ("below", "lengths", "offsets") if (axis := getattr(self, key)) is not None}
 
     def _range(self) -> tuple[float, float] | None:
         if self.between is None:
@@ -154,7 +177,9 @@ def declared_parts(
         raise UsageError('"..." calls its axes batch, batch2 and so on, so name the other dimension differently')
     sized = {dim for tensor in tensors.values() for axis in tensor.axes if axis != LEADING for dim in axes.names(axis)}
     if loose := dims.keys() - sized:
-        raise UsageError(f"below= names {min(loose)}, which is no tensor's axis: name an axis, or give a number")
+        given = (each for entry in entries.values() if isinstance(entry, Tensor) for each in entry.referred.items())
+        key = next(key for key, axis in given if min(loose) in re.findall(r"\w+", str(axis)))
+        raise UsageError(f"{key}= names {min(loose)}, which is no tensor's axis: name an axis, or give a number")
     for name, entry in entries.items():
         known = [*entries, *dims, *GENERATORS]
         if isinstance(entry, Tensor) and entry.make and (odd := set(required_names(entry.make)) - set(known)):

@@ -15,7 +15,8 @@ from oracles.formats import FORMATS, STORAGE, Format
 from oracles.judging.expectation import Oracle
 from oracles.programs.program import Program
 from strategies import axes
-from strategies.domains import outside_domain, within_range
+from strategies.domains import outside_range, within_range
+from strategies.indices import all_mended, flaws, renumbered
 from strategies.signature import LEADING, Signature
 from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
@@ -168,8 +169,10 @@ class Op:
         for name, values in case.operands.items():
             if values.shape != (shape := case.shape(name)) and (self.program or not signature.tensors[name].argument):
                 return f"{name} has shape {values.shape}, where the others call for {shape}"
-            if domain := outside_domain(values, signature.tensors[name], case.sizes):
+            if domain := outside_range(values, signature.tensors[name]):
                 return f"{name} must be {domain}"
+        if flaw := next(flaws(case.operands, signature, case.sizes), None):
+            return flaw
         for name, param in signature.params.items():
             value, rank = case.params.get(name, param.plain), len(case.axes(param.tensors[0])) if param.tensors else 0
             if param.kind == "axis" and not (isinstance(value, int | np.integer) and -rank <= value < rank):
@@ -202,7 +205,7 @@ class Op:
         values = operands(recipe, space, params, sparse) | self.derived(recipe, sparse)
         layouts = {name: recipe.layouts.get(name, slot.freedom.plain) for name, slot in space.slots.items()}
         held = {name: values[name] for name in layouts}
-        return Case(op, dict(recipe.dims), held, space.out.name, layouts, params, recipe.seed)
+        return Case(op, dict(recipe.dims), held, space.out.name, layouts, params, recipe.seed).mended()
 
     def along(self, dims: Collection[str], params: Mapping[str, Any]) -> Self:
         """This op with its vectors along the axis that these parameters pick."""
@@ -230,10 +233,9 @@ class Op:
                             (*values.shape[:at], len(kept), *values.shape[at + 1 :]), one, values.dtype
                         )
             if tensor.below and tensor.use != "out" and dim in axes.names(tensor.below):
-                moved = _renumbered(taken[name], axes.kept_places(tensor.below, sizes, dim, places))
-                taken[name] = np.where(np.isin(taken[name], tensor.also), taken[name], moved)
+                taken[name] = renumbered(taken[name], tensor, axes.kept_places(tensor.below, sizes, dim, places))
         dims = {name: len(places) if name == dim else size for name, size in case.dims.items()}
-        return replace(case, dims=dims, operands=taken)
+        return replace(case, dims=dims, operands=all_mended(taken, self.signature, sizes | {dim: len(places)}))
 
     def resized(self, case: Case, dim: str, size: int) -> Case:
         """Cut a dimension from its end, or lengthen it with copies of its first place, so the tail stays the tail."""
@@ -258,10 +260,3 @@ class Op:
             for name, values in case.operands.items()
         }
         return replace(case, dims=dims, operands=squeezed, params=params)
-
-
-def _renumbered(indices: Array, kept: Ints) -> Array:
-    """Where each index points once only these places are kept. One whose place is gone points at the last."""
-    moved = np.full(max(indices.max(initial=0), kept.max(initial=0)) + 1, max(len(kept) - 1, 0), indices.dtype)
-    moved[kept] = np.arange(len(kept))
-    return moved[np.maximum(indices, 0)]

@@ -61,12 +61,12 @@ def _with_size(entries: dict[str, Entry], dim: str, size: Any, dims: Collection[
     if not (size in dims if isinstance(size, str) else type(size) is int and size > 0):
         raise UsageError(f"{dim} is a dimension, so its option is a size or another dimension's name, not {size!r}")
 
-    def axis(text: Any) -> str:
+    def axis(text: Any) -> Any:
         text = re.sub(rf"\b{dim}\b", str(size), str(text))
         return re.sub(r"(?<![\w/])1\*|\*1\b", "", text)
 
     def tensor(x: Tensor) -> Tensor:
-        return replace(x, axes=axis(x.axes), below=x.below and axis(x.below))
+        return replace(x, axes=axis(x.axes), **{key: axis(value) for key, value in x.referred.items()})
 
     return {name: tensor(entry) if isinstance(entry, Tensor) else entry for name, entry in entries.items()}
 

@@ -275,6 +275,7 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         raise UsageError("dtypes is empty")
     others = FORMATS if given["dtypes"] is None else [known_format(fmt).name for fmt in given["other_dtypes"] or ()]
     dims = keywords.dimension_sizes(own, given["limits"] or {}, given["multiple_of"] or {})
+    own = replace(own, signature=own.signature.with_empty_sequences({x: sizes.least for x, sizes in dims.items()}))
     layouts, overwrites = given["layouts"], given["overwrites"] or ()
     if given["backward"]:  # what is said of grad_output is for the gradient's target
         overwrites = [name for name in overwrites if name != GRAD_OUTPUT]

@@ -10,7 +10,11 @@ from oracles.formats.rounding import decode, mantissa
 
 
 def taken(case: Case, target: Target) -> Case:
-    """The case with each value that the target leaves out replaced by a near one. It is the same if it has none."""
+    """The case with each value that the target leaves out replaced by a near one. It is the same if it has none.
+
+    Every target leaves out indices, lengths and offsets that are not valid.
+    """
+    case = case.mended()
     if not (target.without or target.magnitudes):
         return case
     for name in (name for name in case.numeric if case.signature.tensors[name].use != "out"):

@@ -7,9 +7,9 @@ becomes an alternative, and if nothing does, the feature was never a condition o
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
-from auditor.engine.causes.features import REPEATED, has, layout_features, value_features, without
+from auditor.engine.causes.features import REPEATED, SHORT, has, layout_features, value_features, without
 from auditor.engine.causes.magnitudes import threshold_text
-from auditor.engine.causes.quantities import terms
+from auditor.engine.causes.quantities import terms, worded
 from auditor.engine.causes.relations import FEW
 from auditor.engine.causes.similar_cases import other_values, roomy
 from auditor.engine.causes.sizes import size_conditions
@@ -36,6 +36,8 @@ def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Cond
     scaled = any(x.kind == "values" and VALUE_CLASSES[x.detail].threshold for x in needed)
     sizes = size_conditions(experiment, case, variants, slight or (scaled and bool(case.op.program)))
     named = {name for each in sizes for name in terms(each.any_of[0].subject)}
+    ragged = {x.subject for each in sizes for x in each.any_of if x.tile or x.period}
+    needed = [x for x in needed if not (x.detail == SHORT and x.subject in ragged)]  # that says it more exactly
     choices = [each for each in _choice_conditions(experiment, case) if each.any_of[0].subject not in named]
     call = [*layouts, *choices, *_scalar_conditions(experiment, case, needed)]
     # Other values are tried at the same lengths, so that they meet no other bug, but on more outputs.
@@ -223,6 +225,11 @@ def values_text(group: Sequence[Feature], case: Case) -> str:
 
 
 def trait_text(feature: Feature, case: Case, present: bool = True) -> str:
+    tensor = case.signature.tensors.get(feature.subject)
+    if tensor and feature.detail == SHORT:
+        return f"{feature.subject} holds {'a' if present else 'no'} length below {worded(tensor.below)}"
+    if tensor and feature.detail == REPEATED and tensor.kind == "offsets":
+        return f"{feature.subject} has {'an' if present else 'no'} empty sequence"
     if feature.detail == REPEATED:
         return f"{feature.subject} holds {'an' if present else 'no'} index twice"
     if trait := case.op.traits.get(name := feature.subject):

@@ -12,11 +12,14 @@ from auditor.model.cause import Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.call import invalid_argument
 from auditor.targets.target import INVALID
+from strategies.indices import ends, mended
 from strategies.layouts import Layout
 from strategies.space import Space
 
 REPEATED = "repeated"
-"""The trait of a tensor that holds some index more than once."""
+"""The trait of a tensor that holds some index or offset more than once."""
+SHORT = "short"
+"""The trait of lengths that do not all reach the end of their axis."""
 
 _PLAIN = Layout()
 
@@ -71,7 +74,8 @@ def value_features(case: Case) -> Iterator[Feature]:
     for name in (name for name in value_classes.VALUE_CLASSES if name != "zero"):
         if name == "old":
             traits = [Feature("trait", name) for name in (*case.op.traits, *case.operands)]
-            traits += [Feature("trait", name, REPEATED) for name in case.operands if case.signature.tensors[name].below]
+            kinds = {x: tensor.kind for x in case.operands if (tensor := case.signature.tensors[x]).below}
+            traits += [Feature("trait", x, SHORT if kind == "lengths" else REPEATED) for x, kind in kinds.items()]
             yield from (trait for trait in traits if _has_trait(case, trait))
         for holder in value_classes.holders(case, name):
             if name != "old" or case.overwritten(holder):
@@ -93,6 +97,8 @@ def _has_trait(case: Case, feature: Feature) -> bool:
     values = case.operands.get(feature.subject)
     if values is None or tensor.use == "out":
         return False
+    if feature.detail == SHORT:
+        return bool((values < ends(tensor, case.sizes)[1]).any())
     if feature.detail == REPEATED:
         return tensor.role != "derived" and len(np.unique(indices := values_in(case, feature.subject))) < len(indices)
     return bool(np.isin(values, tensor.also).any()) if tensor.also else tensor.dtype == "bool" and not values.all()
@@ -126,16 +132,21 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
         case "trait" if feature.detail == REPEATED:
             return _without_repeats(case, subject, space)
         case "trait" if subject in case.operands:
-            values, also = case.operands[subject], case.signature.tensors[subject].also
-            plain_values = np.where(np.isin(values, also), 0, values) if also else np.ones_like(values)
-            return case.with_operands(**{subject: plain_values.astype(values.dtype)})
+            values, tensor = case.operands[subject], case.signature.tensors[subject]
+            new = np.where(np.isin(values, tensor.also), tensor.plain, values) if tensor.also else np.ones_like(values)
+            new = np.full_like(values, ends(tensor, case.sizes)[1]) if feature.detail == SHORT else new
+            return case.with_operands(**{subject: new.astype(values.dtype)}).mended()
     return case
 
 
 def _without_repeats(case: Case, name: str, space: Space) -> Case:
-    """Give each index a place of its own, which holds what its old place did."""
+    """Give each index a place of its own, which holds what its old place did. Or give each sequence a token."""
     tensor, indices = case.signature.tensors[name], case.operands[name]
     counted = ~np.isin(indices, tensor.also)
+    if tensor.kind == "offsets":
+        if tensor.below in case.dims and case.dims[tensor.below] < len(indices) - 1:
+            case = case.op.resized(case, tensor.below, space.dims[tensor.below].fit(len(indices) - 1))
+        return case.with_operands(**{name: mended(case.operands[name], replace(tensor, distinct=True), case.sizes)})
     if tensor.below not in case.dims or tensor.below in case.axes(name) or tensor.made:
         return case
     unused = np.setdiff1d(np.arange(case.dims[tensor.below]), indices)

@@ -13,7 +13,8 @@ import numpy as np
 from auditor.model.cause import Feature
 from auditor.ops.case import Case
 from strategies import axes
-from strategies.space import Space
+from strategies.indices import ends
+from strategies.space import Space, with_room
 
 Point = Mapping[str, int]
 """A value for each of some sizes, tensors of indices and parameters."""
@@ -52,10 +53,11 @@ def values_in(case: Case, name: str) -> Any:
 
 
 def point_of(case: Case) -> dict[str, int]:
-    """Its sizes, and each tensor of indices whose entries are all alike."""
+    """Its sizes, and each tensor of indices or lengths whose entries are all alike."""
     tensors = case.signature.tensors
     named = (x for x in case.operands if tensors[x].below and tensors[x].use == "in" and not tensors[x].made)
     distinct = {x: np.unique(values_in(case, x)) for x in named if tensors[x].role != "derived"}
+    distinct = {name: values for name, values in distinct.items() if tensors[name].kind != "offsets"}
     return case.sizes | {name: int(values[0]) for name, values in distinct.items() if len(values) == 1}
 
 
@@ -63,10 +65,14 @@ def sizes_for(case: Case, point: Point, space: Space) -> dict[str, int]:
     """The sizes of a point, and any that must grow so that its indices lie inside their axes."""
     sizes = {name: value for name, value in point.items() if name in case.sizes}
     for name in (name for name in point if name in case.operands and name not in case.sizes):
-        dims = axes.names(below := case.signature.tensors[name].below)
-        if dims and dims[-1] not in point and (short := point[name] + 1 - axes.length(below, case.sizes | sizes)) > 0:
-            sizes[dims[-1]] = space.sizes_of(dims[-1]).fit(case.sizes[dims[-1]] + short)
-    return sizes
+        tensor, now = case.signature.tensors[name], case.sizes | sizes
+        for dim in [dim for dim in axes.names(tensor.below) if dim not in point][:1]:  # more pages, and not longer ones
+            if (short := point[name] - (most := ends(tensor, now)[1])) > 0:
+                step = max(ends(tensor, now | {dim: now[dim] + 1})[1] - most, 1)
+                sizes[dim] = space.sizes_of(dim).fit(now[dim] - -short // step)
+    wanted = case.sizes | sizes
+    roomy = with_room(wanted, case.signature, {dim: space.sizes_of(dim) for dim in wanted})
+    return sizes | {dim: size for dim, size in roomy.items() if size > wanted[dim] and dim not in point}
 
 
 def pinned(case: Case, point: Point) -> Case:
@@ -74,13 +80,13 @@ def pinned(case: Case, point: Point) -> Case:
     for name, value in ((name, value) for name, value in point.items() if name not in case.sizes):
         if name in case.operands:
             tensor, indices = case.signature.tensors[name], case.operands[name]
-            value = min(value, axes.length(tensor.below, case.sizes) - 1)
+            value = min(value, ends(tensor, case.sizes)[1])
             case = case.with_operands(
                 **{name: np.where(np.isin(indices, tensor.also), indices, value).astype(indices.dtype)}
             )
         else:
             case = case.with_params(**{name: value})
-    return case
+    return case.mended()
 
 
 def worded(subject: str) -> str:

@@ -16,6 +16,7 @@ from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import RELATIVE, Condition, Feature
 from auditor.ops.case import Case
 from strategies import axes
+from strategies.indices import ends
 from strategies.ordinary import NORMAL
 from strategies.space import Recipe, Sizes, product_of
 
@@ -43,12 +44,9 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     alone = {dim: _condition(experiment, case, dim, least[dim], slight) for dim in own}
     found = {dim: each for dim, each in alone.items() if each}
     for name in own.keys() - case.sizes.keys() & found.keys():  # an axis is as long as an index into it makes it
-        for dim in axes.names(case.signature.tensors[name].below):
-            if (
-                dim in found
-                and not found[dim].any_of[0].is_exact
-                and own[dim] <= experiment.space.sizes_of(dim).fit(own[name] + 1)
-            ):
+        for dim in found.keys() & axes.names((tensor := case.signature.tensors[name]).below):
+            shorter = own | {dim: experiment.space.sizes_of(dim).before(own[dim]) or 0}
+            if not found[dim].any_of[0].is_exact and ends(tensor, shorter)[1] < own[name]:
                 del found[dim]
 
     def shows(point: Point) -> bool | None:
@@ -75,15 +73,14 @@ def _sizes_of(experiment: Experiment, case: Case, name: str) -> Sizes:
     """The values that a size or an index may have."""
     if name in case.sizes:
         return experiment.space.sizes_of(name)
-    below = case.signature.tensors[name].below
-    return Sizes(0, axes.length(below, {dim: experiment.space.sizes_of(dim).most for dim in axes.names(below)}) - 1)
+    return Sizes(*ends(case.signature.tensors[name], {dim: experiment.space.sizes_of(dim).most for dim in case.sizes}))
 
 
 def _least(experiment: Experiment, case: Case, dim: str) -> int:
     """The size from which it fails, or 0 if no smaller one was seen to pass. Shrinking may have run out of time."""
     size, sizes = point_of(case)[dim], _sizes_of(experiment, case, dim)
     if dim not in case.sizes:
-        return size if size and _shows_at(experiment, case, {dim: size - 1}, quickly=True) is False else 0
+        return size if size > sizes.least and _shows_at(experiment, case, {dim: size - 1}, quickly=True) is False else 0
     for limit in (size, size // 2) if size > 64 else (size,):
         if not (below := sizes.before(limit)):
             break

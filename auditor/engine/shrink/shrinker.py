@@ -17,6 +17,7 @@ from auditor.engine.shrink.values import simplify_values
 from auditor.model.cause import VALUES
 from auditor.ops.case import Case
 from oracles.arrays import Ints
+from strategies import axes
 from strategies.layouts import FENCES
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
@@ -119,8 +120,9 @@ class Shrinker:
                 yield dim
 
     def _cut_dimensions(self) -> None:
-        sizes = self.case.sizes
-        for dim in sorted(sizes, key=lambda dim: (dim not in self.case.dims, -sizes[dim])):
+        sizes, tensors = self.case.sizes, self.op.signature.tensors.values()
+        pools = {dim for tensor in tensors if tensor.distinct for dim in axes.names(tensor.below)[:1]}
+        for dim in sorted(sizes, key=lambda dim: (dim not in self.case.dims, dim in pools, -sizes[dim])):
             if self.case.sizes[dim] == 0 and dim in self.case.dims and (one := self.space.dims[dim].fit(1)):
                 self.attempt(self.op.take(self.case, dim, np.arange(one)))
             self._cut([dim])
@@ -151,7 +153,8 @@ class Shrinker:
         # A cut moves the values, so a size that passed may fail now. If the next one down does, all are tried again.
         while (below := sizes.before(self.case.sizes[dims[0]])) and self._cut_to(dims, below):
             self._bisect(dims, 0)
-        self._cut_before[dims[0]] = self.case.sizes[dims[0]]
+        if self.space.has_room(self.case.sizes | {dims[0]: self.case.sizes[dims[0]] - 1}):
+            self._cut_before[dims[0]] = self.case.sizes[dims[0]]
 
     def _bisect(self, dims: list[str], passing: int) -> None:
         sizes = self.space.sizes_of(dims[0])
@@ -164,6 +167,8 @@ class Shrinker:
     def _cut_to(self, dims: list[str], size: int) -> bool:
         target = {**self.case.sizes, **dict.fromkeys(dims, size)}
         if self.experiment.expired or any(size not in self.space.sizes_of(dim) for dim in dims):
+            return False
+        if not self.space.has_room(target):
             return False
         costly = product_of(target) > _COSTLY
         for choice in islice(zip(*(self._selections(dim, size) for dim in dims), strict=True), 2 if costly else None):
@@ -188,6 +193,9 @@ class Shrinker:
                 weights = self.op.importance(self.case, dim, worst)
             elif dim in worst:
                 weights[worst[dim]] = 1
+        for name, tensor in self.op.signature.tensors.items():
+            if tensor.distinct and (tensor.kind, tensor.below) == ("indices", dim) and name in self.case.operands:
+                weights[np.setdiff1d(np.arange(old), self.case.operands[name])] = -1
         ranked = np.argsort(-weights, kind="stable")[:size]
         yield np.sort(ranked)
         yield np.arange(old - size, old)

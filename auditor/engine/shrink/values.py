@@ -10,6 +10,7 @@ import numpy as np
 from auditor.ops.case import Case
 from oracles.arrays import Floats
 from oracles.formats.rounding import decode, mantissa, nearest_held, significant_bits, with_bits
+from strategies.indices import plainest
 from strategies.space import Space
 
 _MOST_ZEROING_CALLS = 40
@@ -95,15 +96,25 @@ def simplify_values(
 
 
 def _simplify_discrete(name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]) -> None:
-    """Make indices zero, and flags and other integers one: all of them, or else one by one."""
+    """Make integers and flags plain: all of them, or else one by one. A length that cannot be 1 is made short."""
     tensor, values = current().signature.tensors[name], current().operands[name]
-    plain = values.dtype.type(tensor.plain)
-    odd = np.flatnonzero((values != plain) & (tensor.role != "derived" and tensor.use != "out" and not tensor.made))
-    for places in [odd, *odd[:_MOST_SINGLE_ENTRIES, None]] if len(odd) else ():
+    if tensor.role == "derived" or tensor.use == "out" or tensor.made:
+        return
+
+    def change(places: Any, to: Any) -> bool:
         changed = current().operands[name].copy()
-        changed.flat[places] = plain
-        if attempt(current().with_operands(**{name: changed})) and places is odd:
-            return
+        changed.flat[places] = to
+        return (case := current().with_operands(**{name: changed})).mended() is case and attempt(case)
+
+    plain = plainest(tensor, values.shape, current().sizes) if tensor.below else np.full_like(values, tensor.plain)
+    odd = np.flatnonzero(values != plain)
+    if not len(odd) or change(odd, plain.flat[odd]):
+        return
+    for place in odd[:_MOST_SINGLE_ENTRIES]:
+        if not change(place, plain.flat[place]) and tensor.kind == "lengths":
+            passing, failing = 1, int(values.flat[place])
+            while (middle := (passing + failing) // 2) > passing:
+                passing, failing = (passing, middle) if change(place, middle) else (middle, failing)
 
 
 def _simplify_bits(name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]) -> None:
