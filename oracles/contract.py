@@ -90,6 +90,8 @@ class Contract:
     """With "multiply", alpha = 0 may multiply the product, so that a NaN in it survives."""
     complex_3m: bool = False
     """A complex product may use three real multiplications, which is only normwise stable."""
+    skip_casts: bool = False
+    """A reference's cast to a floating-point format of 8 bits or fewer may be skipped, as a wider one always may."""
     intermediates: Literal["reference", "accumulator"] = "reference"
     """With "accumulator", a kernel may not round to a narrower format where its reference does, but only at the end."""
     max_of_nan: Literal["either", "nan"] = "either"
@@ -117,7 +119,7 @@ class Contract:
             value, kinds = getattr(self, name), (int, float) if name == "exp_ulps" else int
             if name in self.changes() and not (isinstance(value, kinds) and least <= value <= most):
                 raise ValueError(f"{name} must be a number from {least} to {most}, not {value!r}")
-        for name in ("saturate", "prescale", "skip_zeros", "complex_3m", "scaled_inputs"):
+        for name in ("saturate", "prescale", "skip_zeros", "complex_3m", "scaled_inputs", "skip_casts"):
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if not isinstance(self.narrowed, str):

@@ -34,11 +34,12 @@ class Freedom:
 
 @cached_by_form
 def freedoms_of(program: Program, contract: Contract) -> list[Freedom]:
-    given, uses = input_formats(program), uses_of(program)
+    given, uses = (*input_formats(program), *quantised_formats(program)), uses_of(program)
     extra = _narrowest_output(program) if contract.extra_roundings else None
     room = float(min(ceiling(working_dtype(program)(0)) / 4, _FLOAT64.largest))
     freedoms, narrowed = [], contract.narrowings({(origin.place, origin.call) for origin in program.origins})
-    for step, *use in zip(program.steps, uses.scaled, uses.exponentials, uses.weighted, uses.divisor, strict=True):
+    facts = uses.scaled, uses.exponentials, uses.weighted, uses.divisor, uses.counted
+    for step, *use in zip(program.steps, *facts, strict=True):
         fmt, origin = STORAGE[step.fmt], program.origins[step.origin]
         to, within = narrowed[origin.place, origin.call]
         if "stores each sum" in step.kinds and contract.intermediates == "reference" and not fmt.integer:
@@ -67,6 +68,11 @@ def input_formats(program: Program) -> tuple[Format, ...]:
     """The floating-point formats that decide the accumulator."""
     formats = {STORAGE[step.fmt]: None for step in program.inputs.values()}
     return tuple(fmt for fmt in formats if not fmt.integer) or (_FLOAT32,)
+
+
+def quantised_formats(program: Program) -> tuple[Format, ...]:
+    """Those that the program quantises to. A tensor core may take such values, as it does narrow inputs."""
+    return tuple({STORAGE[step.fmt]: None for step in program.steps if "quantiser" in step.kinds})
 
 
 def coarsest_input(program: Program) -> Format | None:

@@ -22,6 +22,7 @@ Kind: TypeAlias = Literal[
     "cast",  # it does no arithmetic, so its own format rounds nothing more
     "widening",
     "narrowing",
+    "quantiser",  # a narrowing whose true value is the rounded one
     "addition",
     "factor",  # a multiplication or a division
     "division",
@@ -33,6 +34,7 @@ Kind: TypeAlias = Literal[
     "exponential",
     "sigmoidal",  # one plus it is a sigmoid by another name
     "beside one",  # a short formula for it adds or subtracts 1, and so has an absolute error
+    "whole at powers of two",  # and must be exact there, if it is then rounded to a whole number
     "special",  # only mpmath has it in more than float64
     "equality",
     "staircase",  # it rounds to whole numbers

@@ -8,8 +8,9 @@ from oracles.formats import STORAGE, Format
 from oracles.programs.freedom import coarsest_input, freedoms_of
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Program, Step, cached_by_form
+from oracles.programs.uses import uses_of
 
-_DEEP = 96
+_DEEP, _LONG_SUM = 96, 32
 
 
 @dataclass
@@ -31,6 +32,8 @@ class Role:
     """Whether its first operand is a matrix product, but for moves and factors."""
     saved: bool = False
     """Whether a gradient takes it from the forward pass."""
+    averaged: bool = True
+    """Whether it is only a factor of long sums of products, one term to each, so that its errors mix with others'."""
 
 
 @cached_by_form
@@ -52,7 +55,7 @@ def roles_of(program: Program) -> list[Role]:
     for formulas in program.outputs.values():
         roles[formulas[0]].sized = True
         for number in formulas:
-            roles[number].last = STORAGE[steps[number].fmt]
+            roles[number].last, roles[number].averaged = STORAGE[steps[number].fmt], False
     for number, step in reversed(list(enumerate(steps))):
         role = roles[number]
         role.last = None if number in used else role.last
@@ -69,6 +72,8 @@ def roles_of(program: Program) -> list[Role]:
             roles[arg].sized |= role.sized and bool(linear) and not STORAGE[steps[arg].fmt].integer
             roles[arg].factor |= bool(step.kinds & {"factor", "product"} or (role.factor and "carries" in step.kinds))
             roles[arg].summed |= "sum" in step.kinds or (role.summed and "carries" in step.kinds)
+            long = "product" in step.kinds and steps[step.args[0]].shape[-1] >= _LONG_SUM
+            roles[arg].averaged &= long or (role.averaged and bool(linear) and steps[arg].size >= step.size)
             roles[arg].saved |= role.backward and not _is_backward(program, steps[arg])
     return roles
 
@@ -91,11 +96,24 @@ def rounded_again(program: Program, outer: bool) -> dict[int, Format]:
             if steps[number].args and not STORAGE[steps[number].fmt].integer:
                 formats[number] = coarsest_input(program)
     last = {number for formulas in program.outputs.values() for number in formulas if outer}
+    exact = _under_whole_logarithms(program) if outer else ()
     for number, step in enumerate(steps):
         if number in last or "input" in step.kinds or ("constant" in step.kinds and step.shape):
             fmt = STORAGE[step.fmt]
-            formats[number] = None if fmt.integer or (outer and fmt.bits <= 8) else formats.get(number, fmt)
+            formats[number] = (
+                None if fmt.integer or (outer and fmt.bits <= 8) or number in exact else formats.get(number, fmt)
+            )
     return {number: fmt for number, fmt in formats.items() if fmt}
+
+
+def _under_whole_logarithms(program: Program) -> set[int]:
+    """The steps whose own exponents are read, as by floor(log2(x)). A rounding there would excuse a factor of 2."""
+    found, counted = set[int](), uses_of(program).counted
+    for number, step in reversed(list(enumerate(program.steps))):
+        picks = PRIMITIVES[step.primitive].effect == "passes" and not step.kinds & {"sum", "addition"}
+        if (number in found and picks) or ("whole at powers of two" in step.kinds and counted[number]):
+            found.update(step.args)
+    return found
 
 
 def _gradient_sums(program: Program) -> Iterator[int]:

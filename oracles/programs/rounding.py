@@ -55,6 +55,8 @@ class Rounding:
     """Whether the operands come from exponentials that have been divided, as a softmax's weights are."""
     divisor: float
     """The constant by which the result is divided later, or 0."""
+    counted: bool = False
+    """Whether the result is rounded to a whole number later, so that the least error in a whole one would be gross."""
 
     @cached_property
     def unit(self) -> float:

@@ -40,10 +40,12 @@ class Rounded(NamedTuple):
     """It is multiplied by this first, and divided by it afterwards."""
     as_numerator: bool = False
     """Only a division takes the rounded value, as when an online softmax sums its weights before it rounds them."""
+    instead: bool = False
+    """The step is a cast, and this rounding takes its place."""
 
 
 def _value(backend: Backend, step: Step, x: Tensor) -> Tensor:
-    (name, direction, factor, _), xp = step.options, backend.xp
+    (name, direction, factor, *_), xp = step.options, backend.xp
     spacing = backend.spacing(x := x * factor, fmt := STORAGE[name])
     x = DIRECTIONS[direction](xp, x / spacing) * spacing
     return xp.where(abs(x) > fmt.largest, x * np.inf, x) / factor
@@ -52,7 +54,7 @@ def _value(backend: Backend, step: Step, x: Tensor) -> Tensor:
 @pointwise("rounded", lambda x: x, same, value=_value, noise=of_test, derivative=None, effect="decides")
 def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """Round to a format, which unlike a cast cannot be skipped. It decides no verdict, so mpmath never checks it."""
-    name, direction, factor, _ = step.options
+    name, direction, factor, *_ = step.options
 
     def moved(values: Array) -> Array:
         values = on_grid(values * factor, fmt := STORAGE[name], partial(DIRECTIONS[direction], np))
@@ -65,7 +67,8 @@ def rounded(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 def rounding_after(program: Program, roundings: Mapping[int, Rounded]) -> Program:
     """The program with the results of these steps rounded."""
     numerators = {number for number, each in roundings.items() if each.as_numerator}
-    return _followed(program, {number: ("rounded", each) for number, each in roundings.items()}, numerators)
+    skipped = {number for number, each in roundings.items() if each.instead}
+    return _followed(program, {number: ("rounded", each) for number, each in roundings.items()}, numerators, skipped)
 
 
 def _rounded_copy(at: Site, x: Noisy) -> Noisy:
@@ -85,13 +88,18 @@ def loosened(program: Program, formats: Mapping[int, Format]) -> Program:
 
 
 def _followed(
-    program: Program, added: Mapping[int, tuple[str, tuple[Any, ...]]], numerators: Container[int] = ()
+    program: Program,
+    added: Mapping[int, tuple[str, tuple[Any, ...]]],
+    numerators: Container[int] = (),
+    skipped: Container[int] = (),
 ) -> Program:
     """The program with a step after some others, which is given by its primitive and its options."""
     new, plain = Rewriting(program), dict[int, int]()
     for number, step in enumerate(program.steps):
         takes_plain = () if "division" in step.kinds else numerators
         new.copy(number, *(plain[arg] if arg in takes_plain else new.moved[arg] for arg in step.args))
+        if number in skipped:
+            new.moved[number] = new.moved[step.args[0]]
         if number in added:
             plain[number], new.moved[number] = new.moved[number], new.after(number, *added[number])
     return new.program()

@@ -15,6 +15,7 @@ class Uses:
     exponentials: list[bool]
     weighted: list[bool]
     divisor: list[float]
+    counted: list[bool]
     last: list[int]
     """The last step that takes it, after which it can be forgotten."""
 
@@ -22,7 +23,7 @@ class Uses:
 @cached_by_form
 def uses_of(program: Program) -> Uses:
     steps, count = program.steps, len(program.steps)
-    uses = Uses([False] * count, [False] * count, [False] * count, [0.0] * count, list(range(count)))
+    uses = Uses([False] * count, [False] * count, [False] * count, [0.0] * count, [False] * count, list(range(count)))
     exponential, weight = [False] * count, [False] * count
     for number, step in enumerate(steps):
         operands = step.args[:1] if "division" in step.kinds else step.args
@@ -38,6 +39,7 @@ def uses_of(program: Program) -> Uses:
         divisor = uses.divisor[number] if "carries" in step.kinds else _divisor(program, step)
         for arg in step.args:
             uses.scaled[arg] |= effect == "scales" or (effect == "passes" and uses.scaled[number])
+            uses.counted[arg] |= "staircase" in step.kinds or (effect == "passes" and uses.counted[number])
             uses.divisor[arg] = divisor or uses.divisor[arg]
     for number in (number for formulas in program.outputs.values() for number in formulas):
         uses.last[number] = count

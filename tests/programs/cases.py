@@ -18,6 +18,7 @@ from tests.programs.judging import (
 SEED = int(os.environ.get("AUDITOR_TEST_SEED", 0))
 SHAPE = (3, 3)
 INT8, UINT8 = STORAGE["int8"], STORAGE["uint8"]
+NARROWEST = "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"
 
 
 def applying(name):
@@ -57,6 +58,7 @@ CASES = {
     "arange": lambda x, y: x.builder.arange(3).to(x.fmt) * x,
     "widen": lambda x, y: [x.to(F64), (x * 99).to(INDEX).to(UINT8)],
     "narrow": lambda x, y: [x.to(F16), x.to(BF16).to(F32) * y.to(F32), (x * 999).to(INDEX).to(BF16)],
+    "quantise": lambda x, y: [x.apply("quantise", fmt=STORAGE[name]).to(y.fmt) * y for name in NARROWEST],
     "to_integer": lambda x, y: (x * 50).to(INT8),
     "bitcast": as_bits,
     "exponent": lambda x, y: elementwise.frexp(x)[1],

@@ -130,6 +130,12 @@ class Kernel:
         return {name: held[formulas[0]] for name, formulas in program.outputs.items()}
 
 
+def _quantise(kernel, step, x):
+    fmt, optional = STORAGE[step.fmt], kernel.contract.skip_casts
+    held = kernel.store(x, fmt) if optional or kernel.push != "random" else snap(x, fmt)
+    return np.where(np.isinf(held) & (not fmt.has_inf), np.nan, held)
+
+
 def _places(shape, offset, *strides):
     return offset + sum(
         (at * stride for at, stride in zip(np.indices(shape), strides, strict=True)), np.zeros(shape, int)
@@ -205,6 +211,7 @@ STEPS = {
     "scatter_max": _scatter(lambda kernel, old, new: _maximum(kernel)(old, new)),
     "bitcast": _bitcast,
     **dict.fromkeys(("widen", "narrow", "to_integer"), _plain(lambda x: x)),
+    "quantise": _quantise,
     "negate": _plain(np.negative),
     "absolute": _plain(np.abs),
     "less_or_equal": _plain(np.less_equal),

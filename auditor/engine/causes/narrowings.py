@@ -1,7 +1,7 @@
 """The places at which a kernel may round a program to a narrower format."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -74,6 +74,23 @@ def of_calls(program: Program, fmt: Format, contract: Contract) -> Iterator[Rela
         text = f"narrows the operands and the results of its matrix products to {fmt}, as autocast does"
         simulation = Simulation([around_products, around_calls], fmt)
         yield Relaxation({"inputs": fmt.name, **field("to", *products)}, text, simulation=simulation)
+
+
+def of_skipped_casts(program: Program, accumulator: Format) -> Iterator[Relaxation]:
+    """Quantising casts that are left out: those of one line, or all."""
+    casts = {program.origins[step.origin]: step.fmt for step in program.steps if "quantiser" in step.kinds}
+    texts: dict[tuple[Origin, ...], str] = {
+        (x,): f"skips the cast to {casts[x]}, at {x.where}: {x.text}" for x in list(casts)[:_MOST_CALLS]
+    }
+    if len(casts) > 1:
+        texts[tuple(casts)] = f"skips its casts to {' and '.join(dict.fromkeys(casts.values()))}"
+    for origins, text in texts.items():
+        yield Relaxation({"skip_casts": True}, text, simulation=Simulation([partial(_skipped, origins)], accumulator))
+
+
+def _skipped(origins: Container[Origin], program: Program) -> Steps:
+    own = (at for at, x in enumerate(program.steps) if "quantiser" in x.kinds and program.origins[x.origin] in origins)
+    return dict.fromkeys(own, (1.0, False, True))
 
 
 def is_slight(failure: Measurement) -> bool:

@@ -78,8 +78,10 @@ def _flushed(failure: Measurement) -> bool:
 def hides_errors(result: Result, contract: Contract) -> bool:
     """Whether an output that is 2% too large passes under this contract, although it does not under its own.
 
-    The inputs are cut to 8 bits, as many of a search's are, so that narrowing them hides nothing.
+    The inputs are cut to 8 bits, as many of a search's are, so that narrowing them hides nothing. What
+    `skip_casts` hides does not count, since that is no more than the reference's own casts change.
     """
+    contract = replace(contract, skip_casts=result.contract.skip_casts)
     for name, got in result.got.items() if result.program.inputs else ():
         if STORAGE[result.program.output(name).fmt].integer or not got.size:
             continue

@@ -14,7 +14,7 @@ from oracles.contract import Contract, accumulation
 from oracles.formats import FORMATS, STORAGE, Format
 from oracles.formats.rounding import decode, round_to
 from oracles.libraries import PROMOTED
-from oracles.programs.freedom import input_formats
+from oracles.programs.freedom import input_formats, quantised_formats
 from oracles.programs.program import Program
 
 PAST_ROUNDING = 3
@@ -53,6 +53,7 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
     for direction, way in _DIRECTIONS.items() if not out.integer else ():
         simulation = Simulation([narrowings.outputs], out, [direction])
         yield Relaxation({"rounding": "any"}, f"rounds {way}", simulation=simulation, is_biased=direction != "away")
+    yield from narrowings.of_skipped_casts(program, accumulator)
     narrower = [each for each in _NARROWINGS if each.bits > 8 and each.precision < accumulator.precision]
     for fmt in sorted(narrower, key=lambda each: (-each.precision, each not in given)):  # tf32 rounds like float16
         if fmt.stored or program.products:
@@ -63,7 +64,7 @@ def relaxations(case: Case, contract: Contract) -> Iterator[Relaxation]:
         yield Relaxation(
             {"extra_roundings": 1}, f"errs as if it stored each step in {out}", resembles=narrowings.is_slight
         )
-    if program.products and any(fmt.bits == 8 for fmt in given):
+    if program.products and any(fmt.bits == 8 for fmt in (*given, *quantised_formats(program))):
         yield Relaxation(PROMOTED, f"{_FLOAT8_CORES}, for {PROMOTED['promote_every']} terms at a time")
         yield Relaxation(PROMOTED | {"promote_every": None}, _FLOAT8_CORES)
     yield from _beside_larger_terms(program, accumulator)

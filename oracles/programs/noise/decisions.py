@@ -8,12 +8,15 @@ import math
 from dataclasses import replace
 
 from oracles.backends.host import Tensor
+from oracles.formats import Format
 from oracles.programs.noise.runs import Noisy
 from oracles.programs.noise.steps import Site, aligned, carried, of_function
 from oracles.programs.noise.variance import TINY, in_lines, pooled_variance
 
 _DEVIATIONS = 12
 """A push is from a half to the whole of this many standard deviations."""
+_CROSSING, _HEAVY = 1 / 16, 1 / 4
+"""The share of a quantiser's step by which a term of a long sum is pushed, unless it has that share of the squares."""
 _MASKED = -2048.0
 """Below this, an exponential's argument is a mask, whose errors say nothing of its neighbours'."""
 _TIE_BREAK, _GOLDEN = 2.0**-45, (5**0.5 - 1) / 2
@@ -50,6 +53,20 @@ def of_staircase(at: Site, x: Noisy, most: float = 0.5) -> Noisy:
     return Noisy(_unless_nan(at, at.value(_pushed(at, x, most)), x))
 
 
+def before_quantising(at: Site, x: Noisy, fmt: Format) -> Tensor:
+    """The stack that a quantising cast rounds.
+
+    Where long sums mix its results, some of them that cross an edge stand for any one that might, and all together
+    would hide an error of several percent. So only an element that outweighs the rest of its line is pushed in full.
+    """
+    most = at.backend.spacing(x.true, fmt) / 2
+    if at.role.averaged and not x.exact:
+        squares = in_lines(x.true * x.true)
+        heavy = (squares > _HEAVY * squares.sum(axis=-1, keepdims=True)).reshape(x.true.shape)
+        most = at.backend.xp.where(heavy & (abs(x.true) + most / 2 < fmt.largest), most, most * _CROSSING)
+    return _pushed(at, x, most)
+
+
 def of_choice(at: Site, x: Noisy) -> Noisy:
     """For a step that picks places in a line. Unless the first is due, each run breaks exact ties its own way."""
     backend, rows = at.backend, x.rows if at.formats[0].integer else _pushed(at, x, math.inf)
@@ -75,7 +92,8 @@ def of_selection(at: Site, flags: Noisy, a: Noisy, b: Noisy) -> Noisy:
     return result
 
 
-def _pushed(at: Site, x: Noisy, most: float) -> Tensor:
+def _pushed(at: Site, x: Noisy, most: Tensor) -> Tensor:
+    """The stack with its runs moved to either side, by as much as rounding could, and by at most twice `most`."""
     if x.exact:
         return x.rows
     reach = (_reach(at, x.rows) + 2 * x.drift * at.backend.finite(abs(x.true))).clip(max=2 * most)

@@ -161,6 +161,63 @@ def narrow(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     return _in_the_accumulator(rounding, rounding.narrowed(x, held, relative=False if whole else None), held)
 
 
+def _exact_quantised(values: ExactValues, step: Step, place: int) -> Exact:
+    x, fmt = values.at(step.args[0], place), STORAGE[step.fmt]
+    if not mp.isfinite(x):
+        return x
+    spacing = mp.ldexp(1, max(mp.frexp(x)[1], fmt.emin + 1) - fmt.precision)
+    return mp.nint(x / spacing) * spacing
+
+
+def _noisy_quantised(at: Site, x: Noisy) -> Noisy:
+    fmt, contract, backend, xp = STORAGE[at.step.fmt], at.rounding.contract, at.backend, at.backend.xp
+    true = at.value(x.true)
+    if contract.skip_casts:
+        x = stored(at, x, fmt)
+        return replace(x, rows=xp.where(at.runs.chosen(true.ndim, "every"), x.rows, true))
+    x = stored(at, x, _FLOAT32) if at.formats[0].precision > _FLOAT32.precision else x
+    rows = at.value(moved := decisions.before_quantising(at, x, fmt))
+    if contract.rounding == "any" or not fmt.signed:
+        down, up = (backend.on_grid(abs(moved), fmt, way) * xp.sign(moved) for way in ("floor", "ceil"))
+        rows = xp.where(
+            at.runs.chosen(rows.ndim, "other"), down, xp.where(at.runs.chosen(rows.ndim, "every"), up, rows)
+        )
+    if contract.flushes:
+        rows = xp.where((abs(moved) < fmt.least_normal) & at.runs.chosen(rows.ndim, "other"), 0.0, rows)
+    if (
+        not backend.extent(rows) <= fmt.largest
+    ):  # a push alone overflows nothing, since scales aim at the largest number
+        past = ~(abs(at.value(x.rows)) <= fmt.largest)
+        rows = at.runs.voided(xp.where(past, rows, rows.clip(-fmt.largest, fmt.largest)), past)
+    return Noisy(rows)
+
+
+@primitive(
+    "quantise",
+    "pointwise",
+    "cast",
+    "narrowing",
+    "quantiser",
+    exact=_exact_quantised,
+    value=lambda backend, step, x: backend.on_grid(x, STORAGE[step.fmt]),
+    noise=_noisy_quantised,
+    needs=needs.facing,
+    derivative=passed_on,
+    effect="decides",
+)
+def quantise(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
+    """A cast that cannot be skipped. Both neighbours are legal only where its operand may be on each side of a tie."""
+    fmt, contract = STORAGE[step.fmt], rounding.contract
+    value, x = on_grid(x.value, fmt), rounding.narrowed(x, _FLOAT32, relative=False)
+    if contract.skip_casts:
+        return replace(rounding.narrowed(x, fmt), value=value)
+    ways = (np.floor, np.ceil) if contract.rounding == "any" or not fmt.signed else (np.rint, np.rint)
+    ends = flushed(x.low, x.high, fmt) if contract.flushes else (x.low, x.high)
+    low, high = (on_grid(end, fmt, way) for end, way in zip(ends, ways, strict=True))
+    result = Enclosure.between(value, low, low if every(low == high) else high, x.nan)
+    return rounding.narrowed(result, fmt, relative=False)  # for what lies past the range
+
+
 def _noisy_integers(at: Site, x: Noisy) -> Noisy:
     fmt, rows = STORAGE[at.step.fmt], at.value(x.rows)
     outside = ~((rows >= fmt.lowest) & (rows <= fmt.largest))

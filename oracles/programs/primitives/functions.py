@@ -102,7 +102,13 @@ FUNCTIONS = {
     "exp2": Function("exp2", _bounded(lambda x: mp.exp(x * mp.ln2)), lambda x, y: (y, math.log(2)), **_EXPONENTIAL),
     "expm1": Function("expm1", _bounded(lambda x: mp.exp(x) - 1 if mp.isinf(x) else mp.expm1(x)), lambda x, y: y + 1),
     "log": Function("log", mp.ln, lambda x, y: 1 / x, _POSITIVE, **_BLIND),
-    "log2": Function("log2", lambda x: mp.ln(x) / mp.ln2, lambda x, y: 1 / (x * math.log(2)), _POSITIVE, **_BLIND),
+    "log2": Function(
+        "log2",
+        lambda x: mp.mpf(mp.frexp(x)[1] - 1) if mp.isfinite(x) and mp.frexp(x)[0] == 0.5 else mp.ln(x) / mp.ln2,
+        lambda x, y: 1 / (x * math.log(2)),
+        _POSITIVE,
+        kinds=("blind to NaN", "whole at powers of two"),
+    ),
     "log10": Function("log10", lambda x: mp.ln(x) / mp.ln10, lambda x, y: 1 / (x * math.log(10)), _POSITIVE, **_BLIND),
     "log1p": Function(
         "log1p", lambda x: x if mp.isinf(x) else mp.log1p(x), lambda x, y: 1 / (x + 1), (-1.0, math.inf), **_BLIND
@@ -179,6 +185,9 @@ def _rule(function: Function, rounding: Rounding, step: Step, x: Enclosure) -> E
     low, high = flushed(*_off_by(ulps, rounding, low, high, ordinary), rounding.arithmetic.fmt, exponential)
     if (bits := rounding.contract.absolute_bits) and "beside one" in step.kinds:
         low, high = low - 2.0**-bits, high + 2.0**-bits
+    if "whole at powers of two" in step.kinds and rounding.counted:
+        whole = (x.low == x.high) & (np.frexp(x.low)[0] == 0.5)
+        low, high = (np.where(whole, np.rint(function(x.low)), end) for end in (low, high))
     result = Enclosure.between(function(x.value), low, high, nan)
     return rounding.rounded(result, 0).voided(undefined)
 
