@@ -15,6 +15,7 @@ from oracles.programs.evaluate import evaluate
 from oracles.programs.needs import whole
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program, Step
+from oracles.programs.quantising import with_quantisers
 from oracles.programs.slicing import sliced
 from oracles.resident import Resident
 
@@ -383,7 +384,8 @@ class Builder:
                 options = (len(constants) - 1,)
             steps.append(Step(primitive, tuple([new[arg] for arg in operands]), shape, fmt, options, origin))
         named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
-        return Program(tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads))
+        program = Program(tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads))
+        return with_quantisers(program)
 
     def _number_of(self, origin: Origin) -> int:
         if origin not in self._numbers:
