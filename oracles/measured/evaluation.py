@@ -17,13 +17,14 @@ from oracles.programs.needs import Box, Part, index_of, shape_of
 from oracles.programs.noise import sums
 from oracles.programs.noise.runs import FINE, HALF_WIDTH, Noisy, runs_of
 from oracles.programs.noise.steps import MOST_CHOPPED, WIDE_RANGE, Site, aligned, overflowed, stored
+from oracles.programs.noise.words import as_operand, with_words
 from oracles.programs.primitive import PRIMITIVES
-from oracles.programs.primitives.integers import MOST_EXACT
 from oracles.programs.program import Program
 from oracles.programs.roles import roles_of, rounded_again
 from oracles.programs.simulation import UNDERFLOWS
 from oracles.programs.slicing import box_of
 from oracles.programs.tiling import Stage, stages_of
+from oracles.programs.words import MOST_EXACT, stored_words
 from oracles.resident import unrepeated
 
 HUGE = 2.0**40
@@ -126,9 +127,10 @@ class _Evaluation:
         if len(whole.rows) < len(x.rows):
             whole.rows = whole.rows + backend.full((len(x.rows), *[1] * len(shape)), 0.0)
         whole.rows = backend.put(whole.rows, (slice(None), *index_of(box)), x.rows)
-        if x.size is not None:
-            sizes = backend.full((1, *shape), 0.0) if whole.size is None else whole.size
-            whole.size = backend.put(sizes, (slice(None), *index_of(box)), x.size)
+        for name, blank in (("size", 0.0), ("words", math.nan)):
+            if (own := getattr(x, name)) is not None:
+                rest = backend.full((1, *shape), blank) if getattr(whole, name) is None else getattr(whole, name)
+                setattr(whole, name, backend.put(rest, (slice(None), *index_of(box)), own))
         whole.drift, whole.coherence = max(whole.drift, x.drift), max(whole.coherence, x.coherence)
         whole.wanders |= x.wanders
 
@@ -147,8 +149,10 @@ class _Evaluation:
                 if not takers[arg]:
                     del held[arg]
             at = self._site(number, part)
-            x = self._computed(at, args) if args else self._source(at, part.box)
+            x = self._computed(at, [as_operand(at, each) for each in args]) if args else self._source(at, part.box)
             held[number] = x if number == unfinished else self._finished(at, x, args)
+            if args and part.step.size and STORAGE[part.step.fmt].integer:
+                held[number] = with_words(at, held[number], x, args)
         return held
 
     def _site(self, number: int, part: Part) -> Site:
@@ -165,12 +169,16 @@ class _Evaluation:
             x = Noisy(backend.full((1,), at.number_given))
         else:
             x = Noisy(backend.load(unrepeated(values))[None])
-            limit = MOST_EXACT if fmt.integer else noise.huge
-            if noise.contract and fmt.largest > limit:
-                x.rows = self._up_to(x.rows, limit, at.role.factor or fmt.integer)
+            if noise.contract and fmt.largest > noise.huge and not fmt.integer:
+                x.rows = self._up_to(x.rows, noise.huge, at.role.factor)
             x = self._in_range(at, x, ()) if noise.careful and at.rounding.contract.flushes else x
             x.rows = self._rounded_again(at, x.rows)
             x.rows = backend.xp.broadcast_to(x.rows, (len(x.rows), *at.step.shape))
+        if fmt.integer and fmt.largest > MOST_EXACT and backend.extent(x.rows) >= MOST_EXACT:
+            words = stored_words(np.asarray(values))
+            return replace(
+                x, words=backend.full(x.rows.shape, math.nan) if words is None else backend.upload(words[None])
+            )
         return PRIMITIVES[at.step.primitive].noise(at, x) if noise.contract else x
 
     def _up_to(self, rows: Tensor, limit: float, either_sign: bool) -> Tensor:
@@ -288,4 +296,5 @@ def _within(x: Noisy, held: Box | None, wanted: Box) -> Noisy:
         return x
     starts = (axis.start for axis in held) if held else (0 for _ in wanted)
     index = (slice(None), *(slice(axis.start - at, axis.stop - at) for axis, at in zip(wanted, starts, strict=True)))
-    return replace(x, rows=x.rows[index], size=None if x.size is None else x.size[index])
+    size, words = (None if each is None else each[index] for each in (x.size, x.words))
+    return replace(x, rows=x.rows[index], size=size, words=words)

@@ -61,6 +61,8 @@ class Primitive:
     kinds: frozenset[Kind] = frozenset()
     rounds: bool = False
     """Whether its result may need rounding to the step's format."""
+    in_integers: Callable[..., Any] | None = None
+    """From an integer format and each operand in 64 bits, it gives the result in 64 bits, and where that is defined."""
 
 
 PRIMITIVES: dict[str, Primitive] = {}

@@ -38,6 +38,8 @@ class Noisy:
     """How many times larger than independent ones the roundings of its sums add up."""
     wanders: bool = False
     """Whether it is a mean that a kernel may update with errors that lean, and is yet to be subtracted."""
+    words: Tensor | None = None
+    """For integers that reach 2⁵³: the true values' low words, which are NaN where the runs differ."""
 
     @property
     def true(self) -> Tensor:

@@ -15,7 +15,7 @@ from oracles.contract import Arithmetic
 from oracles.formats import STORAGE
 from oracles.programs.enclosure import Enclosure, ceiling
 from oracles.programs.noise import steps as noise
-from oracles.programs.primitives.families import passed_on, pointwise, same
+from oracles.programs.primitives.families import passed_on, pointwise, same, wrapping
 from oracles.programs.program import Step
 from oracles.programs.rounding import MARGIN, Rounding, flushed, lacks, underflow_of
 
@@ -31,6 +31,7 @@ DIVISION_ROUNDINGS = 5
     noise=noise.carried,
     derivative=lambda ops, grad, y, x: [-grad],
     effect="passes",
+    in_integers=wrapping(np.negative),
 )
 def negate(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     low = -x.high
@@ -46,6 +47,7 @@ def negate(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     derivative=lambda ops, grad, y, a, b: [grad, grad],
     effect="passes",
     rounds=True,
+    in_integers=wrapping(np.add),
 )
 def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     """Enclose a + b. Each operand's terms may also pass through the other's additions, and one multiplication."""
@@ -72,6 +74,7 @@ def add(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure
     derivative=lambda ops, grad, y, a, b: [grad * b * 2] if a is b else [grad * b, grad * a],
     effect="scales",
     rounds=True,
+    in_integers=wrapping(np.multiply),
 )
 def multiply(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
     """Enclose a·b. Either factor may enter the other's terms one by one, but not both at once, nor in a square."""

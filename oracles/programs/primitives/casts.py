@@ -19,10 +19,10 @@ from oracles.programs.noise import decisions
 from oracles.programs.noise.runs import Noisy
 from oracles.programs.noise.steps import WIDE_RANGE, Site, carried, stored
 from oracles.programs.primitive import primitive
-from oracles.programs.primitives.families import flat, passed_on, pointwise, same
-from oracles.programs.primitives.integers import MOST_EXACT
+from oracles.programs.primitives.families import flat, passed_on, pointwise, same, wrapping
 from oracles.programs.program import Step
 from oracles.programs.rounding import MARGIN, Rounding, flushed, lacks, on_grid
+from oracles.programs.words import around
 
 _CONSTANT_ROUNDINGS = 4
 """A kernel may work out a constant for itself, as rsqrt(d) with an error of 2 ULP."""
@@ -83,7 +83,7 @@ def _noisy_cast(at: Site, x: Noisy, fmt: Format) -> Noisy:
 def given(rounding: Rounding, step: Step, values: Array) -> Enclosure:
     x, fmt, contract = Enclosure.exactly(values), STORAGE[step.fmt], rounding.contract
     if fmt.integer:
-        return _integers(x)
+        return around(values)
     if contract.flushes and np.any((x.size > 0) & (x.size < fmt.least_normal)):
         x = Enclosure.between(values, *flushed(values, values, fmt))
     return _as_an_input(rounding, x)
@@ -101,7 +101,7 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
     """An array that the reference holds, or a number that it spells out, which may be rounded to the step's format."""
     x, fmt = Enclosure.exactly(values), STORAGE[step.fmt]
     if fmt.integer:
-        return _integers(x)
+        return around(values)
     if not values.ndim and x.size > 0:
         number = np.asarray(values, np.float64)
         formats = [held_format(rounding, step), *[FORMATS[name] for name in [rounding.contract.scalars] if name]]
@@ -112,14 +112,6 @@ def constant(rounding: Rounding, step: Step, values: Array) -> Enclosure:
         for each in formats:
             x = rounding.narrowed(x, each, chops=each.name == rounding.contract.scalars, relative=False)
     return _in_the_accumulator(rounding, _as_an_input(rounding, x) if values.ndim else x, fmt)
-
-
-def _integers(x: Enclosure) -> Enclosure:
-    """Widen integers from 2⁵³ up to take in their neighbours, since float64 may not hold them."""
-    if x.size.max(initial=0) < MOST_EXACT:
-        return x
-    doubt = x.size * (x.size >= MOST_EXACT) * 2.0**-52
-    return Enclosure.between(x.value, x.low - doubt, x.high + doubt)
 
 
 def _in_the_accumulator(rounding: Rounding, x: Enclosure, fmt: Format) -> Enclosure:
@@ -145,7 +137,16 @@ def _noisy_narrowing(at: Site, x: Noisy) -> Noisy:
     return x if at.is_last(held) or not lacks(held, at.formats[0]) else stored(at, x, held)
 
 
-@_cast("widen", "cast", "widening", "carries", noise=carried, derivative=passed_on, effect="passes")
+@_cast(
+    "widen",
+    "cast",
+    "widening",
+    "carries",
+    noise=carried,
+    derivative=passed_on,
+    effect="passes",
+    in_integers=wrapping(np.asarray),
+)
 def widen(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
     """A cast that changes no value, but for the wrapping of an integer."""
     fmt = STORAGE[step.fmt]

@@ -15,6 +15,11 @@ def pointwise(name: str, exact: Callable[..., Any], value: Callable[..., Any], /
     return primitive(name, "pointwise", *kinds, needs=needs.facing, **form | facts)
 
 
+def wrapping(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """The `in_integers` of an operation that is defined everywhere."""
+    return lambda fmt, *args: (operation(*args), True)
+
+
 def same(backend: Any, x: Any, *others: Any) -> Any:
     return x
 

@@ -17,8 +17,7 @@ from oracles.programs.noise.steps import Site, aligned
 from oracles.programs.primitives.families import flat, pointwise
 from oracles.programs.program import Step
 from oracles.programs.rounding import Rounding
-
-MOST_EXACT = 2.0**53
+from oracles.programs.words import MOST_EXACT
 
 
 def wrapped(x: Enclosure, fmt: Format) -> Enclosure:
@@ -54,7 +53,10 @@ def _of_integers(name: str, operation: Callable[[Any, Any], Any], defined: Calla
             undefined = unsure[0] | unsure[1] | unsure[2]
         return Noisy(at.runs.voided(rows, aligned(undefined, rows)[0]) if undefined.any() else rows)
 
-    @pointwise(name, exact, value, noise=noise, derivative=flat, effect="decides", rounds=True)
+    def in_integers(fmt: Format, a: Any, b: Any) -> tuple[Any, Any]:
+        return operation(a, b), defined(b, fmt)
+
+    @pointwise(name, exact, value, noise=noise, derivative=flat, effect="decides", rounds=True, in_integers=in_integers)
     def rule(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
         known = (a.low == a.high) & (b.low == b.high) & defined(b.low, STORAGE[step.fmt])
         left, right = (np.where(known, x.low, 1).astype(np.int64) for x in (a, b))

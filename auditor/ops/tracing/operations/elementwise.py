@@ -256,6 +256,8 @@ def ldexp(x: Value, exponent: Value) -> Value:
 def bitcast(x: Value, fmt: Format) -> Value:
     if fmt.dtype.itemsize != x.fmt.dtype.itemsize:
         raise Refusal.no_rule(f"a view of {x.fmt} as {fmt}, of another width")
+    if fmt.integer and x.fmt.integer and fmt.bits == 64:  # wrapping keeps all the bits
+        return x.to(fmt)
     return x if fmt == x.fmt else x.apply("bitcast", fmt=fmt, options=(x.fmt.name,))
 
 
