@@ -17,6 +17,7 @@ from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program, Step
 from oracles.programs.quantising import with_quantisers
 from oracles.programs.slicing import sliced
+from oracles.programs.words import stored_words
 from oracles.resident import Resident
 
 MOST_STEPS = 50_000
@@ -192,7 +193,7 @@ class Value:
         return ~self.apply("equal", other) if self.is_bool else self.apply("bit_xor", other)
 
     def __invert__(self) -> "Value":
-        return (1 if self.is_bool else -1 if self.fmt.signed else self.fmt.largest) - self
+        return (1 if self.is_bool else -1 if self.fmt.signed else (1 << self.fmt.bits) - 1) - self
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -284,9 +285,10 @@ class Builder:
             self._constants.append(values if _is_settled(values) else np.array(values))
             return self._as_read(self.emit("constant", [], np.shape(values), fmt, (len(self._constants) - 1,)), values)
         values = np.asarray(values)
-        if (key := repr(float(values))) not in self._numbers:
+        wide = fmt.integer and stored_words(values) is not None
+        if (key := repr(int(values) if wide else float(values))) not in self._numbers:
             self._numbers[key] = len(self._constants)
-            self._constants.append(np.array(float(values)))
+            self._constants.append(np.array(values, None if wide else float))
         return self._as_read(self.emit("constant", [], (), fmt, (self._numbers[key],)), values)
 
     def _as_read(self, constant: Value, values: Any) -> Value:
