@@ -14,6 +14,7 @@ from auditor.engine.judge.verdict import Judgement
 from auditor.model.verdict import Verdict
 from oracles.arrays import Array
 from oracles.contract import Contract
+from oracles.programs.evaluate import losing_low_bits
 
 _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smaller errors show"
 
@@ -21,12 +22,24 @@ _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smal
 def weakness(judged: Judgement) -> str:
     """Say that a result passes, but that little or nothing was checked."""
     name, shares = judged.case.op.name, judged.constrained(by_line=True)
+    advice = _of_wide_integers(judged) or _STRONGER
     if judged.least_slack >= 1:
-        return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {_STRONGER}"
+        return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {advice}"
     output = min(shares, key=shares.__getitem__)
     return (
         f"{name}: the result passes, but that says little. An error of a tenth of the result's size would have been "
-        f"seen in only {shares[output]:.0%} of {output if len(shares) > 1 else 'its elements'}. {_STRONGER}"
+        f"seen in only {shares[output]:.0%} of {output if len(shares) > 1 else 'its elements'}. {advice}"
+    )
+
+
+def _of_wide_integers(judged: Judgement) -> str | None:
+    case = judged.proof.measurement.case if judged.proof else None
+    if not (case and (program := case.op.program) and (step := losing_low_bits(program, case.operands))):
+        return None
+    origin = program.origins[step.origin]
+    return (
+        f"Its {origin.call}, at {origin.where}, meets integers of 2^53 or more, whose low bits are followed only "
+        "through elementwise arithmetic and moves: mask or shift them first"
     )
 
 
