@@ -76,6 +76,16 @@ def kept_places(axis: str, sizes: Mapping[str, int], dim: str, places: Ints) -> 
     return np.minimum(kept, max(length(axis, sizes) - 1, 0)).astype(np.intp)
 
 
+def places_for_each(part: str, whole: str, sizes: Mapping[str, int]) -> int:
+    """How many places of an axis go with each place of a factor of it, or each of its blocks. It is 0 for any other."""
+    own, theirs = terms(part)[0], terms(whole)[0]
+    if len(own) == 1 and isinstance(own[0], Blocks) and own[0].dim == whole:
+        return own[0].size
+    numbers = [math.prod(x for x in term if isinstance(x, int)) for term in (own, theirs)]
+    is_factor = {x for x in own if isinstance(x, Blocks)} <= set(theirs) and not numbers[1] % max(numbers[0], 1)
+    return is_factor * length(whole, sizes) // max(length(part, sizes), 1)
+
+
 def _factor(text: str) -> int | Blocks:
     name, _, size = text.partition("/")
     return Blocks(name, int(size or 1)) if name.isidentifier() else int(text)

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from oracles.arrays import Array, Floats
 from oracles.formats import Format
 from oracles.formats.rounding import round_to
 from strategies import axes
-from strategies.indices import mended, places_needed
+from strategies.indices import from_spans
 from strategies.signature import Tensor
 from strategies.space import Recipe, Slot
 
@@ -23,7 +22,10 @@ _TILES = (4, 8, 16, 32, 64, 128, 256)
 
 
 def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
-    """Draw flags, indices, lengths, offsets or other integers. Flags are all, mostly or hardly ever set."""
+    """Draw flags, indices, lengths, offsets or other integers. Flags are all, mostly or hardly ever set.
+
+    What holds between tensors, or between the entries of one, is left to `strategies.indices.mended`.
+    """
     tensor = slot.tensor
     if tensor.made:
         return np.zeros(shape, slot.fmt.dtype)
@@ -31,7 +33,7 @@ def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Gen
         return _whole_numbers(slot, shape, recipe, rng)
     if not tensor.below:
         return np.asarray(rng.random(shape) < _one_of([0.5, 0.5, 0.9, 0.1, 1.0, 0.0], recipe, rng))
-    draw = _distinct if tensor.distinct and tensor.kind == "indices" else _DRAWS[tensor.kind]
+    draw = {"indices": _distinct if tensor.distinct else _indices, "lengths": _lengths}.get(tensor.kind, _sequences)
     values = draw(tensor, shape, recipe, rng)
     if tensor.also:
         special = rng.random(shape) < _one_of([0.0, 0.3, 0.3, 1.0], recipe, rng)
@@ -48,7 +50,8 @@ def _indices(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Genera
 
 def _distinct(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
     """Anywhere, or a run from either end. Rows that may share values then all have the same ones."""
-    count, width = max(axes.length(tensor.below, recipe.dims), 1), places_needed(tensor, shape)
+    count = max(axes.length(tensor.below, recipe.dims), 1)
+    width = shape[-1] if tensor.distinct == "row" else math.prod(shape)
     rows, run = math.prod(shape) // max(width, 1), np.arange(width) % count
     anywhere = (rng.choice(count, width, replace=width > count) + rng.integers(count, size=(rows, 1))) % count
     lines = _one_of([rng.permuted(anywhere, axis=1)] * 3 + [run, count - 1 - run], recipe, rng)
@@ -63,17 +66,17 @@ def _lengths(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Genera
     return np.asarray(np.clip(_one_of(options, recipe, rng), 1, most))
 
 
-def _offsets(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
-    """Of sequences that are ragged, often empty, near the edges of tiles, all alike, or all empty but one."""
-    total, count = axes.length(tensor.below, recipe.dims), shape[0]
-    if not count:
+def _sequences(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+    """Ragged ones, many that are empty, ones near the edges of tiles, all alike, or all empty but one."""
+    total, count = axes.length(tensor.below, recipe.dims), shape[0] - (tensor.kind == "offsets")
+    if count < 1:
         return np.zeros(shape, int)
-    cuts = rng.integers(0, total + 1, count)
-    ragged = mended(cuts, replace(tensor, distinct=True), recipe.dims)
-    edges = np.cumsum([0, *_near_edges(tensor, 2 * total // count, (count - 1,), recipe, rng)])
-    alike, one = np.arange(count) * total // max(count - 1, 1), total * (np.arange(count) > rng.integers(count))
-    gaps = rng.choice([0, *cuts[: count // 2], total], count)
-    return mended(_one_of([ragged, ragged, gaps, edges, edges, alike, one], recipe, rng), tensor, recipe.dims)
+    least = int(total >= count)
+    ragged = least + rng.multinomial(total - least * count, rng.dirichlet(np.ones(count)))
+    gaps = np.diff(np.sort(rng.choice([0, *ragged.cumsum()[::2], total], count)), prepend=0)
+    edges = _near_edges(tensor, 2 * total // (count + 1), (count,), recipe, rng)
+    alike, one = np.full(count, total // count), total * (np.arange(count) == rng.integers(count))
+    return from_spans(_one_of([ragged, ragged, gaps, edges, edges, alike, one], recipe, rng), tensor)
 
 
 def _near_edges(tensor: Tensor, most: int, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
@@ -83,18 +86,16 @@ def _near_edges(tensor: Tensor, most: int, shape: tuple[int, ...], recipe: Recip
     return np.asarray(tiles * rng.integers(1, np.maximum(most // tiles, 1) + 1) + rng.choice([1, 1, 0, -1], shape))
 
 
-_DRAWS = {"indices": _indices, "lengths": _lengths, "offsets": _offsets}
-
-
 def _one_of(options: Sequence[T], recipe: Recipe, rng: Generator) -> T:
     """Choose at random. A sample gets the first option, which is the ordinary one."""
     return options[0 if recipe.sample else int(rng.integers(len(options)))]
 
 
 def _whole_numbers(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
-    """Integers from all over their range, small ones, or the range's ends. A wide format stays within ±2**31."""
+    """Integers from all over their range, small ones, or the range's ends. 64 bits stay within ±2**31."""
     low, high = slot.tensor.between or (-np.inf, np.inf)
-    low, high = int(np.ceil(max(low, slot.fmt.lowest, -(2**31)))), int(min(high, slot.fmt.largest, 2**31 - 1))
+    low, high = int(np.ceil(max(low, slot.fmt.lowest, -(2**31)))), int(min(high, slot.fmt.largest))
+    high = min(high, 2**31 - 1) if slot.fmt.bits > 32 else high
     anywhere = rng.integers(low, high + 1, shape)
     small, ends = np.clip(rng.integers(-3, 4, shape), low, high), rng.choice([low, high], shape)
     return np.asarray(_one_of([anywhere, anywhere, small, ends], recipe, rng)).astype(slot.fmt.dtype)

@@ -56,10 +56,19 @@ class Tensor:
     """For an output or a `grad_output` of a reference: the argument that holds it, alone or in a tuple.
 
     Each case's trace gives such a tensor its shape and format."""
-    kind: Literal["indices", "lengths", "offsets"] = "indices"
-    """Indices stay below their axis's length. Lengths go from 1 up to it, and offsets rise from 0 to it."""
+    kind: Literal["indices", "lengths", "offsets", "ends", "counts"] = "indices"
+    """Indices stay below their axis's length, and lengths go from 1 up to it. The rest divide it into sequences:
+    offsets rise from 0 to it, ends are those without the 0, and counts add up to it."""
     distinct: bool | Literal["row"] = False
     """No value comes twice, apart from those in `also`. With "row", that holds along the last axis only."""
+    shortest: str = ""
+    """No sequence is shorter than this axis, or than its counterpart in the tensor of this name."""
+    longest: int = 0
+    """If it is not 0, no sequence is longer."""
+
+    @property
+    def divides(self) -> bool:
+        return self.kind not in ("indices", "lengths")
 
     @property
     def numeric(self) -> bool:

@@ -8,13 +8,14 @@ from typing import Any, Literal
 
 from oracles.formats import Format
 from strategies import axes
-from strategies.indices import places_needed
+from strategies.indices import demands
 from strategies.layouts import Freedom, Layout
 from strategies.signature import Param, Signature, Tensor
 from strategies.sparsity import Sparse
 
 MOST_ELEMENTS = 1 << 26
 """The size limit of one operand of a fuzzed or saved case."""
+_MOST_MOVES = 64
 
 
 @dataclass(frozen=True)
@@ -113,8 +114,8 @@ class Space:
         return with_room(fitted, self.signature, self.dims)
 
     def has_room(self, dims: Mapping[str, int]) -> bool:
-        """Whether there are enough places for all the values that must be distinct."""
-        return not any(_shortfall(name, dims, self.signature) for name in self.slots)
+        """Whether there are places for all distinct indices and all sequences."""
+        return all(demand.short <= 0 for demand in demands(self.signature, dims))
 
 
 @dataclass(frozen=True)
@@ -150,32 +151,26 @@ class Recipe:
 
 
 def with_room(dims: Mapping[str, int], signature: Signature, limits: Mapping[str, Sizes]) -> dict[str, int]:
-    """These sizes with a place for each value that must be distinct, as far as the limits allow.
+    """These sizes with places for all distinct indices and all sequences, as far as the limits allow.
 
-    A pool that is too small grows, and keeps about its old size as spare places. If it cannot, the tensor shrinks.
+    A pool that is too small grows, and keeps about its old size as spare places. If it cannot, its users shrink.
     """
     dims = dict(dims)
-    for name, tensor in signature.tensors.items():
-        while short := _shortfall(name, dims, signature):
-            own = [dim for axis in signature.axes(name, dims) for dim in axes.names(axis)]
-            pools = [x for x in axes.names(tensor.below) if x not in own and limits[x].fit(dims[x] + 1) > dims[x]]
-            halves = {x: half for x in own if (half := limits[x].fit((dims[x] + 1) // 2)) < dims[x]}
-            if pools:
-                pool, now = min(pools, key=lambda x: dims[x] > 0), axes.length(tensor.below, dims)
-                step = max(axes.length(tensor.below, dims | {pool: dims[pool] + 1}) - now, 1)
-                dims[pool] = limits[pool].fit(dims[pool] + -(-short // step) + max(dims[pool] - 1, 0))
-            elif halves:
-                longest = max(halves, key=halves.__getitem__)
-                dims[longest] = halves[longest]
-            else:
-                break
+    for _ in range(_MOST_MOVES):
+        if not (unmet := [each for each in demands(signature, dims) if each.short > 0]):
+            break
+        short, less, more = unmet[0]
+        users = [dim for axis in less for dim in axes.names(axis)]
+        pools = [x for x in axes.names(more) if x not in users and limits[x].fit(dims[x] + 1) > dims[x]]
+        halves = {x: half for x in users if (half := limits[x].fit((dims[x] + 1) // 2)) < dims[x]}
+        if pools:
+            pool = min(pools, key=lambda x: dims[x] > 0)
+            step = max(axes.length(more, dims | {pool: dims[pool] + 1}) - axes.length(more, dims), 1)
+            dims[pool] = limits[pool].fit(dims[pool] + -(-short // step) + max(dims[pool] - 1, 0))
+        elif halves:
+            longest = max(halves, key=halves.__getitem__)
+            dims[longest] = halves[longest]
     return dims
-
-
-def _shortfall(name: str, dims: Mapping[str, int], signature: Signature) -> int:
-    if not (tensor := signature.tensors[name]).distinct:
-        return 0
-    return max(places_needed(tensor, signature.shape(name, dims)) - axes.length(tensor.below, dims), 0)
 
 
 def product_of(dims: Mapping[str, int]) -> int:

@@ -15,6 +15,7 @@ from strategies.signature import LEADING
 
 GENERATORS = ("rng", "generator")
 """The names by which a `make` function may take its random generator."""
+_REFERRING = ("below", "lengths", "offsets", "ends", "counts")
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,16 @@ class Tensor:
     """For lengths: the axis that they reach at most. They start at 1, or at 0 if the target's `limits` let it be 0."""
     offsets: str | int | None = None
     """For offsets such as `cu_seqlens`: the axis to whose length they rise from 0."""
+    ends: str | int | None = None
+    """For offsets that lack the first 0: the axis to whose length they rise."""
+    counts: str | int | None = None
+    """For the sizes of groups: the axis to whose length they add up."""
+    shortest: str | int | None = None
+    """The least length of a sequence: a number, an axis, or a tensor whose sequences go with these one by one."""
+    longest: int | None = None
+    """The greatest length of a sequence."""
     distinct: bool | Literal["row"] = False
-    """No index comes twice, or with "row", twice along the last axis. Distinct offsets leave no sequence empty."""
+    """No index comes twice, or with "row", twice along the last axis."""
     also: Iterable[int] = ()
     """Further legal indices or lengths, such as a label to ignore, or a table's padding."""
     between: tuple[float, float] | None = None
@@ -50,7 +59,7 @@ class Tensor:
         if not isinstance(self.axes, str):
             raise ValueError(f'its axes must be text such as "rows hidden", not {self.axes!r}')
         if len(self.referred) + (self.between is not None) + (self.make is not None) > 1:
-            raise ValueError("give only one of below=, lengths=, offsets=, between= and make=")
+            raise ValueError("give only one of below=, lengths=, offsets=, ends=, counts=, between= and make=")
         key, referred = next(iter(self.referred.items()), ("below", ""))
         names, below, kind = axis_names(self.axes), axis_names(str(referred)), key.replace("below", "indices")
         dtype = storage_name(self.dtype) if self.dtype is not None else "int64" * bool(below)
@@ -61,26 +70,30 @@ class Tensor:
             raise ValueError(f'{key}= must be one axis, such as "seq" or "pages*page", not {referred!r}')
         if below and (not STORAGE[dtype].integer or dtype == "bool"):
             raise ValueError(f"{kind} must be integers, not {dtype}")
-        if also and not (below and kind != "offsets" and all(isinstance(each, int) for each in also)):
+        if also and not (below and kind in ("indices", "lengths") and all(isinstance(each, int) for each in also)):
             raise ValueError("also= lists further integers, and goes with below= or lengths=")
-        if kind == "offsets" and not (len(names) == 1 and names != (LEADING,) and names[0] != "0"):
-            raise ValueError('offsets have one axis, with a place more than there are sequences, as "batch+1" has')
-        if self.distinct is not False and not (
-            repr(self.distinct) in ("True", "'row'") and below and kind != "lengths"
-        ):
-            raise ValueError('distinct= is True or "row", and goes with below= or offsets=')
-        if self.distinct == "row" and (kind == "offsets" or names in ((), (LEADING,))):
+        if kind not in ("indices", "lengths") and (len(names) != 1 or names[0] in (LEADING, "0")):
+            raise ValueError(f'{kind} have one axis, such as "batch{"+1" * (kind == "offsets")}"')
+        if self.distinct is not False and not (repr(self.distinct) in ("True", "'row'") and self.below is not None):
+            raise ValueError('distinct= is True or "row", and goes with below=')
+        if self.distinct == "row" and names in ((), (LEADING,)):
             raise ValueError('distinct="row" goes with indices that have a last axis')
+        if kind == "indices" and (self.shortest, self.longest) != (None, None):
+            raise ValueError("shortest= and longest= go with lengths=, offsets=, ends= or counts=")
+        if self.longest is not None and not (type(self.longest) is int and self.longest > 0):
+            raise ValueError(f"longest= must be a positive integer, not {self.longest!r}")
         if self.make is not None and not callable(self.make):
             raise ValueError(f"make= must be a function, not {self.make!r}")
         domain: dict[str, Any] = {"below": "".join(below), "kind": kind, "also": also, "between": self._range()}
         domain |= {"distinct": self.distinct, "made": bool(self.make)}
+        domain |= {"shortest": str(self.shortest or "").replace(" ", ""), "longest": self.longest or 0}
+        domain["also"] += (0,) * (kind == "lengths" and self.shortest == 0)
         return signature.Tensor(names, dtype=dtype, optional=self.optional, **domain)
 
     @property
     def referred(self) -> dict[str, str | int]:
         """The axis that its values refer to, if any, under its keyword."""
-        return {key: axis for key in ("below", "lengths", "offsets") if (axis := getattr(self, key)) is not None}
+        return {key: axis for key in _REFERRING if (axis := getattr(self, key)) is not None}
 
     def _range(self) -> tuple[float, float] | None:
         if self.between is None:
@@ -180,6 +193,8 @@ def declared_parts(
         given = (each for entry in entries.values() if isinstance(entry, Tensor) for each in entry.referred.items())
         key = next(key for key, axis in given if min(loose) in re.findall(r"\w+", str(axis)))
         raise UsageError(f"{key}= names {min(loose)}, which is no tensor's axis: name an axis, or give a number")
+    for name, tensor in tensors.items():
+        _check_shortest(name, tensor, tensors, dims)
     for name, entry in entries.items():
         known = [*entries, *dims, *GENERATORS]
         if isinstance(entry, Tensor) and entry.make and (odd := set(required_names(entry.make)) - set(known)):
@@ -195,3 +210,23 @@ def declared_parts(
             raise UsageError(f"{name} picks an axis of {entry.tensors[0]}, so each of those must be a plain name")
         params[name] = entry.declared(tensors)
     return dims, tensors, params
+
+
+def _check_shortest(
+    name: str, tensor: signature.Tensor, tensors: Mapping[str, signature.Tensor], dims: Iterable[str]
+) -> None:
+    def sequences(x: signature.Tensor) -> list[int]:
+        """How many it has, at sizes that differ."""
+        sizes = {dim: 1000**at + 1 for at, dim in enumerate(dims)}
+        return [axes.length(axis, sizes) - (x.kind == "offsets") for axis in x.axes if axis != LEADING]
+
+    if other := tensors.get(tensor.shortest):
+        legal = other.kind != "indices" and other.shortest not in tensors and not other.optional
+        legal &= sequences(other) == sequences(tensor) and (LEADING in other.axes) == (LEADING in tensor.axes)
+    else:
+        legal = not tensor.shortest or all(x.isdigit() or x in dims for x in re.split("[*+]", tensor.shortest))
+    if not legal:
+        raise UsageError(
+            f"{name}: shortest= must be a number, an axis, or other lengths or offsets with as many sequences, "
+            f"not {tensor.shortest!r}"
+        )

@@ -14,7 +14,7 @@ from oracles.formats import STORAGE, Format, format_of
 from oracles.formats.rounding import decode, encode, join
 from oracles.programs.program import Program
 from strategies.domains import within_range
-from strategies.indices import all_mended, flaws
+from strategies.indices import flaws, mended
 from strategies.layouts import Layout
 from strategies.signature import Signature
 
@@ -120,7 +120,7 @@ class Case:
         """This very case if its indices, lengths and offsets are valid, and otherwise one that is as near as can be."""
         if not any(flaws(self.operands, self.signature, self.sizes)):
             return self
-        return self.with_operands(**all_mended(self.operands, self.signature, self.sizes))
+        return self.with_operands(**mended(self.operands, self.signature, self.sizes))
 
     def without_extras(self) -> "Case":
         """The case with its optional inputs made to do nothing: scales of one, and a bias and zero points of zero."""

@@ -16,7 +16,7 @@ from oracles.judging.expectation import Oracle
 from oracles.programs.program import Program
 from strategies import axes
 from strategies.domains import outside_range, within_range
-from strategies.indices import all_mended, flaws, renumbered
+from strategies.indices import flaws, mended, renumbered
 from strategies.signature import LEADING, Signature
 from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
@@ -235,7 +235,7 @@ class Op:
             if tensor.below and tensor.use != "out" and dim in axes.names(tensor.below):
                 taken[name] = renumbered(taken[name], tensor, axes.kept_places(tensor.below, sizes, dim, places))
         dims = {name: len(places) if name == dim else size for name, size in case.dims.items()}
-        return replace(case, dims=dims, operands=all_mended(taken, self.signature, sizes | {dim: len(places)}))
+        return replace(case, dims=dims, operands=mended(taken, self.signature, sizes | {dim: len(places)}))
 
     def resized(self, case: Case, dim: str, size: int) -> Case:
         """Cut a dimension from its end, or lengthen it with copies of its first place, so the tail stays the tail."""

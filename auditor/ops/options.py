@@ -66,7 +66,8 @@ def _with_size(entries: dict[str, Entry], dim: str, size: Any, dims: Collection[
         return re.sub(r"(?<![\w/])1\*|\*1\b", "", text)
 
     def tensor(x: Tensor) -> Tensor:
-        return replace(x, axes=axis(x.axes), **{key: axis(value) for key, value in x.referred.items()})
+        named = x.referred | ({"shortest": x.shortest} if x.shortest else {})
+        return replace(x, axes=axis(x.axes), **{key: axis(value) for key, value in named.items()})
 
     return {name: tensor(entry) if isinstance(entry, Tensor) else entry for name, entry in entries.items()}
 

@@ -188,7 +188,7 @@ class Target:
         allowed = blas_form.allowed_layouts(family, name, self.parameters) if self.blas else set(FAMILIES[family])
         if not self.blas and (self.arrays in _NO_NEGATIVE_STRIDES or (self.align or 1) > size):
             allowed.add("forward")  # the first element of a reversed view would not be aligned
-        if tensor.use != "in" or tensor.made or tensor.distinct or tensor.kind == "offsets" or name in self.overwrites:
+        if tensor.use != "in" or tensor.made or tensor.distinct or tensor.divides or name in self.overwrites:
             allowed -= {"broadcast", "shared"}
         if family == "contiguous" and tensor.strided and (self.align or BOUNDARY) < BOUNDARY:
             allowed.add("offset")

@@ -74,11 +74,23 @@ def test_a_length_is_0_only_where_the_limits_let_its_axis_be_empty():
     assert any(x.dims["pages_per_seq"] and 0 in x.operands["lens"] and x.operands["lens"].any() for x in cases)
 
 
-def test_offsets_leave_sequences_empty_or_give_one_every_token_unless_they_are_distinct():
+def test_offsets_leave_sequences_empty_or_give_one_every_token_unless_told_otherwise():
     lengths = [np.diff(x.operands["starts"]) for x in swept(segment_sum, adds_segments)[1] if x.dims["tokens"] > 8]
     assert any(len(x) > 2 and x.max() == x.sum() for x in lengths) and any(len(x) > 2 and x.all() for x in lengths)
-    strict = {"starts": Tensor("batch+1", offsets="tokens", distinct=True)}
+    strict = {"starts": Tensor("batch+1", offsets="tokens", shortest=1)}
     assert all(np.diff(x.operands["starts"]).all() for x in swept(segment_sum, adds_segments, options=strict)[1])
+
+
+@pytest.mark.parametrize("kind", ["offsets", "ends", "counts", "lengths"])
+def test_sequences_are_never_shorter_than_those_that_go_with_them(kind):
+    queries = Tensor("batch+1", offsets="m", shortest=1, longest=20)
+    keys = Tensor("batch" + "+1" * (kind == "offsets"), shortest="queries", **{kind: "n"})
+    op = auditor.op("numpy", x="m n", queries=queries, keys=keys)(lambda x, queries, keys: -x)
+    for case in swept(op, op)[1]:
+        asked, held = np.diff(case.operands["queries"]), case.operands["keys"]
+        held = {"offsets": np.diff(held), "ends": np.diff(held, prepend=0)}.get(kind, held)
+        assert asked.sum() == case.dims["m"] and ((asked >= 1) & (asked <= 20) & (asked <= held)).all()
+        assert held.max() <= case.dims["n"] if kind == "lengths" else held.sum() == case.dims["n"]
 
 
 def test_a_pool_that_cannot_grow_gets_fewer_indices():
@@ -141,9 +153,13 @@ def test_ignored_lengths_and_an_empty_sequence_are_named():
         (Tensor("b", lengths="n n"), "lengths= must be one axis"),
         (Tensor("b", "float32", lengths="n"), "lengths must be integers"),
         (Tensor("b", lengths="n", below="n"), "give only one of"),
-        (Tensor("b", lengths="n", distinct=True), "goes with below= or offsets="),
+        (Tensor("b", lengths="n", distinct=True), "goes with below="),
         (Tensor("b", below="n", distinct="yes"), 'distinct= is True or "row"'),
         (Tensor("", below="n", distinct="row"), "that have a last axis"),
+        (Tensor("b", below="n", shortest=1), "go with lengths="),
+        (Tensor("b", counts="n", longest=0), "longest= must be a positive integer"),
+        (Tensor("b", lengths="n", shortest="x"), "shortest= must be a number, an axis, or other lengths"),
+        (Tensor("b", lengths="n", shortest=-1), "shortest= must be a number"),
         (Tensor("2 b", offsets="n"), "offsets have one axis"),
         (Tensor("b+1", offsets="n", also=[-1]), "goes with below= or lengths="),
     ],

@@ -7,7 +7,7 @@ becomes an alternative, and if nothing does, the feature was never a condition o
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby
 
-from auditor.engine.causes.features import REPEATED, SHORT, has, layout_features, value_features, without
+from auditor.engine.causes.features import EMPTY, REPEATED, SHORT, has, layout_features, value_features, without
 from auditor.engine.causes.magnitudes import threshold_text
 from auditor.engine.causes.quantities import terms, worded
 from auditor.engine.causes.relations import FEW
@@ -228,7 +228,7 @@ def trait_text(feature: Feature, case: Case, present: bool = True) -> str:
     tensor = case.signature.tensors.get(feature.subject)
     if tensor and feature.detail == SHORT:
         return f"{feature.subject} holds {'a' if present else 'no'} length below {worded(tensor.below)}"
-    if tensor and feature.detail == REPEATED and tensor.kind == "offsets":
+    if feature.detail == EMPTY:
         return f"{feature.subject} has {'an' if present else 'no'} empty sequence"
     if feature.detail == REPEATED:
         return f"{feature.subject} holds {'an' if present else 'no'} index twice"

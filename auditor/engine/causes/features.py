@@ -12,14 +12,16 @@ from auditor.model.cause import Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.call import invalid_argument
 from auditor.targets.target import INVALID
-from strategies.indices import ends, mended
+from strategies.indices import ends, from_spans, spans
 from strategies.layouts import Layout
 from strategies.space import Space
 
 REPEATED = "repeated"
-"""The trait of a tensor that holds some index or offset more than once."""
+"""The trait of a tensor that holds some index more than once."""
 SHORT = "short"
 """The trait of lengths that do not all reach the end of their axis."""
+EMPTY = "empty"
+"""The trait of offsets, ends or counts that leave a sequence with no tokens."""
 
 _PLAIN = Layout()
 
@@ -75,7 +77,10 @@ def value_features(case: Case) -> Iterator[Feature]:
         if name == "old":
             traits = [Feature("trait", name) for name in (*case.op.traits, *case.operands)]
             kinds = {x: tensor.kind for x in case.operands if (tensor := case.signature.tensors[x]).below}
-            traits += [Feature("trait", x, SHORT if kind == "lengths" else REPEATED) for x, kind in kinds.items()]
+            traits += [
+                Feature("trait", x, {"indices": REPEATED, "lengths": SHORT}.get(kind, EMPTY))
+                for x, kind in kinds.items()
+            ]
             yield from (trait for trait in traits if _has_trait(case, trait))
         for holder in value_classes.holders(case, name):
             if name != "old" or case.overwritten(holder):
@@ -97,6 +102,8 @@ def _has_trait(case: Case, feature: Feature) -> bool:
     values = case.operands.get(feature.subject)
     if values is None or tensor.use == "out":
         return False
+    if feature.detail == EMPTY:
+        return not spans(values, tensor).all()
     if feature.detail == SHORT:
         return bool((values < ends(tensor, case.sizes)[1]).any())
     if feature.detail == REPEATED:
@@ -131,6 +138,8 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
             return op.traits[subject].remove(case, space)
         case "trait" if feature.detail == REPEATED:
             return _without_repeats(case, subject, space)
+        case "trait" if feature.detail == EMPTY:
+            return _without_empty(case, subject, space)
         case "trait" if subject in case.operands:
             values, tensor = case.operands[subject], case.signature.tensors[subject]
             new = np.where(np.isin(values, tensor.also), tensor.plain, values) if tensor.also else np.ones_like(values)
@@ -140,13 +149,9 @@ def _without(case: Case, feature: Feature, space: Space) -> Case:
 
 
 def _without_repeats(case: Case, name: str, space: Space) -> Case:
-    """Give each index a place of its own, which holds what its old place did. Or give each sequence a token."""
+    """Give each index a place of its own, which holds what its old place did."""
     tensor, indices = case.signature.tensors[name], case.operands[name]
     counted = ~np.isin(indices, tensor.also)
-    if tensor.kind == "offsets":
-        if tensor.below in case.dims and case.dims[tensor.below] < len(indices) - 1:
-            case = case.op.resized(case, tensor.below, space.dims[tensor.below].fit(len(indices) - 1))
-        return case.with_operands(**{name: mended(case.operands[name], replace(tensor, distinct=True), case.sizes)})
     if tensor.below not in case.dims or tensor.below in case.axes(name) or tensor.made:
         return case
     unused = np.setdiff1d(np.arange(case.dims[tensor.below]), indices)
@@ -154,6 +159,16 @@ def _without_repeats(case: Case, name: str, space: Space) -> Case:
     case = case.op.take(case, tensor.below, np.resize(places, space.dims[tensor.below].fit(len(places))))
     distinct = np.where(counted, (counted.cumsum() - 1).reshape(indices.shape) % case.dims[tensor.below], indices)
     return case.with_operands(**{name: distinct.astype(indices.dtype)})
+
+
+def _without_empty(case: Case, name: str, space: Space) -> Case:
+    """Give each empty sequence a token of its own."""
+    tensor, values = case.signature.tensors[name], case.operands[name]
+    if (dim := tensor.below) not in case.dims:
+        return case
+    lengths = np.maximum(spans(values, tensor), 1)
+    case = case.op.resized(case, dim, space.dims[dim].fit(int(lengths.sum())))
+    return case.with_operands(**{name: from_spans(lengths, tensor).astype(values.dtype)}).mended()
 
 
 def _other_sizes(case: Case, feature: Feature, space: Space) -> Iterator[Case]:

@@ -57,7 +57,7 @@ def point_of(case: Case) -> dict[str, int]:
     tensors = case.signature.tensors
     named = (x for x in case.operands if tensors[x].below and tensors[x].use == "in" and not tensors[x].made)
     distinct = {x: np.unique(values_in(case, x)) for x in named if tensors[x].role != "derived"}
-    distinct = {name: values for name, values in distinct.items() if tensors[name].kind != "offsets"}
+    distinct = {name: values for name, values in distinct.items() if not tensors[name].divides}
     return case.sizes | {name: int(values[0]) for name, values in distinct.items() if len(values) == 1}
 
 

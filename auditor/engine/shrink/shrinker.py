@@ -18,6 +18,7 @@ from auditor.model.cause import VALUES
 from auditor.ops.case import Case
 from oracles.arrays import Ints
 from strategies import axes
+from strategies.indices import demands
 from strategies.layouts import FENCES
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
@@ -120,8 +121,8 @@ class Shrinker:
                 yield dim
 
     def _cut_dimensions(self) -> None:
-        sizes, tensors = self.case.sizes, self.op.signature.tensors.values()
-        pools = {dim for tensor in tensors if tensor.distinct for dim in axes.names(tensor.below)[:1]}
+        sizes = self.case.sizes
+        pools = {dim for demand in demands(self.op.signature, sizes) for dim in axes.names(demand.more)[:1]}
         for dim in sorted(sizes, key=lambda dim: (dim not in self.case.dims, dim in pools, -sizes[dim])):
             if self.case.sizes[dim] == 0 and dim in self.case.dims and (one := self.space.dims[dim].fit(1)):
                 self.attempt(self.op.take(self.case, dim, np.arange(one)))
@@ -194,7 +195,7 @@ class Shrinker:
             elif dim in worst:
                 weights[worst[dim]] = 1
         for name, tensor in self.op.signature.tensors.items():
-            if tensor.distinct and (tensor.kind, tensor.below) == ("indices", dim) and name in self.case.operands:
+            if tensor.distinct and tensor.below == dim and name in self.case.operands:
                 weights[np.setdiff1d(np.arange(old), self.case.operands[name])] = -1
         ranked = np.argsort(-weights, kind="stable")[:size]
         yield np.sort(ranked)

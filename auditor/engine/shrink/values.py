@@ -104,9 +104,10 @@ def _simplify_discrete(name: str, current: Callable[[], Case], attempt: Callable
     def change(places: Any, to: Any) -> bool:
         changed = current().operands[name].copy()
         changed.flat[places] = to
-        return (case := current().with_operands(**{name: changed})).mended() is case and attempt(case)
+        case = current().with_operands(**{name: changed}).mended()
+        return not np.array_equal(case.operands[name], current().operands[name]) and attempt(case)
 
-    plain = plainest(tensor, values.shape, current().sizes) if tensor.below else np.full_like(values, tensor.plain)
+    plain = plainest(tensor, values.shape) if tensor.below else np.full_like(values, tensor.plain)
     odd = np.flatnonzero(values != plain)
     if not len(odd) or change(odd, plain.flat[odd]):
         return
