@@ -17,6 +17,7 @@ from oracles.programs.exact import exact_element
 from oracles.programs.freedom import input_formats, working_dtype
 from oracles.programs.program import Program
 from oracles.programs.rounding import on_grid
+from oracles.programs.shares import adding_up
 
 MOST_ELEMENTS = 1 << 31
 MOST_FLOAT64_ELEMENTS = 1 << 26
@@ -45,13 +46,17 @@ def too_large(program: Program) -> str | None:
 class Evaluation:
     """A program on one set of inputs. Its outputs share one run under each contract."""
 
-    def __init__(self, program: Program, inputs: Mapping[str, Array]) -> None:
-        self.program, self.inputs = program, inputs
+    def __init__(self, program: Program, inputs: Mapping[str, Array], got: Mapping[str, Array] | None = None) -> None:
+        self.program, self.inputs, self._got = program, inputs, got or {}
+        self.unbalanced: dict[str, list[Enclosure]] = {}
+        """The outputs that are held to more, since the shares of a gradient in `got` do not add up."""
         self._latest: tuple[Contract, dict[str, list[Enclosure]]] | None = None
 
     def under(self, contract: Contract) -> dict[str, list[Enclosure]]:
         if not self._latest or self._latest[0] != contract:
-            self._latest = contract, evaluate(self.program, self.inputs, contract)
+            found = evaluate(self.program, self.inputs, contract)
+            self.unbalanced = adding_up(self.program, self.inputs, self._got, contract, found)
+            self._latest = contract, found | self.unbalanced
         return self._latest[1]
 
 
@@ -93,6 +98,8 @@ class ProgramOracle:
 
     def exact(self, contract: Contract, index: tuple[int, ...]) -> Exact | None:
         program = self._evaluation.program
+        if self._output in self._evaluation.unbalanced:  # mpmath would break the ties in its own way
+            return None
         return exact_element(program, self._evaluation.inputs, program.outputs[self._output][0], index[-1])
 
     def _doubt(self, width: Array) -> Array:

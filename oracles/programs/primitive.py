@@ -23,6 +23,7 @@ Kind: TypeAlias = Literal[
     "widening",
     "narrowing",
     "quantiser",  # a narrowing whose true value is the rounded one
+    "negation",
     "addition",
     "factor",  # a multiplication or a division
     "division",
@@ -37,6 +38,8 @@ Kind: TypeAlias = Literal[
     "whole at powers of two",  # and must be exact there, if it is then rounded to a whole number
     "special",  # only mpmath has it in more than float64
     "equality",
+    "maximum",  # of its operands' elements
+    "tie",  # it marks the flags by which a maximum's gradient is shared
     "staircase",  # it rounds to whole numbers
     "blind to NaN",  # its derivative can give a slope where its result is NaN
 ]

@@ -71,6 +71,7 @@ CASES = {
     "less": lambda x, y: x < y,
     "less_or_equal": lambda x, y: x <= y,
     "less_or_tie": elementwise.above,
+    "tie": lambda x, y: elementwise.above(x, y).apply("tie", x, y, options=("",)),
     "equal": lambda x, y: x.equals(y),
     "isnan": lambda x, y: elementwise.isnan(x),
     "select": lambda x, y: elementwise.where(x < 0.5, x, y),

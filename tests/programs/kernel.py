@@ -212,6 +212,7 @@ STEPS = {
     "bitcast": _bitcast,
     **dict.fromkeys(("widen", "narrow", "to_integer"), _plain(lambda x: x)),
     "quantise": _quantise,
+    "tie": _plain(lambda flags, *operands: flags),
     "negate": _plain(np.negative),
     "absolute": _plain(np.abs),
     "less_or_equal": _plain(np.less_equal),

@@ -10,4 +10,5 @@ from oracles.programs.primitives import (  # noqa: F401
     products,
     selection,
     sums,
+    ties,
 )

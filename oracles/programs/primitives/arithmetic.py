@@ -28,6 +28,7 @@ DIVISION_ROUNDINGS = 5
     operator.neg,
     lambda backend, x: -x,
     "carries",
+    "negation",
     noise=noise.carried,
     derivative=lambda ops, grad, y, x: [-grad],
     effect="passes",
