@@ -60,8 +60,11 @@ class TracedOp(Op):
         return None
 
     def blocks(self, case: Case) -> Iterator[Block]:
+        return self.blocks_for(case, {})
+
+    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
         assert self.program
-        return program_blocks(Evaluation(self.program, case.operands))
+        return program_blocks(Evaluation(self.program, case.operands, got))
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         """The worst output's own place, and then the places that hold the largest entries."""

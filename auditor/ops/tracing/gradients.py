@@ -4,7 +4,9 @@ One set of rules serves every library. Each gradient has its tensor's format, an
 results as autograd's is.
 """
 
+import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 from types import SimpleNamespace
 
 from auditor.ops.tracing.builder import Builder, Refusal, Value
@@ -13,7 +15,8 @@ from auditor.ops.tracing.operations.elementwise import no_gradient, or_nan, wide
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.primitives.families import flat
 
-_OPERATIONS = SimpleNamespace(**vars(elementwise) | vars(indexing) | vars(moves) | vars(products) | vars(reductions))
+_MOST_COPIES = 256
+_OPERATIONS = vars(elementwise) | vars(indexing) | vars(moves) | vars(products) | vars(reductions)
 """What the primitives write their derivatives with."""
 
 
@@ -21,6 +24,7 @@ def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value])
     """The gradient of each input, given that of some outputs. None for an input that no output depends on."""
     builder, found = seeds[0][0].builder, dict[int, Value]()
     steps, wanted = list(builder.steps), _differentiable(builder, inputs)
+    operations = SimpleNamespace(**_OPERATIONS, tie=partial(_tie, inputs))
 
     def add(value: Value, grad: Value | None) -> None:
         if grad is not None and value.number in wanted:
@@ -42,7 +46,7 @@ def gradients(seeds: Sequence[tuple[Value, Value]], inputs: Mapping[str, Value])
                 args, own = builder.gradients[number]
                 parts = own(grad)
             elif derivative:
-                parts = derivative(_OPERATIONS, grad, result, *args, *step.options)
+                parts = derivative(operations, grad, result, *args, *step.options)
             else:
                 raise Refusal.no_rule(f"the gradient of {origin.call}")
         except Refusal as refusal:
@@ -67,6 +71,31 @@ def _differentiable(builder: Builder, inputs: Mapping[str, Value]) -> set[int]:
         if reaches and not builder.values[number].fmt.integer:
             found.add(number)
     return found
+
+
+def _tie(inputs: Mapping[str, Value], flags: Value, *operands: Value) -> Value:
+    """Mark a maximum's flags, if it only compares elements of the inputs, all with the same sign, and padding.
+
+    Their gradients then get its shares as they are, so that those can be added up.
+    """
+    builder = flags.builder
+    names = {value.number: name for name, value in inputs.items() if name in builder.wanted}
+    waiting, seen, signs = [(x.number, 1) for x in operands], set[tuple[int, int]](), dict[int, set[str]]()
+    while waiting and len(seen) < _MOST_COPIES:
+        seen.add(place := waiting.pop())
+        (number, sign), step = place, builder.steps[place[0]]
+        if number in names and "input" in step.kinds:
+            signs.setdefault(sign, set()).add(names[number])
+        elif number not in builder.gradients and step.kinds & {"move", "widening", "maximum", "negation"}:
+            waiting += {(arg, -sign if "negation" in step.kinds else sign) for arg in step.args} - seen
+        elif (
+            step.args or step.shape or builder.varies[number] or math.isfinite(builder.concrete(builder.values[number]))
+        ):
+            return flags
+    if waiting or len(signs) != 1:
+        return flags
+    entries = (each for name in sorted(*signs.values()) for each in (name, f"grad_{name}", inputs[name].size))
+    return flags.apply("tie", *operands, options=("", *entries))
 
 
 def _summed_to(grad: Value, value: Value) -> Value:

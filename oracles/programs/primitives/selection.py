@@ -131,9 +131,10 @@ def _greatest(line: list[Exact]) -> Exact:
     "maximum",
     lambda *pair: _greatest(list(pair)),
     lambda backend, a, b: backend.xp.maximum(a, b),
+    "maximum",
     "blind to NaN",
     noise=carried,
-    derivative=lambda ops, grad, y, a, b: split(ops.above(a, b), grad),
+    derivative=lambda ops, grad, y, a, b: split(ops.tie(ops.above(a, b), a, b), grad),
     effect="passes",
 )
 def maximum(rounding: Rounding, step: Step, a: Enclosure, b: Enclosure) -> Enclosure:
@@ -170,7 +171,7 @@ def _running_maximum(along: str, rounding: Rounding, step: Step, x: Enclosure) -
 
 def _max_gradient(ops: Any, grad: Any, y: Any, x: Any) -> list[Any]:
     chosen = x.builder.arange(x.shape[-1]).equals(ops.argmax(x, -1, keep=True, first=False))
-    return split(chosen, grad.reshape([*y.shape, 1]))[:1]
+    return split(ops.tie(chosen, x), grad.reshape([*y.shape, 1]))[:1]
 
 
 def _maxima_so_far(backend: Backend, step: Step, x: Tensor) -> Tensor:
@@ -190,6 +191,7 @@ def _maxima_gradient(ops: Any, grad: Any, y: Any, x: Any) -> list[Any]:
 primitive(
     "max",
     "reduction",
+    "maximum",
     "blind to NaN",
     exact=of_line(_greatest),
     value=lambda backend, step, x: backend.xp.amax(x, axis=-1),
