@@ -17,8 +17,8 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="TARGET",
-            help="A built-in name or glob, file.py[::name], module:name, blas:PATH or "
-            "kernelbench:PROBLEM.py[:SOLUTION.py].",
+            help="A built-in name or glob, file.py[::name], module:name, blas:PATH, "
+            "kernelbench:PROBLEM.py[:SOLUTION.py] or definition:DEFINITION.json[:SOLUTION].",
         ),
     ] = None,
     dtype: Annotated[

@@ -6,6 +6,7 @@ from typing import Any
 
 _PASSED_THROUGH = [
     *("auditor.ops.*", "auditor.targets.declare", "auditor.targets.invoke", "auditor.targets.kernelbench.*"),
+    "auditor.targets.definitions.*",
     *("auditor.targets.triton.*", "auditor.hostcuda*", "contextlib", "functools", "torch", "torch.*", "jax", "jax.*"),
 ]
 

@@ -20,7 +20,7 @@ from auditor.model.finding import Finding, Kind
 from auditor.model.result import Environment
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
-from auditor.targets import kernelbench
+from auditor.targets.schemes import benchmark_of
 from auditor.targets.target import BACKWARD, Target
 from oracles.contract import Contract
 from oracles.judging.expectation import OracleError
@@ -70,8 +70,8 @@ class Rerun:
 
 def source_of(saved: Saved, path: Path) -> str:
     """Where the case's target is on this machine: in the project around the working folder, or around the case."""
-    if saved.target.startswith(kernelbench.SCHEME):
-        return kernelbench.source_of(_found(file, path) for file in kernelbench.files_of(saved.target))
+    if benchmark := benchmark_of(saved.target):
+        return benchmark.source_of(_found(file, path) for file in benchmark.files_of(saved.target))
     file, separator, name = saved.target.rpartition("::")
     if saved.target.removesuffix(BACKWARD).isidentifier():
         raise UsageError(

@@ -33,6 +33,17 @@ class Environment(Struct, frozen=True, kw_only=True):
     """A digest of the project's own modules that the target had loaded."""
 
 
+class Workload(Struct, frozen=True, kw_only=True):
+    """The verdict on one workload of a definition."""
+
+    uuid: str
+    axes: dict[str, int]
+    status: Literal["pass", "fail", "skipped"]
+    kind: Kind | None = None
+    seen: str = ""
+    """The failure, or why it was skipped."""
+
+
 class OwnShape(Struct, frozen=True, kw_only=True):
     """The verdict at a KernelBench problem's own shape, or at the nearest one that the machine could afford."""
 
@@ -44,6 +55,8 @@ class OwnShape(Struct, frozen=True, kw_only=True):
     seen: str = ""
     relaxed: bool = False
     """Whether it was allowed a looser arithmetic that the search had found."""
+    workloads: list[Workload] = []
+    """Those of a definition. The fields above are then of the one that failed, or else of the last that passed."""
 
 
 class Audit(Struct, frozen=True, kw_only=True):

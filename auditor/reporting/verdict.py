@@ -6,7 +6,7 @@ from typing import Literal
 
 from auditor.model.comparison import ChangeKind
 from auditor.model.finding import Finding, State
-from auditor.model.result import Audit, Result, urgency
+from auditor.model.result import Audit, OwnShape, Result, urgency
 from auditor.reporting.words import counted, share, sizes, title
 from auditor.targets.target import BACKWARD
 
@@ -183,6 +183,8 @@ def at_own_shape(audit: Audit) -> str:
     if not (outcome := audit.own_shape):
         return ""
     own = "the problem's own shape" + f" ({sizes(outcome.sizes)})" * bool(outcome.sizes)
+    if outcome.workloads:
+        return _at_workloads(audit, outcome)
     if outcome.tried is None:
         return f"{own} was not judged: {outcome.seen or 'it is too large for this machine'}"
     cut = {name: size for name, size in outcome.tried.items() if size != outcome.sizes[name]}
@@ -195,3 +197,17 @@ def at_own_shape(audit: Audit) -> str:
     ]
     elsewhere = any(x.dims.items() - outcome.tried.items() or x.tried for x in found)
     return f"right at {where}" + f", but wrong {'at other shapes' if elsewhere else 'on other values'}" * bool(found)
+
+
+def _at_workloads(audit: Audit, outcome: OwnShape) -> str:
+    if outcome.kind:
+        return f"wrong at the workload with {sizes(outcome.sizes)}" if outcome.sizes else "wrong at a workload"
+    skipped, count = [x.seen for x in outcome.workloads if x.status == "skipped"], len(outcome.workloads)
+    if len(skipped) == count:
+        return f"no workload was judged: {skipped[0]}"
+    which = f"{count - len(skipped)} of {count} workloads" if skipped else f"every workload ({count})"
+    which += ", apart from the looser arithmetic that was found" * outcome.relaxed
+    wrong = any(x.state != "fixed" and x.severity in ("wrong", "edge") for x in audit.findings)
+    return (
+        f"right at {which}" + ", but wrong on other shapes or values" * wrong + "".join(f"; {x}" for x in skipped[:1])
+    )

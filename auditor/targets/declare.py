@@ -52,12 +52,18 @@ class Declaration:
     """The formats of a plain run, which are known without tracing."""
     own_shape: tuple[Any, Any] | None = None
     """For a KernelBench solution, which is judged at its problem's own shape too: that problem, and its class."""
+    draft: Target | None = None
+    """For a reference: the target as it is before that has been traced."""
+    workloads: Any = None
+    """For a definition's solution, which is judged on each of its workloads too: the `Submission`."""
 
     @cached_property
     def target(self) -> Target:
         declared, tuned = self.describe(), self.autotuners().configs
         parameters, configs = tuple(dict.fromkeys([*declared.parameters, *tuned])), {**declared.configs, **tuned}
-        declared = replace(declared, parameters=parameters, configs=configs, has_own_shape=bool(self.own_shape))
+        declared = replace(
+            declared, parameters=parameters, configs=configs, has_own_shape=bool(self.own_shape or self.workloads)
+        )
         return replace(declared, name=self.name, source=self.source)
 
     def autotuners(self) -> Autotuners:
@@ -199,7 +205,7 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
         )
         return replace(declared, op=replace(declared.op, calling=calling))  # type: ignore[call-arg]
 
-    return Declaration(function, describe, name, reference=op, labels=tuple(draft.dtypes))
+    return Declaration(function, describe, name, reference=op, labels=tuple(draft.dtypes), draft=draft)
 
 
 def _with_usual_rank(reference: Reference, given: dict[str, Any]) -> dict[str, Any]:

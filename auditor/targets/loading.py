@@ -12,11 +12,12 @@ from typing import Any
 
 from auditor.errors import Unavailable, UsageError
 from auditor.ops.case import Case
-from auditor.targets import builtin, kernelbench, pickling
+from auditor.targets import builtin, definitions, pickling
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.builtin import shared_blas
 from auditor.targets.declare import Declaration, declaration_of
 from auditor.targets.invoke import describe
+from auditor.targets.schemes import benchmark_of
 from auditor.targets.target import BACKWARD
 from auditor.targets.undeclared import from_saved_case
 
@@ -49,8 +50,10 @@ def load(source: str, saved: Case | None = None) -> list[Declaration]:
 def _load(source: str, saved: Case | None) -> list[Declaration]:
     if source.startswith(shared_blas.SCHEME):
         return shared_blas.load(source)
-    if source.startswith(kernelbench.SCHEME):
-        return [_of_kernelbench(kernelbench.files_of(source))]
+    if benchmark := benchmark_of(source):
+        return [_of_benchmark(benchmark, benchmark.files_of(source))]
+    if source.endswith(".json"):
+        raise UsageError(f"{source} is no Python file: if it is a definition, give it as {definitions.SCHEME}{source}")
     if re.search(r"\.(so[.\d]*|dylib)$", source) and "/" in source:
         raise UsageError(f"{source} is a shared library: if it is a BLAS, give it as {shared_blas.SCHEME}{source}")
     if found := builtin.matching(source):
@@ -96,13 +99,13 @@ def project_path(path: Path) -> str:
     return path.relative_to(root).as_posix()
 
 
-def _of_kernelbench(files: list[Path]) -> Declaration:
+def _of_benchmark(benchmark: ModuleType, files: list[Path]) -> Declaration:
     try:
-        from auditor.targets.kernelbench.declaring import declare
+        declare = importlib.import_module(f"{benchmark.__name__}.declaring").declare
     except ModuleNotFoundError as error:
-        raise _import_failure("a KernelBench problem", error, Path.cwd()) from None
+        raise _import_failure(benchmark.source_of(files), error, Path.cwd()) from None
     paths = [file.resolve() for file in files]
-    return declare(*files).named(kernelbench.source_of(map(project_path, paths)), kernelbench.source_of(paths))
+    return declare(*files).named(benchmark.source_of(map(project_path, paths)), benchmark.source_of(paths))
 
 
 def _unpickled(place: str, name: str, saved: Case | None) -> Declaration:

@@ -69,6 +69,8 @@ class Target:
     """The parameters that the kernel takes only by position."""
     construction: str = ""
     """For a model: the lines of a script that build it from the `names` that its files define."""
+    is_searched: bool = True
+    """False for a definition whose every case is too large, and which is judged on its workloads alone."""
     has_own_shape: bool = False
     """It is a whole model, which is also judged at one large shape. Its sweep is cut short if it is slow."""
 

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from auditor.targets import kernelbench, pickling
+from auditor.targets import definitions, pickling
 from auditor.targets.loading import project_path
+from auditor.targets.schemes import benchmark_of
 
 _INSTALLED = ("auditor", "oracles", "strategies")
 
@@ -33,6 +34,7 @@ class SourceFiles:
                     [top, Path.cwd()],
                     [path, *_module_files(top, ".".join(path.parent.relative_to(top).parts))],
                 )
+                pending += filter(None, [definitions.workloads_of(path) if path.suffix == ".json" else None])
                 # A target is named from its project's root, which this marks.
                 files[path.parents[project_path(path).count("/")] / "pyproject.toml"] = b""
             else:
@@ -54,26 +56,26 @@ class SourceFiles:
 
 def absolute(source: str) -> str:
     """The same source, with any path in it made absolute."""
-    if source.startswith(kernelbench.SCHEME):
-        return kernelbench.source_of(map(absolute, _parts(source)))
+    if benchmark := benchmark_of(source):
+        return benchmark.source_of(map(absolute, _parts(source)))
     place = source.rpartition("::")[0] or source
     return f"{path}{source.removeprefix(place)}" if (path := _file_of(source)) else source
 
 
 def relocated(source: str, root: str) -> str:
     """Where an absolute source is in the copy."""
-    if source.startswith(kernelbench.SCHEME):
-        return kernelbench.source_of(root + part for part in _parts(source))
+    if benchmark := benchmark_of(source):
+        return benchmark.source_of(root + part for part in _parts(source))
     return root + source if source.startswith("/") else source
 
 
 def _parts(source: str) -> list[str]:
-    return list(map(str, kernelbench.files_of(source))) if source.startswith(kernelbench.SCHEME) else [source]
+    return list(map(str, benchmark.files_of(source))) if (benchmark := benchmark_of(source)) else [source]
 
 
 def _file_of(source: str) -> Path | None:
     place = source.rpartition("::")[0] or source
-    return Path(place).expanduser().resolve() if place.endswith((".py", pickling.SUFFIX)) else None
+    return Path(place).expanduser().resolve() if place.endswith((".py", ".json", pickling.SUFFIX)) else None
 
 
 def _imported(path: Path, content: bytes, roots: list[Path]) -> Iterator[Path]:

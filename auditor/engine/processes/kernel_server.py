@@ -98,9 +98,12 @@ class KernelServer:
         return refusal(reference, case, raised) if reference else None
 
     def own_shape(self, source: str, contract: Contract, statistical: bool) -> OwnShape:
-        from auditor.engine.judge.own_shape import check_own_shape  # it imports PyTorch
+        from auditor.engine.judge.own_shape import check_own_shape  # they import PyTorch
+        from auditor.engine.processes.workloads import check_workloads
 
-        solution = self.invoker(source) and self._declared[source].own_shape
+        if submission := self.invoker(source) and self._declared[source].workloads:
+            return check_workloads(submission, self._gpu, contract, statistical)
+        solution = self._declared[source].own_shape
         assert solution
         return check_own_shape(*solution, self._gpu, contract, statistical)
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from auditor.engine.run.totals import Totals
 from auditor.engine.search.shard import MOST_PATIENCE, SWEEP, SWEEP_SHARE, Shard, ShardResult
 from auditor.model.saved import Saved
+from auditor.targets import definitions
 
 _ROUND_CASES = 400
 _ROUND_SECONDS = 3.0
@@ -17,6 +18,8 @@ _LEAST_STINT_SECONDS = 30.0
 _STINTS_AN_AUDIT = 10
 _MOST_FOR_A_MODEL = 120.0
 """A deep network takes seconds a case, so with no budget given its sweep ends after this long."""
+_MOST_FOR_A_SOLUTION = 4.0
+"""A harness judges many solutions to a definition, and wants each verdict soon."""
 _PATIENCE_SHARE = 0.8
 """The most of an audit's time that shrinking and naming one failure may take."""
 _USUAL_PATIENCE = 20.0
@@ -163,6 +166,8 @@ class Schedule:
             seconds, slowest = (math.inf, totals.job.timeout / 2) if self.budget.whole_sweeps else (share, slowest)
             if self.budget.whole_sweeps and totals.job.target.has_own_shape:
                 seconds = _MOST_FOR_A_MODEL
+            if self.budget.whole_sweeps and totals.job.target.source.startswith(definitions.SCHEME):
+                seconds, slowest = _MOST_FOR_A_SOLUTION, _MOST_FOR_A_SOLUTION / 4
             return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))
         if not self._timed:

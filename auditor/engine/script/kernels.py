@@ -12,7 +12,7 @@ from typing import Any
 from auditor.engine.script.arrays import Arrays
 from auditor.errors import Unavailable
 from auditor.model.result import Environment
-from auditor.targets import builtin, kernelbench, pickling
+from auditor.targets import builtin, definitions, kernelbench, pickling
 from auditor.targets.builtin import shared_blas
 from auditor.targets.target import BACKWARD, Target
 from auditor.targets.triton import interpreter
@@ -61,7 +61,7 @@ def definition(target: Target, source: str) -> list[str]:
     file, joint, name = source.rpartition("::")
     if source.startswith(kernelbench.SCHEME):
         return _of_kernelbench(target, kernelbench.files_of(source))
-    if source.startswith(shared_blas.SCHEME):
+    if source.startswith((shared_blas.SCHEME, definitions.SCHEME)):
         return ["from auditor.targets.loading import load", "", f"kernel = load({source!r})[0].function"]
     if declaration := builtin.matching(source).get(source):
         return _copied(declaration.function) or [

@@ -29,6 +29,7 @@ def findings_of(outcome: OwnShape | None) -> list[Finding]:
     if not (outcome and outcome.kind and outcome.tried is not None):
         return []
     where = "the problem's own shape" if outcome.tried == outcome.sizes else "the nearest shape to the problem's own"
+    where = "a workload" if outcome.workloads else where
     finding = Finding(
         id=f"own_shape-{outcome.kind}",
         kind=outcome.kind,

@@ -65,13 +65,17 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
     environment = None
     try:
         try:
-            search.sweep() if shard.index == SWEEP else search.draw(recipes)
+            if runner.target.is_searched:
+                search.sweep() if shard.index == SWEEP else search.draw(recipes)
         except _ShardEnds:
             if search.error:
                 raise search.error from None
         search.findings.settle()
         if shard.index == SWEEP and runner.target.has_own_shape:
             search.swept.own_shape = at_own_shape(search.findings.known, shard.job.focus.statistical)
+        if not runner.target.is_searched:
+            judged = search.swept.own_shape and search.swept.own_shape.tried is not None
+            stop = "pass" if judged else "skipped", "its constant axes are too large for a search"
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
     except Unavailable as error:
         stop = "skipped", str(error)

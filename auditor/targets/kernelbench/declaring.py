@@ -3,7 +3,6 @@
 import keyword
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -11,12 +10,12 @@ from typing import Any
 
 import torch
 
-from auditor.errors import Unavailable, Unsupported, UsageError
+from auditor.errors import UsageError
 from auditor.ops.arguments import GENERATORS, Entry, Tensor
 from auditor.ops.functions import taking
 from auditor.ops.reference import Reference, as_function
 from auditor.targets.declare import Declaration, declaration_of, target
-from auditor.targets.invoke import describe, lacks_gpu
+from auditor.targets.explaining import explained
 from auditor.targets.kernelbench import cutting
 from auditor.targets.kernelbench.problem import SEED, Problem, format_name, state_of, with_state
 from auditor.targets.kernelbench.source import Source
@@ -33,7 +32,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
     if torch.cuda.is_available():  # with tf32 on, a solution in half precision would look like any other
         torch.backends.cudnn.allow_tf32 = False
     own = read(problem_file)
-    with _explained(problem_file):
+    with explained(problem_file):
         problem = cutting.cut(own)
         free = cutting.input_sizes(problem)
         ranges = {name: cutting.range_of(problem, name, own.sizes[name]) for name in free}
@@ -79,7 +78,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
 
 def read(path: Path) -> Problem:
     """The problem at its own sizes. Nothing of those sizes is allocated."""
-    with _explained(path):
+    with explained(path):
         source = Source(path)
         if missing := [x for x in ("Model", "get_inputs", "get_init_inputs") if x not in source.run({})]:
             raise UsageError(f"{path} is no KernelBench problem: it does not define {' or '.join(missing)}")
@@ -138,26 +137,8 @@ def _solution(path: Path, problem: Problem) -> Any:
     module = sys.modules["kernelbench_solution"] = ModuleType("kernelbench_solution")
     vars(module).update(problem.source.run({}), __name__=module.__name__, __file__=str(path))
     sys.path.insert(0, str(path.resolve().parent))
-    with _explained(path):
+    with explained(path):
         exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
     if not hasattr(module, "ModelNew"):
         raise UsageError(f"{path} is no KernelBench solution: it does not define ModelNew")
     return module.ModelNew
-
-
-@contextmanager
-def _explained(path: Path) -> Iterator[None]:
-    if not path.is_file():
-        raise UsageError(f"there is no file {path}")
-    try:
-        yield
-    except (UsageError, Unavailable):
-        raise
-    except Unsupported as error:
-        raise UsageError(f"{path}: on its own inputs, {error}") from None
-    except ModuleNotFoundError as error:
-        raise Unavailable(f"{path} needs {error.name}, which is not installed") from None
-    except (Exception, SystemExit) as error:
-        if lacks_gpu(text := describe(error)):
-            raise Unavailable(f"{path} needs a GPU: {text}") from None
-        raise UsageError(f"{path} does not load: {text}") from None
