@@ -64,6 +64,46 @@ def cross_entropy(logits, labels, weight, **options):
     return F.cross_entropy(logits, labels, weight, **options)
 
 
+def one_sequence(q, k, v, causal, scale, window, softcap, lse=False):
+    """Its tensors have the axes (tokens, heads, d), and its window is always counted from the bottom right."""
+    shift, seen = len(k) - len(q), torch.ones(len(q), len(k), dtype=torch.bool)
+    seen = seen.tril(shift + window - 1).triu(shift - window + 1) if window else seen
+    result = attention(*(x.transpose(0, 1)[None] for x in (q, k, v)), causal, seen, scale, None, None, softcap, lse)
+    return [x[0].transpose(0, 1) for x in listed(result)]
+
+
+def paged_attention(q, k_cache, v_cache, block_table, seq_lens, **options):
+    caches = (
+        [x[pages].flatten(0, 1)[:n] for x in (k_cache, v_cache)] for pages, n in zip(block_table, seq_lens, strict=True)
+    )
+    results = [one_sequence(x[None], *own, "bottom-right", **options) for x, own in zip(q, caches, strict=True)]
+    return tuple(map(torch.cat, zip(*results, strict=True)))
+
+
+def varlen_attention(q, k, v, cu_seqlens_q, cu_seqlens_k, causal, **options):
+    parts = (x.split(ends.diff().tolist()) for x, ends in ((q, cu_seqlens_q), (k, cu_seqlens_k), (v, cu_seqlens_k)))
+    return torch.cat([one_sequence(*own, causal and "bottom-right", **options)[0] for own in zip(*parts, strict=True)])
+
+
+def moe(hidden_states, w1, w2, topk_weights, topk_ids, activation):
+    gate, up = torch.einsum("th,tkih->tki", hidden_states, w1[topk_ids]).chunk(2, -1)
+    return torch.einsum("tk,tkhi,tki->th", topk_weights, w2[topk_ids], getattr(F, activation)(gate) * up)
+
+
+def linear_attention(q, k, v, g, beta, scale, initial_state, output_final_state, use_qk_l2norm_in_kernel, cu_seqlens):
+    """With each step as one matrix that multiplies the state."""
+    if use_qk_l2norm_in_kernel:
+        q, k = (x * (x.square().sum(-1, keepdim=True) + 1e-6).rsqrt() for x in (q, k))
+    steps = torch.eye(k.shape[-1]).double() - (0 if beta is None else torch.einsum("bth,bthi,bthj->bthij", beta, k, k))
+    steps = steps * g.exp().reshape(*q.shape[:3], 1, -1)
+    added = torch.einsum("bthi,bthj->bthij", k, v if beta is None else v * beta[..., None])
+    ends, states = [0, q.shape[1]] if cu_seqlens is None else cu_seqlens.tolist(), []
+    for t in range(q.shape[1]):
+        states.append(steps[:, t] @ (initial_state[ends.index(t)] if t in ends else states[-1]) + added[:, t])
+    out = torch.einsum("bthi,bthij->bthj", q, torch.stack(states, 1)) * (scale or q.shape[-1] ** -0.5)
+    return (out, torch.cat([states[end - 1] for end in ends[1:]])) if output_final_state else out
+
+
 X = randn(3, 3, 3)
 LINES = each(x=[randn(2, 3, 4)], axis=[-1, 0, 1, (0, 2), None], keepdims=[False, True])
 SCANS = each(x=[randn(2, 3, 4)], axis=[-1, 0, 1])
@@ -138,6 +178,62 @@ PEERS = {
         ),
     ),
     "attention": (attention, ATTENTIONS),
+    "paged_attention": (
+        paged_attention,
+        each(
+            q=[randn(2, 4, 3)],
+            k_cache=[randn(4, 2, 2, 3)],
+            v_cache=[randn(4, 2, 2, 3)],
+            block_table=[torch.tensor([[3, 0, 1], [0, 2, 2]])],
+            seq_lens=[torch.tensor([5, 4])],
+            scale=[None],
+            window=[None, 2],
+            softcap=[None, 2.0],
+            lse=[False, True],
+        ),
+    ),
+    "varlen_attention": (
+        varlen_attention,
+        each(
+            q=[randn(5, 4, 3)],
+            k=[randn(6, 2, 3)],
+            v=[randn(6, 2, 3)],
+            cu_seqlens_q=[torch.tensor([0, 2, 2, 5])],
+            cu_seqlens_k=[torch.tensor([0, 3, 4, 6])],
+            causal=[False, True],
+            scale=[0.3],
+            window=[None, 2],
+            softcap=[None, 2.0],
+        ),
+    ),
+    "moe": (
+        moe,
+        each(
+            hidden_states=[randn(3, 4)],
+            w1=[randn(4, 6, 4)],
+            w2=[randn(4, 4, 3)],
+            topk_weights=[randn(3, 2).sigmoid()],
+            topk_ids=[torch.tensor([[3, 0], [0, 1], [3, 0]])],
+            activation=["silu", "gelu"],
+        ),
+    ),
+    "linear_attention": (
+        linear_attention,
+        [
+            {"q": X[None, :, :2], "k": randn(1, 3, 2, 3) / 2, "v": randn(1, 3, 2, 4), **options, **sequences}
+            for options in each(
+                g=[-randn(1, 3, 2).abs(), -randn(1, 3, 2, 3).abs()],
+                beta=[None, randn(1, 3, 2).sigmoid()],
+                scale=[None],
+                output_final_state=[False],
+                use_qk_l2norm_in_kernel=[False, True],
+            )
+            for sequences in (
+                {"initial_state": randn(1, 2, 3, 4), "cu_seqlens": None},
+                {"initial_state": randn(2, 2, 3, 4), "cu_seqlens": torch.tensor([0, 1, 3]), "output_final_state": True},
+            )
+        ],
+    ),
 }
 
 
@@ -173,7 +269,9 @@ def test_pytorchs_gradient_passes_and_one_that_is_off_by_a_billionth_does_not(na
     for call in calls[:: 1 + len(calls) // 13]:
         wanted = [x for x in reference_of(auditor.grad(name)).wanted if call[x] is not None]
         leaves = {x: call[x].clone().requires_grad_() for x in wanted}
-        outputs = listed(peer(**call | leaves))[: 1 + (call.get("residual") is not None)]
+        outputs = listed(peer(**call | leaves))[
+            : 1 + (call.get("residual") is not None) + call.get("output_final_state", 0)
+        ]
         seeds = tuple(randn(*output.shape) for output in outputs)
         grads = torch.autograd.grad(outputs, list(leaves.values()), seeds)
         given = call | {"grad_output": seeds if len(seeds) > 1 else seeds[0]}
