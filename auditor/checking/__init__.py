@@ -13,6 +13,7 @@ from auditor.float_mode import default_float_mode
 from auditor.model.result import USUAL_FAIL_ON
 from auditor.model.verdict import Verdict
 from auditor.ops.library import op_named, resolved
+from auditor.ops.nesting import arrays_in
 from auditor.targets.arrays.reading import in_place
 from auditor.targets.choices import contract_of, failing_outcomes
 from auditor.targets.results import case_of, case_of_reference, with_unpacked
@@ -113,9 +114,10 @@ def _judge(
 ) -> Judgement:
     backend = backend_for(_first(result))
     if callable(op := resolved(op)):
-        return judge(
-            *case_of_reference(op, result, arguments, operands, in_place, contract), contract, statistical, backend
-        )
+        case, got = case_of_reference(op, result, arguments, operands, in_place, contract)
+        if not statistical and case.program and (reason := case.program.untraced):
+            raise UsageError(f"nothing can be proved, since the reference {reason}: leave statistical=False out")
+        return judge(case, got, contract, statistical, backend)
     if hasattr(op, "shape"):
         raise UsageError(
             "there is no expected result to pass, since the auditor derives it. Give the reference function, your "
@@ -137,7 +139,7 @@ def _passes(op: Any, result: Any, arguments: tuple[Any, ...], operands: dict[str
 
 
 def _first(result: Any) -> Any:
-    return result[0] if isinstance(result, tuple | list) and result else result
+    return next(iter(arrays_in(result, "").values()), result)
 
 
 def _ignored_addend(op: Any, result: Any, operands: dict[str, Any], contract: Contract) -> str | None:

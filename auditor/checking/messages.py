@@ -11,7 +11,7 @@ from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.causes.simulations import hides_errors, reproduced
 from auditor.engine.judge.verdict import Judgement
-from auditor.model.verdict import Verdict
+from auditor.model.verdict import Verdict, measured_only
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.programs.evaluate import losing_low_bits
@@ -46,7 +46,10 @@ def _of_wide_integers(judged: Judgement) -> str | None:
 def failure(judged: Judgement, verdict: Verdict, cause: list[str]) -> str:
     """Write the message for a failure."""
     case, contract, places = judged.case, judged.contract, _wrong_places(judged)
-    if verdict.proved:
+    if verdict.untraced:
+        headline = f"errs {max(verdict.max_ratio, verdict.typical_ratio or 0):.3g} times as much as rounding explains"
+        places.append(f"this is {measured_only(verdict.untraced)}")
+    elif verdict.proved:
         sizes = f"error over bound {verdict.max_ratio:.3g}, up to {verdict.max_ulp:.3g} ULP"
         headline = (
             f'breaks the contract "{contract}": {sizes if verdict.kind == "inaccurate" else "a wrong NaN or Inf"}'

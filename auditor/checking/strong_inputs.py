@@ -15,7 +15,8 @@ from auditor.ops.examples import named_arguments
 from auditor.ops.functions import name_of
 from auditor.ops.inference import draft_op
 from auditor.ops.library import op_named, resolved
-from auditor.ops.reference import grouped, reference_of
+from auditor.ops.reference import reference_of
+from auditor.ops.running import grouped
 from auditor.targets.arrays import library_named, on_gpu
 from auditor.targets.declare import Declaration
 from auditor.targets.keywords import offered

@@ -69,6 +69,7 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
     fmt = case.format_of(witness.output).real
     which = max(range(len(witness.parts)), key=lambda i: (not witness.parts[i].passes, abs(witness.parts[i].ulps)))
     part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else witness.part
+    typical = typical or bool(case.op.program and case.op.program.untraced)
     exact = number(part.true + 0.0, FORMATS["float64"])
     true = exact if len(exact) <= max(len(part.digits), 13) and float(part.digits) == part.true else part.digits
     place = witness.output + f"[{','.join(map(str, witness.index))}]" * bool(witness.index) + suffix

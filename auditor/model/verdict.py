@@ -8,6 +8,10 @@ from auditor.model.finding import Kind
 from auditor.model.profile import Ulps
 
 
+def measured_only(reason: str) -> str:
+    return f"measured and not proved, since the reference {reason}"
+
+
 @dataclass(frozen=True)
 class Verdict:
     """True unless the result has a severity that the check was told to fail on."""
@@ -39,12 +43,15 @@ class Verdict:
     """The share of each output's elements in which an error of a tenth of their neighbours' size would have failed."""
     severity: Severity | None = None
     """None if the result is within the contract."""
+    untraced: str | None = None
+    """Why the reference could only be run and measured, if that is so. Nothing is then proved, whatever the ratios."""
 
     def __bool__(self) -> bool:
         return self.ok
 
     def __str__(self) -> str:
-        answer = f"{'is proved wrong' if self.proved else 'passes'}: error/bound is {self.max_ratio:.3g}"
+        outcome = "is proved wrong" if self.proved else "is wrong" if self.kind else "passes"
+        answer = f"{outcome}: error/bound is {self.max_ratio:.3g}"
         if self.kind == "suspect":
             answer = f"errs {self.typical_ratio:.3g} times as much as rounding explains"
         if self.severity and self.ok:
@@ -56,4 +63,5 @@ class Verdict:
             lines.append(
                 f"Its error is {self.input_roundings:.3g} times what one more rounding of the inputs would do."
             )
+        lines += [f"This is {measured_only(self.untraced)}."] if self.untraced else []
         return "\n".join([*lines, f"Its worst element: {self.worst}"])

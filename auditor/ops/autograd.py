@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from auditor.errors import UsageError
+from auditor.ops.running import results_in
 
 DIFFERENTIATING = ("torch", "jax")
 
@@ -20,10 +21,6 @@ def gradients_by(library: str, function: Callable[..., Any], wanted: Sequence[st
     return gradients
 
 
-def _listed(returned: Any) -> list[Any]:
-    return [each for each in (returned if isinstance(returned, tuple | list) else [returned]) if each is not None]
-
-
 def _by_torch(function: Any, arguments: dict[str, Any], wanted: Sequence[str], seeds: list[Any]) -> tuple[Any, ...]:
     import torch
 
@@ -36,7 +33,7 @@ def _by_torch(function: Any, arguments: dict[str, Any], wanted: Sequence[str], s
     leaves = [arguments[name].detach().requires_grad_() for name in wanted]
     with torch.enable_grad():
         given = dict(zip(wanted, map(Alias.apply, leaves), strict=True))
-        outputs = _listed(function(**arguments | given))
+        outputs = list(results_in(function(**arguments | given)).values())
         outputs += [
             x
             for x in given.values()
@@ -57,7 +54,7 @@ def _by_jax(function: Any, arguments: dict[str, Any], wanted: Sequence[str], see
     import jax
 
     def floats(*values: Any) -> list[Any]:
-        outputs = _listed(function(**arguments | dict(zip(wanted, values, strict=True))))
+        outputs = results_in(function(**arguments | dict(zip(wanted, values, strict=True)))).values()
         return [y for y in outputs if jax.numpy.issubdtype(y.dtype, jax.numpy.floating)]
 
     return tuple(jax.vjp(floats, *(arguments[name] for name in wanted))[1](seeds))

@@ -7,7 +7,8 @@ from auditor.errors import UsageError
 from auditor.ops.arguments import declared_parts, entries_of
 from auditor.ops.functions import by_name, name_of, parameters_of, require_arguments, taking
 from auditor.ops.library import reference_named, resolved
-from auditor.ops.reference import GRAD_OUTPUT, Reference, as_function, reference_of
+from auditor.ops.reference import Reference, as_function, reference_of
+from auditor.ops.running import GRAD_OUTPUT
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import LIBRARIES
 

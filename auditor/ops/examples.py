@@ -7,7 +7,9 @@ from typing import Any
 from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import Entry, Tensor, is_choice
 from auditor.ops.functions import name_of, parameters_of, with_fixed
-from auditor.ops.reference import OUT, Casts, Reference, Shapes
+from auditor.ops.nesting import leaves_of, root_of
+from auditor.ops.reference import Casts, Reference, Shapes
+from auditor.ops.running import OUT
 from auditor.ops.tracing.builder import Call
 from auditor.ops.vetting import vetted_program
 from oracles.arrays import Array
@@ -26,17 +28,23 @@ def named_arguments(function: Callable[..., Any], args: Sequence[Any], kwargs: M
     return dict(zip((f"{name}_" if name == OUT else name for name in names), args, strict=True)) | dict(kwargs)
 
 
+def flattened(arguments: Mapping[str, Any], modules: bool = False) -> dict[str, Any]:
+    """The arguments, with the leaves of any that holds arrays in its place, by path."""
+    return {path: leaf for name, x in arguments.items() for path, leaf in leaves_of(x, name, modules).items()}
+
+
 def at_fixed_sizes(
     function: Callable[..., Any],
     library: str,
     arguments: Mapping[str, Any],
     arrays: Mapping[str, Array],
     positional: int,
+    modules: bool = False,
 ) -> Reference:
-    """The op of just these arguments. `arrays` has those that are arrays, on the host."""
+    """The op of just these arguments. `arrays` has those that are arrays, by path."""
     entries: dict[str, Entry] = {
         name: Tensor(" ".join(map(str, arrays[name].shape))) if name in arrays else [value]
-        for name, value in arguments.items()
+        for name, value in flattened(arguments, modules).items()
         if name in arrays or is_choice(value)
     }
     for name, values in arrays.items():
@@ -46,7 +54,8 @@ def at_fixed_sizes(
     fixed = {name: value for name, value in arguments.items() if name not in entries}
     leading = list(arguments)[:positional]
     call = with_fixed(function, leading, fixed)
-    return Reference(name_of(function), library, call, entries, positional=len(entries.keys() & set(leading)))
+    count = sum(root_of(path) in leading for path in entries)
+    return Reference(name_of(function), library, call, entries, positional=count)
 
 
 def shapes_of(arrays: Mapping[str, Array]) -> Shapes:

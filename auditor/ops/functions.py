@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from auditor.errors import UsageError
+from auditor.ops.nesting import is_nested, root_of, with_leaves
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -53,19 +54,28 @@ def require_arguments(function: Callable[..., Any], names: list[str]) -> None:
 
 
 def with_fixed(function: Callable[..., Any], positional: Sequence[str], fixed: Mapping[str, Any]) -> Callable[..., Any]:
-    """The function, taking its arguments by name, and with these ones filled in."""
+    """The function, taking its arguments by name, and with these ones filled in. It takes what they hold by path."""
     call = by_name(function, positional)
 
     def filled(**given: Any) -> Any:
-        return call(**given, **fixed)
+        leaves = {path: given.pop(path) for path in list(given) if is_nested(path)}
+        return call(**given, **{name: with_leaves(value, name, leaves) for name, value in fixed.items()})
 
     filled.__wrapped__ = function  # type: ignore[attr-defined]
     return filled
 
 
+class _ByPath(inspect.Parameter):
+    """A parameter whose name need not be an identifier. Python passes any such name through `**`."""
+
+    def __init__(self, name: str, kind: Any) -> None:
+        super().__init__(root_of(name), kind)
+        self._name = name
+
+
 def taking(name: str, parameters: Iterable[str], function: F, positional: bool = False) -> F:
     """Give a function of any arguments a name and a signature, so that it can be declared."""
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD if positional else inspect.Parameter.KEYWORD_ONLY
-    signature = inspect.Signature([inspect.Parameter(parameter, kind) for parameter in parameters])
+    signature = inspect.Signature([_ByPath(parameter, kind) for parameter in parameters])
     function.__signature__, function.__name__ = signature, name  # type: ignore[attr-defined]
     return function

@@ -11,7 +11,8 @@ from itertools import cycle
 
 from auditor.errors import Unsupported, UsageError
 from auditor.ops.arguments import declared_parts
-from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference
+from auditor.ops.reference import Reference
+from auditor.ops.running import GRAD_OUTPUT, OUT
 from auditor.ops.traced import TracedOp
 from auditor.ops.tracing.builder import Call
 from auditor.ops.vetting import vetted_program
@@ -87,7 +88,8 @@ def inferred_op(
         x: replace(dim, role="reduced") if x in reduced and dim.role != "batch" else dim
         for x, dim in signature.dims.items()
     }
-    return replace(draft, signature=replace(signature, dims=roles, tensors=tensors), work=work_of(dims, program, grown))
+    signature = replace(signature, dims=roles, tensors=tensors)
+    return replace(draft, signature=signature, work=work_of(dims, program, grown), untraced=program.untraced)
 
 
 def require_outputs(name: str, outputs: list[str], program: Program) -> None:

@@ -86,8 +86,8 @@ class Op:
         """The oracles of a case's outputs, which together cover each element once."""
         raise NotImplementedError
 
-    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
-        """The same, where the results choose between conventions."""
+    def blocks_for(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Iterator[Block]:
+        """The same, where the results choose between conventions, or among ties."""
         return self.blocks(case)
 
     def specific(self, case: Case, contract: Contract) -> Contract:

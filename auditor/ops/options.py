@@ -7,7 +7,8 @@ from typing import Any
 
 from auditor.errors import UsageError
 from auditor.ops.arguments import Axis, Entry, Tensor, axis_names, declared_parts, entries_of
-from auditor.ops.reference import GRAD_OUTPUT, Reference
+from auditor.ops.reference import Reference
+from auditor.ops.running import GRAD_OUTPUT
 from oracles.arrays import Array
 
 

@@ -4,33 +4,50 @@ import functools
 import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
+
+import numpy as np
 
 from auditor.errors import UsageError
 from auditor.ops.arguments import Entry, Tensor, declared_parts
 from auditor.ops.autograd import gradients_by
+from auditor.ops.black_box import estimates
 from auditor.ops.functions import by_name, name_of, require_arguments
-from auditor.ops.state import Reach, undone
-from auditor.ops.tracing.builder import Builder, Call, Refusal, Value, format_for
+from auditor.ops.running import (
+    GRAD_OUTPUT,
+    OUT,
+    grouped,
+    numbered,
+    reach_of,
+    real_results,
+    results_in,
+    twins_among,
+    with_changed,
+)
+from auditor.ops.state import undone
+from auditor.ops.traced import refitted
+from auditor.ops.tracing.builder import Builder, Call, Value, format_for
 from auditor.ops.tracing.gradients import gradients
 from auditor.ops.tracing.operations.elementwise import either, is_saved, unrounded
 from auditor.ops.tracing.operations.moves import zeros_like
+from auditor.ops.tracing.reading import Reading
+from auditor.ops.tracing.refusal import Refusal, Untraceable
 from auditor.ops.tracing.source import origin_of_function
-from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, trace
+from auditor.ops.tracing.ties import in_every_way
+from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, origin_of, pointing_at, trace
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.programs.program import Program
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-OUT, GRAD_OUTPUT = "out", "grad_output"
 Shapes = Mapping[str, tuple[tuple[int, ...], str]]
 """The shape and the format of each tensor."""
 Casts = Mapping[str, str] | Callable[[Mapping[str, Value]], Mapping[str, str]] | None
 """Formats for the outputs, by name or under "" for all that are not integers. Or what chooses them from the outputs."""
 
-_MOST_PATHS = 16
 _ATTRIBUTE = "__auditor_reference__"
 
 
@@ -94,25 +111,42 @@ class Reference:
         """Its program, as this new builder writes it down."""
         with explained((self.forward or self).name):
             inputs = {x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors}
-            formulas = self._every_path(builder, inputs | self.with_choices(params))
+            try:
+                formulas = in_every_way(builder, lambda: self._formulas(builder, inputs | self.with_choices(params)))
+            except Untraceable as refusal:
+                if not inputs.keys() <= builder.call.inputs.keys():
+                    raise
+                reason = f"{refusal}{pointing_at(refusal.origin or origin_of(refusal))}"
+                formulas = [self._measured(builder, params, reason)]
         formats = casts(formulas[0]) if callable(casts) else casts or {}
         with explained((self.forward or self).name):
             outputs = {name: [self._cast(each[name], name, formats) for each in formulas] for name in formulas[0]}
         return builder.program(outputs, every_input=True)
 
-    def _every_path(self, builder: Builder, arguments: dict[str, Any]) -> list[dict[str, Value]]:
-        """The outputs by each formula. Where the contract leaves a branch open, those of either way are legal."""
-        found = self._formulas(builder, arguments)
-        for _ in range(_MOST_PATHS):
-            if all(builder.turns):
-                return found
-            last = max(at for at, turned in enumerate(builder.turns) if not turned)
-            builder.turns, builder.forks = [*builder.turns[:last], True], 0
-            other = self._formulas(builder, arguments)
-            if (list(other[0]), _described(other[0].values())) != (list(found[0]), _described(found[0].values())):
-                break
-            found = [{x: either(ours[x], theirs[x]) for x in ours} for ours, theirs in zip(found, other, strict=True)]
-        raise Refusal.undecided().at(origin_of_function(self.function))
+    def _measured(self, builder: Builder, params: Mapping[str, Any], reason: str) -> dict[str, Value]:
+        call, choices = builder.call, self.with_choices(params)
+        inputs = {name: call.inputs[name] for name in self.tensors}
+        if self.forward:
+            results = real_results(self.library, self.forward.function, choices, call, inputs).values()
+            floats = [(x.shape, fmt) for x in results if not (fmt := format_for(x.dtype.name)).integer]
+            for name, (shape, fmt) in zip(numbered(GRAD_OUTPUT, len(floats)), floats, strict=True):
+                builder.input(name, shape, fmt)
+                inputs[name] = refitted(np.asarray(call.inputs.get(name, np.zeros(0))), shape, fmt)
+
+        def run(given: Mapping[str, Array], in_float64: bool) -> dict[str, Array]:
+            names = [f"grad_{name}" for name in self.wanted] or None
+            results = real_results(self.library, self.function, choices, call, given, in_float64, names)
+            if not results:
+                raise self._no_result(self.function)
+            return {name: np.asarray(x) for name, x in results.items()}
+
+        builder.reading, builder.reads = Reading(builder), set(inputs)
+        builder.at(origin_of_function((self.forward or self).function))
+        return estimates(builder, run, inputs, reason)
+
+    def _no_result(self, function: Callable[..., Any]) -> Refusal:
+        refusal = Refusal(f"returns no {self.library} array, and changes no argument")
+        return refusal.at(origin_of_function(function))
 
     def _cast(self, value: Value, name: str, casts: Mapping[str, str]) -> Value:
         fmt = casts.get(name) or (not value.fmt.integer and name.startswith(OUT) and casts.get(""))
@@ -161,57 +195,36 @@ class Reference:
             if not re.search("read-?only", str(error)):
                 raise
             traced = self._traced(builder, function, flat, lock=False)  # it writes to a NumPy array that it holds
-        returned = list(traced.returned) if isinstance(traced.returned, tuple | list) else [traced.returned]
-        if traced.changed and all(each is None or any(each is x for x in traced.changed.values()) for each in returned):
-            returned = []
-        if odd := [each for each in returned if not isinstance(each, Value)] or [None] * (
-            not returned and not traced.changed
-        ):
-            kind = "None" if odd[0] is None else f"a {type(odd[0]).__name__}"
-            refusal = Refusal(
-                f"returns {kind}: return a {self.library} array or a tuple of them, or change an argument"
-            )
-            raise refusal.at(origin_of_function(function))
-        return dict(zip(numbered(OUT, len(returned)), returned, strict=True)) | dict(traced.changed)
+        if not (outputs := with_changed(traced.returned, traced.changed)):
+            raise self._no_result(function)
+        # A reference that scales an argument in place, on its way to its result, does not ask that of a kernel.
+        scaled = [x for x in traced.changed if len(outputs) > len(traced.changed) and _is_scaled(outputs[x], flat[x])]
+        return outputs | {name: either(outputs[name], flat[name]) for name in scaled}
 
     def _traced(self, builder: Builder, function: Callable[..., Any], arguments: dict[str, Any], lock: bool) -> Traced:
         """One run, which leaves the caller's objects as they were. An array that is passed twice has one stand-in."""
-        if self.ready_made or self.library == OPERATIONS:
-            return trace(self.library, builder, lambda **given: function(**grouped(given)), arguments)
-        call = builder.call
+        call, names, ours = builder.call, list[str](), self.ready_made or self.library == OPERATIONS
         twins = {} if builder.differentiated else twins_among(call, arguments)
 
-        def run(**given: Any) -> Any:
-            with undone(reach_of(function, call), real=False, lock=lock):
-                returned = function(**grouped(given | {name: given[first] for name, first in twins.items()}))
-                return tuple(returned) if isinstance(returned, list) else returned
+        def run(**given: Any) -> tuple[Any, ...]:
+            with nullcontext() if ours else undone(reach_of(function, call), real=False, lock=lock):
+                results = results_in(function(**grouped(given | {name: given[first] for name, first in twins.items()})))
+            names[:] = results
+            return tuple(results.values())
 
-        return trace(self.library, builder, run, {name: x for name, x in arguments.items() if name not in twins})
-
-
-def twins_among(call: Call, names: Iterable[str]) -> dict[str, str]:
-    """The arguments that are the very same array as an earlier one, with that one's name."""
-    given = {name: id(call.originals[name]) for name in names if name in call.originals}
-    firsts = {identity: name for name, identity in reversed(given.items())}
-    return {name: firsts[identity] for name, identity in given.items() if firsts[identity] != name}
+        traced = trace(self.library, builder, run, {name: x for name, x in arguments.items() if name not in twins})
+        returned = {name: x for name, x in zip(names, traced.returned, strict=True) if isinstance(x, Value)}
+        return Traced(returned, traced.changed)
 
 
-def reach_of(function: Callable[..., Any], call: Call) -> Reach:
-    return Reach(function, *(getattr(x, "__dict__", None) for x in call.originals.values()))
-
-
-def numbered(argument: str, count: int) -> list[str]:
-    """The names of the tensors that one argument holds, alone or as a tuple."""
-    return [argument] if count == 1 else [f"{argument}[{at}]" for at in range(count)]
-
-
-def grouped(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Values by argument, with x[0], x[1] and so on as the tuple x."""
-    arguments: dict[str, Any] = {}
-    for name, value in values.items():
-        argument, bracket, _ = name.partition("[")
-        arguments[argument] = (*arguments.get(argument, ()), value) if bracket else value
-    return arguments
+def _is_scaled(after: Value, before: Value) -> bool:
+    """Whether a float tensor has only been multiplied by numbers."""
+    steps, number = after.builder.steps, after.number
+    while number != before.number and steps[number].args and steps[number].kinds & {"factor", "cast", "reshape"}:
+        number, *others = sorted(steps[number].args, key=lambda arg: not after.builder.varies[arg])
+        if any(after.builder.varies[other] for other in others):
+            return False
+    return number == before.number and not before.fmt.integer
 
 
 def _described(values: Iterable[Value]) -> str:

@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from auditor.ops.case import Case
-from auditor.ops.op import Block, Op
+from auditor.ops.op import Block, Op, Written
 from oracles.arrays import Array
+from oracles.choices.following import following
+from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.formats.rounding import decode, encode
 from oracles.programs.oracle import Evaluation, ProgramOracle
@@ -40,6 +42,8 @@ class TracedOp(Op):
 
     calling: Calling = Calling()
     work: tuple[Term, ...] = ()
+    untraced: str | None = None
+    """Why the reference can only be measured, if that is so on ordinary values."""
 
     leading = (0, 3)
     may_lack_an_axis = True
@@ -60,11 +64,15 @@ class TracedOp(Op):
         return None
 
     def blocks(self, case: Case) -> Iterator[Block]:
-        return self.blocks_for(case, {})
-
-    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
         assert self.program
-        return program_blocks(Evaluation(self.program, case.operands, got))
+        return program_blocks(Evaluation(self.program, case.operands))
+
+    def blocks_for(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Iterator[Block]:
+        return program_blocks(Evaluation(self.written(case, got, contract).program, case.operands, got))
+
+    def written(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Written:
+        assert self.program
+        return Written(following(self.program, case.operands, got, contract), case.operands, got)
 
     def importance(self, case: Case, dim: str, index: Mapping[str, int]) -> Array:
         """The worst output's own place, and then the places that hold the largest entries."""
@@ -82,7 +90,7 @@ class TracedOp(Op):
             return case
         vectors = op.signature.params[op.signature.axis_param or ""].tensors[1:]
         shapes = {name: op.signature.shape(name, case.dims) for name in vectors}
-        return case.with_operands(**{x: _refitted(case.operands[x], shapes[x], case.format_of(x)) for x in vectors})
+        return case.with_operands(**{x: refitted(case.operands[x], shapes[x], case.format_of(x)) for x in vectors})
 
     def with_program(self, case: Case, program: Program) -> Case:
         """The case with this program, and with the shapes and formats that it gives the outputs and `grad_output`."""
@@ -94,7 +102,7 @@ class TracedOp(Op):
                 fmt, shape = STORAGE[steps[name].fmt], steps[name].shape
                 if name in operands and (operands[name].shape, operands[name].dtype) != (shape, fmt.dtype):
                     operands[name] = (
-                        poisoned(fmt, shape) if tensor.use == "out" else _refitted(operands[name], shape, fmt)
+                        poisoned(fmt, shape) if tensor.use == "out" else refitted(operands[name], shape, fmt)
                     )
         op = replace(self, signature=replace(self.signature, tensors=tensors), program=program)
         return replace(case, op=op, operands=operands)
@@ -128,7 +136,7 @@ def fixed_case(name: str, program: Program, arrays: Mapping[str, Array], out: st
     return Case(op, {}, {x: arrays[x] for x in inputs}, out)
 
 
-def _refitted(values: Array, shape: tuple[int, ...], fmt: Format) -> Array:
+def refitted(values: Array, shape: tuple[int, ...], fmt: Format) -> Array:
     """Values cut or repeated to another shape."""
     if not values.size:
         return np.ones(shape, fmt.dtype)

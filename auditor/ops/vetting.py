@@ -11,13 +11,14 @@ import numpy as np
 
 from auditor.ops.functions import name_of
 from auditor.ops.reference import Casts, Reference, Shapes
-from auditor.ops.running import own_results
-from auditor.ops.tracing.builder import Builder, Call, Refusal
+from auditor.ops.running import real_results
+from auditor.ops.tracing.builder import Builder, Call
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import OPERATIONS, explained
 from oracles.arrays import Array
-from oracles.backends.choice import backend_for
-from oracles.backends.host import HOST
+from oracles.backends.choice import backend_among
+from oracles.choices.following import following
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
 from oracles.formats.rounding import encode
@@ -51,7 +52,7 @@ def vetted_program(
     program = replace(program, steps=steps)
     numbers = b"".join(x.tobytes() for x in program.constants if not x.ndim)
     key = hash((program.origins, *program.outputs.items(), numbers, *map(type, builder.call.originals.values())))
-    if key in passed:
+    if key in passed or program.untraced:
         return program
     deadline = time.monotonic() + _SECONDS
     for _ in range(_MOST_TRACES):
@@ -114,14 +115,19 @@ def _compare(reference: Reference, program: Program, params: Mapping[str, Any], 
         return {name: _ordinary(reference, step, rng) for name, step in given.items()}
 
     small = program.elements <= _MOST_COMPARED and not too_large(program)
-    if others and drawable and small and not builder.turns:
+    if others and drawable and small and not program.reads:
         _require_agreement(others, program, ordinary())
     if reference.forward or reference.ready_made or reference.library == OPERATIONS or _is_one_operator(builder):
         return
     if call.originals or (small and (call.inputs or drawable)):
         inputs = {name: call.inputs[name] for name in given} if call.inputs else ordinary()
+        choices, names = reference.with_choices(params), list(program.outputs)
         try:
-            require_fit(program, inputs, own_results(reference, list(program.outputs), inputs, params, call))
+            own = real_results(reference.library, reference.function, choices, call, inputs, names=names)
+        except Exception:  # a library may lack this format on this device
+            return
+        try:
+            require_fit(program, inputs, own)
         except Refusal as refusal:
             raise refusal.at(origin_of_function(reference.function)) from None
 
@@ -142,8 +148,8 @@ def require_fit(program: Program, inputs: Mapping[str, Array], own_results: Mapp
     contract = Contract(inputs="tf32", accumulate=narrowest, subnormals="flush")
     odd = next((name for name, own in own_results.items() if own.shape != program.output(name).shape), None)
     if not odd and any(own.size for own in own_results.values()):
-        device = next((backend_for(own.array) for own in own_results.values() if isinstance(own, Resident)), HOST)
-        result = Result(program, inputs, own_results, contract, device)
+        followed = following(program, inputs, own_results, contract)
+        result = Result(followed, inputs, own_results, contract, backend_among(own_results))
         if relative_error(result) > _MOST_APART and (found := carefully(result, quickly(result))).rejects:
             odd = found.output
     if odd:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from auditor.ops.case import Case
-from auditor.ops.reference import OUT, grouped, numbered
+from auditor.ops.running import OUT, grouped, numbered
 from auditor.targets import blas_form
 from auditor.targets.packing import PACKED_AXIS, packed, widened
 from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target

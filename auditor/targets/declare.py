@@ -15,7 +15,8 @@ from auditor.ops.inference import draft_op, inferred_op
 from auditor.ops.library import op_named, reference_named, resolved
 from auditor.ops.op import Op
 from auditor.ops.options import for_kernel
-from auditor.ops.reference import GRAD_OUTPUT, OUT, Reference, reference_of
+from auditor.ops.reference import Reference, reference_of
+from auditor.ops.running import GRAD_OUTPUT, OUT
 from auditor.ops.traced import Calling, TracedOp
 from auditor.targets import keywords
 from auditor.targets.arrays import LIBRARIES

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from auditor.errors import InvalidArgument, Unavailable, Unsupported, UsageError
+from auditor.ops.nesting import matched
+from auditor.ops.running import OUT, results_in
 from auditor.targets.arrays import library_named
 from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.compiled import always_compiled
@@ -112,17 +114,19 @@ class Invoker:
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
     def _results(self, returned: Any, call: Call) -> dict[str, Array]:
-        """The outputs that the kernel does not write into: one array, or a tuple of them in the signature's order."""
+        """The outputs that the kernel does not write into: one array, or several, by path or in order."""
         names = list(call.returns)
-        if len(names) > 1 and not (isinstance(returned, tuple | list) and len(returned) == len(names)):
+        if self.target.op.signature.traced:
+            values = matched(names, results_in(returned))
+        else:
+            listed = isinstance(returned, tuple | list) and len(returned) == len(names)
+            values = matched(names, dict(enumerate(returned if listed else [returned])))  # type: ignore[arg-type]
+        if values is None and len(names) > 1:
             raise _Malformed(f"returned {_kind(returned)}: return a tuple of {', '.join(names)}")
-        values = returned if isinstance(returned, tuple | list) and len(returned) == len(names) else [returned]
-        return {
-            name: self._result(name, value, *call.returns[name]) for name, value in zip(names, values, strict=False)
-        }
+        return {name: self._result(name, values[name] if values else returned, call) for name in names}
 
-    def _result(self, name: str, returned: Any, shape: tuple[int, ...], dtype: str) -> Array:
-        tensor = self.target.op.signature.tensors[name]
+    def _result(self, name: str, returned: Any, call: Call) -> Array:
+        (shape, dtype), tensor = call.returns[name], self.target.op.signature.tensors[name]
         try:
             result = self.arrays.to_host(returned, STORAGE[dtype])
         except TypeError:
@@ -130,7 +134,9 @@ class Invoker:
                 f"returned {_kind(returned)}: return the result, or take `{tensor.argument or name}` and write into it"
             ) from None
         which = f" for {name}" if len(self.target.op.signature.outputs) > 1 else ""
-        if (got := result.dtype.name) != dtype:
+        if (got := result.dtype.name) != dtype and not (
+            tensor.argument == OUT and name.startswith(OUT) and _may_stand_for(got, dtype, call)
+        ):
             declarable = got in FORMATS and (not tensor.argument or (name == "out" and not STORAGE[dtype].integer))
             fix = f'declare out_dtype="{got}", or cast it' if declarable else "cast it"
             raise _Malformed(f"returned {got}{which} where {dtype} was expected: {fix}")
@@ -140,6 +146,12 @@ class Invoker:
                 "or declare `limits` or `batched` to match what it takes"
             )
         return result
+
+
+def _may_stand_for(got: str, expected: str, call: Call) -> bool:
+    """Whether a result has the audit's own format where its reference gives a wider one, as references often do."""
+    ours, theirs = STORAGE.get(got), STORAGE[expected]
+    return bool(ours and got in call.formats and not (ours.integer or theirs.integer) and 8 < ours.bits < theirs.bits)
 
 
 def lacks_memory(message: str) -> bool:

@@ -10,8 +10,8 @@ from auditor.ops.arguments import GENERATORS
 from auditor.ops.case import Case
 from auditor.ops.functions import parameters_of
 from auditor.ops.op import Op
-from auditor.ops.reference import Reference, grouped
-from auditor.ops.running import outputs_among, side_effects_undone
+from auditor.ops.reference import Reference
+from auditor.ops.running import grouped, outputs_among, side_effects_undone
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.trace import explained, pointing_at
 from auditor.targets.arrays import library_named, to_host

@@ -1,6 +1,7 @@
 """A result that a caller already has, and the arguments that gave it, as a case."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -9,8 +10,9 @@ import numpy as np
 from auditor.errors import UsageError
 from auditor.ops.case import Case
 from auditor.ops.examples import program_of, usual_format
+from auditor.ops.nesting import matched
 from auditor.ops.op import Op
-from auditor.ops.reference import GRAD_OUTPUT, numbered
+from auditor.ops.running import GRAD_OUTPUT, OUT, numbered, results_in
 from auditor.ops.traced import fixed_case
 from auditor.ops.tracing.builder import INDEX, Call, Value
 from auditor.targets.arrays import to_host
@@ -25,6 +27,8 @@ from oracles.resident import Resident, broadcast
 from strategies.signature import LEADING, Tensor
 
 Reader: TypeAlias = Callable[[Any], Array]
+
+_CORNER = 8
 
 
 def case_of_reference(
@@ -41,22 +45,25 @@ def case_of_reference(
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
         originals |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), seeds, strict=True))
         arrays = {name: arrays[name] if name in arrays else read(x) for name, x in originals.items()}
-    results, got = result if isinstance(result, tuple | list) else [result], dict[str, Array]()
+    results, got = results_in(result) or {OUT: result}, dict[str, Array]()
 
     def casts(outputs: Mapping[str, Value]) -> dict[str, str]:
-        if len(results) != len(outputs):
+        # A result may leave out the arguments that the reference changes.
+        if not (given := matched(list(outputs), results) or matched([x for x in outputs if x not in arrays], results)):
             listed = ", ".join(outputs)
-            raise UsageError(f"{reference.name} gives exactly {listed}, but the result has {len(results)} items")
+            raise UsageError(f"{reference.name} gives exactly {listed}, but the result has {len(results)} arrays")
         for step in (step for step in next(iter(outputs.values())).builder.steps if "input" in step.kinds):
             if (name := step.options[0]) not in arrays or arrays[name].shape != step.shape:
                 raise UsageError(f"{reference.name} needs {name}, of shape {step.shape}")
         _require_apart(reference.name, outputs, arrays, originals)
-        got.update(got or zip(outputs, (_array("the result", x, STORAGE, read) for x in results), strict=True))
-        formats = {name: _judged_in(reference.name, name, ours, got[name], arrays) for name, ours in outputs.items()}
+        got.update(got or {name: _array("the result", x, STORAGE, read) for name, x in given.items()})
+        formats = {name: _judged_in(reference.name, name, outputs[name], x, arrays) for name, x in got.items()}
         return {name: fmt.name for name, fmt in formats.items() if fmt != outputs[name].fmt}
 
     call = Call({} if reference.ready_made else originals, arrays, contract or Contract())
     program = program_of(reference, arrays, arguments, casts, call)
+    if len(got) < len(program.outputs):
+        program = replace(program, outputs={name: program.outputs[name] for name in got})
     got = {name: _widened(x, STORAGE[program.output(name).fmt]) for name, x in got.items()}
     return fixed_case(reference.name, program, arrays, usual_format(arrays)), got
 
@@ -64,8 +71,8 @@ def case_of_reference(
 def _judged_in(reference: str, name: str, output: Value, got: Array, arrays: Mapping[str, Array]) -> Format:
     """The format in which a result is judged.
 
-    A result may have an input's format where the reference's is wider, as when that computes in float64. Integers are
-    compared by value, so theirs is one that holds both the result's and the reference's.
+    A result may have an input's format where the reference's is wider, as when that computes in float64, and may
+    since have been widened. Integers are compared by value, in a format that holds the result's and the reference's.
     """
     theirs, ours = STORAGE[got.dtype.name], output.fmt
     if got.shape != output.shape:
@@ -76,7 +83,15 @@ def _judged_in(reference: str, name: str, output: Value, got: Array, arrays: Map
     given = theirs.precision > ours.precision or any(x.dtype == theirs.dtype for x in arrays.values())
     if theirs != ours and (theirs.integer or ours.integer or theirs.part or not given):
         raise UsageError(f"the result is {theirs} for {name}, where {reference} gives {ours}: cast one of them")
-    return theirs
+    narrower = (fmt for fmt in (STORAGE[x.dtype.name] for x in arrays.values()) if 8 < fmt.bits < theirs.bits)
+    return next((fmt for fmt in narrower if not (fmt.integer or theirs.integer) and _was_widened(got, fmt)), theirs)
+
+
+@np.errstate(all="ignore")
+def _was_widened(got: Array, fmt: Format) -> bool:
+    """Whether a format holds every value of a result, as after `result.float()`. A corner is tried first."""
+    parts = map(np.asarray, (got[(slice(_CORNER),) * got.ndim] if got.ndim else got, got))
+    return all(np.array_equal(x.astype(fmt.dtype).astype(x.dtype), x, equal_nan=True) for x in parts)
 
 
 def _widened(got: Any, fmt: Format) -> Any:

@@ -147,23 +147,27 @@ class Target:
             for name, sizes in self.dims.items()
             if Sizes(sizes.least, sizes.most) != Sizes()
         }
-        return {
-            "parameters": list(self.parameters),
-            "arrays": self.arrays,
-            "layouts": dict(self.layouts),
-            "align": self.align,
-            "batched": self.batched,
-            "ranks": self.ranks and list(self.ranks),
-            "limits": limits,
-            "multiple_of": {name: sizes.multiple for name, sizes in self.dims.items() if sizes.multiple > 1},
-            "scalars": self.scalars,
-            "validates": self.validates,
-            "concurrent": self.concurrent,
-        } | {
-            name: value
-            for name in ("overwrites", "shapes", "configs", "options", "without", "magnitudes")
-            if (value := getattr(self, name))
-        }
+        return (
+            {
+                "parameters": list(self.parameters),
+                "arrays": self.arrays,
+                "layouts": dict(self.layouts),
+                "align": self.align,
+                "batched": self.batched,
+                "ranks": self.ranks and list(self.ranks),
+                "limits": limits,
+                "multiple_of": {name: sizes.multiple for name, sizes in self.dims.items() if sizes.multiple > 1},
+                "scalars": self.scalars,
+                "validates": self.validates,
+                "concurrent": self.concurrent,
+            }
+            | ({"untraced": reason} if (reason := getattr(self.op, "untraced", None)) else {})
+            | {
+                name: value
+                for name in ("overwrites", "shapes", "configs", "options", "without", "magnitudes")
+                if (value := getattr(self, name))
+            }
+        )
 
     def _ways_to_call(self) -> dict[str, Param]:
         signature, ways = self.op.signature, {name: Param(values) for name, values in self.configs.items()}

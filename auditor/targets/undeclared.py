@@ -1,5 +1,7 @@
 """Kernels that have no `@auditor.target`: given with a reference and an example, or with a saved case."""
 
+import inspect
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,10 +9,11 @@ from typing import Any
 from auditor.errors import UsageError
 from auditor.ops.autograd import gradients_by
 from auditor.ops.case import Case
-from auditor.ops.examples import at_fixed_sizes, named_arguments, usual_format
-from auditor.ops.functions import name_of, taking, with_fixed
+from auditor.ops.examples import at_fixed_sizes, flattened, named_arguments, usual_format
+from auditor.ops.functions import by_name, name_of, taking, with_fixed
 from auditor.ops.generalising import declaration_text, generalised
 from auditor.ops.library import resolved
+from auditor.ops.nesting import arrays_in, assembled, root_of, with_leaves
 from auditor.ops.options import for_call
 from auditor.ops.reference import Reference, as_function, reference_of
 from auditor.ops.traced import TracedOp
@@ -21,20 +24,44 @@ from oracles.arrays import Array
 from strategies.layouts import COLUMN_MAJOR
 from strategies.space import Sizes
 
+_MOST_VARIED = 1 << 16
+"""A module with more parameters keeps its own, unless their gradients are audited."""
+
 
 def fixed_reference(
-    function: Callable[..., Any], args: Any, kwargs: Mapping[str, Any], read: Callable[[Any], Array] = to_host
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Mapping[str, Any],
+    read: Callable[[Any], Array] = to_host,
+    modules: bool = False,
 ) -> tuple[Reference, dict[str, Array], dict[str, Any]]:
-    """The op of one call of a reference, the call's arrays as `read` gives them, and all its arguments by name."""
+    """The op of one call of a reference, the call's arrays as `read` gives them, and all its arguments by path."""
     declared, arguments = reference_of(function), named_arguments(function, args, kwargs)
-    libraries = {name: library for name, value in arguments.items() if (library := library_of(value))}
+    leaves = arguments if declared else flattened(arguments, modules)
+    libraries = {name: library for name, value in leaves.items() if (library := library_of(value))}
     if not libraries:
         raise UsageError(f"none of the arguments of {name_of(function)} is an array")
-    arrays = {name: read(arguments[name]) for name in libraries}
+    arrays = {name: read(leaves[name]) for name in libraries}
     library = declared.library if declared else next((x for x in libraries.values() if x in ("torch", "jax")), "numpy")
     if declared:
         return for_call(declared, arrays, arguments)
-    return at_fixed_sizes(function, library, arguments, arrays, len(args)), arrays, arguments
+    return at_fixed_sizes(function, library, arguments, arrays, len(args), modules), arrays, leaves
+
+
+def _taking_its_parameters(module: Any) -> Callable[..., Any]:
+    """A function of the module's arguments and of `module`, a copy that holds other parameters."""
+
+    def call(*args: Any, module: Any, **kwargs: Any) -> Any:
+        return module(*args, **kwargs)
+
+    call.__signature__, call.__name__ = inspect.signature(module.forward), name_of(module)  # type: ignore[attr-defined]
+    return call
+
+
+def _varies_parameters(kernel: Any, reference: Any, backward: Any) -> bool:
+    """Whether both are modules, with parameters of the same names and shapes."""
+    ours, theirs = ({k: x.shape for k, x in arrays_in(each, "", True).items()} for each in (kernel, reference))
+    return bool(ours and ours == theirs and (backward or sum(map(math.prod, ours.values())) <= _MOST_VARIED))
 
 
 def by_example(
@@ -48,22 +75,26 @@ def by_example(
             raise UsageError("give example=, the arguments of one call, or declare the reference with @auditor.op")
         return _declared(target(function, **keywords)(kernel)), ""
     args, kwargs = call_in(example)
-    reference, arrays, arguments = fixed_reference(function, args, kwargs)
+    name, module, own = name_of(kernel), function, dict(kwargs)
+    if _varies_parameters(kernel, function, keywords.get("backward")):
+        kwargs, own = {**kwargs, "module": function}, {**kwargs, "module": kernel}
+        kernel, function = map(_taking_its_parameters, (kernel, function))
+    reference, arrays, arguments = fixed_reference(function, args, kwargs, modules=True)
     defaults: dict[str, Any] = {"dtypes": [usual_format(arrays)], "arrays": library_of(arguments[next(iter(arrays))])}
     text, names = "", [name for name in arguments if name in reference.entries or reference.forward]
     if not reference_of(function):
-        reference = generalised(reference, arrays, function)
+        reference = generalised(reference, arrays, module)
         text = declaration_text(reference)
-        if keywords.get("backward") and list(getattr(function, "parameters", list)()):
-            text += "\n  The module's parameters are held fixed: pass them as arguments to audit their gradients."
+        if keywords.get("backward") and module is function and arrays_in(module, "", True):
+            text += "\n  The module's parameters are held fixed, since the kernel is no module that has the same ones."
         pairs = (zip(x.axes.split(), arrays[name].shape, strict=True) for name, x in reference.tensors.items())
         terms = ((*axis.rpartition("*")[::2], size) for each in pairs for axis, size in each if not axis.isdigit())
         defaults["shapes"] = [{dim: size // int(factor or 1) for factor, dim, size in terms}]
         if {"limits", "multiple_of"} & keywords.keys():
             del defaults["shapes"]
-    fixed = {name: value for name, value in arguments.items() if name not in names}
-    call = with_fixed(kernel, list(arguments)[: len(args)], fixed)
-    wrapped = taking(name_of(kernel), [*names, *keywords.get("configs", ())], call)
+    given = named_arguments(function, args, own)
+    call = with_fixed(kernel, list(given)[: len(args)], {x: value for x, value in given.items() if x not in names})
+    wrapped = taking(name, [*names, *keywords.get("configs", ())], call)
     declaration = _declared(target(as_function(reference, function), **defaults | keywords)(wrapped))
     return declaration, text
 
@@ -85,7 +116,12 @@ def from_saved_case(kernel: Callable[..., Any], case: Case) -> Declaration:
     """The target that a function must be if it is to replay this case. The case's own program is the oracle."""
     op, signature = case.op, case.signature
     assert isinstance(op, TracedOp)
-    call = with_fixed(kernel, (calling := op.calling).arguments[: calling.positional], {})
+    leading = dict.fromkeys(map(root_of, (calling := op.calling).arguments[: calling.positional]))
+
+    def call(**leaves: Any) -> Any:
+        own = {path: leaves.pop(path) for path in list(leaves) if root_of(path) == "module" != path}
+        return by_name(with_leaves(kernel, "module", own), leading)(**assembled(leaves))
+
     if calling.by_autograd:
         call = gradients_by(calling.arrays, call, [name.removeprefix("grad_") for name in signature.outputs])
     arguments = dict.fromkeys(signature.tensors[name].argument or name for name in case.operands)

@@ -2,12 +2,14 @@
 
 import importlib
 import importlib.util
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from oracles.backends.devices import backend_named
 from oracles.backends.host import HOST, Backend
+from oracles.resident import Resident
 
 _DLPACK_GPUS = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""
@@ -47,3 +49,8 @@ def backend_for(array: Any) -> Backend:
     if not importlib.util.find_spec("cupy"):
         return HOST
     return backend_named("cupy", importlib.import_module("cupy").asarray(array).device.id)
+
+
+def backend_among(arrays: Mapping[str, Any]) -> Backend:
+    """That of the first `Resident`, or else the host's."""
+    return next((backend_for(x.array) for x in arrays.values() if isinstance(x, Resident)), HOST)

@@ -40,6 +40,9 @@ Kind: TypeAlias = Literal[
     "equality",
     "maximum",  # of its operands' elements
     "tie",  # it marks the flags by which a maximum's gradient is shared
+    "measured",  # it stands for a whole reference that was run and not traced, so its rule proves nothing
+    "picks",  # it gives places in a line
+    "order",  # it picks all of them, from the least element to the greatest
     "staircase",  # it rounds to whole numbers
     "blind to NaN",  # its derivative can give a slope where its result is NaN
 ]

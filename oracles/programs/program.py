@@ -79,6 +79,11 @@ class Program:
         return {step.options[0]: step for step in self.steps if "input" in step.kinds}
 
     @cached_property
+    def untraced(self) -> str | None:
+        """Why its reference was only measured, if it was. The text continues "the reference ..."."""
+        return next((step.options[0] for step in self.steps if "measured" in step.kinds), None)
+
+    @cached_property
     def elements(self) -> int:
         """How many numbers its steps give in all."""
         return sum(step.size for step in self.steps if "reshape" not in step.kinds)

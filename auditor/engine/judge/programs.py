@@ -36,7 +36,7 @@ class Programs:
     def __init__(self, kernel: KernelClient | LocalReference, target: Target) -> None:
         self._kernel, self._target = kernel, target
         self._kept: dict[Hashable, Program | str] = {}
-        self._bytes = 0
+        self._bytes, self._casts = 0, dict[str, str]()
         self._reads: frozenset[str] = frozenset()
         """The inputs whose values the reference has been seen to read."""
 
@@ -55,10 +55,17 @@ class Programs:
             case = case.with_operands(
                 **self._kernel.ask("make", self._target.source, replace(case, op=op.along(case.dims, case.params)))
             )
-        inputs = {name: values for name, values in case.operands.items() if not tensors[name].argument}
+        inputs = {name: values for name, values in case.operands.items() if tensors[name].use != "out"}
         if isinstance(program := self._kept.get(self._key(case, inputs)) or self._traced(case, inputs), str):
             raise Unsupported(program)
         return op.with_program(case, program)
+
+    def in_formats_of(self, case: Case, results: Mapping[str, Array]) -> Case:
+        """The case with its outputs rounded to any narrower formats that a kernel gave, as all later cases will be."""
+        if narrower := {name: x.dtype.name for name, x in results.items() if x.dtype != case.format_of(name).dtype}:
+            self._casts, self._kept = self._casts | narrower, {}
+            return self.completed(case)
+        return case
 
     def _key(self, case: Case, inputs: Mapping[str, Array]) -> Hashable:
         """Parameters go by their reprs, which tell 1 from True."""
@@ -68,7 +75,7 @@ class Programs:
 
     def _traced(self, case: Case, inputs: Mapping[str, Array]) -> Program | str:
         """Get the program, or why there is none."""
-        target, casts = self._target, {"": case.out} if self._target.outputs else {}
+        target, casts = self._target, self._casts | ({"": case.out} if self._target.outputs else {})
         params, contract = {x: case.params[x] for x in target.op.signature.params}, target.contract_for(case.formats)
         try:
             program = self._kernel.ask("trace", target.source, shapes_of(inputs), params, casts, inputs, contract)

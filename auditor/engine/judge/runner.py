@@ -106,6 +106,7 @@ class CaseRunner:
         if reply.status == "returned":
             self._has_returned = True
             self._note_pace(case, reply.seconds)
+            case = self._programs.in_formats_of(case, reply.results)
         elif reply.may_be_setup and not invalid_argument(case):
             self._require_a_result(reply)
         trial = trial_of(case, call, arena, reply, self.target.overwrites)

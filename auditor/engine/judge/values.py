@@ -76,7 +76,7 @@ class Measurement:
         return self._others[contract]
 
     def blocks(self) -> Iterable[Block]:
-        return self.case.op.blocks_for(self.case, self.got)
+        return self.case.op.blocks_for(self.case, self.got, self.applied)
 
     @cached_property
     def applied(self) -> Contract:

@@ -117,6 +117,7 @@ class Judgement:
             raise OracleError("the fast check rejected an element that mpmath accepts")
         wide = result and working_dtype(result.program) is not np.float64
         figures = self.first and self.first.figures
+        untraced = result.program.untraced if result else None
         source: Any = proof.measurement if proof and (wide or not figures) else figures
         return Verdict(
             ok=severity not in fail_on,
@@ -126,7 +127,8 @@ class Judgement:
             frobenius=source.frobenius,
             constrained=min(shares.values(), default=None),
             worst=observation(witness, self.case, suspect or not proof) if witness else "there are no elements",
-            proved=self.proved,
+            proved=self.proved and not untraced,
+            untraced=untraced,
             typical_ratio=measured.ratio if measured and self.statistical and not self.proved else None,
             input_roundings=self.first.input_roundings if self.first else None,
             outer_ratio=None if self.ok or not result else self.grade.outer_ratio,

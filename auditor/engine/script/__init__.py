@@ -16,7 +16,8 @@ from auditor.errors import Unavailable
 from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
-from auditor.ops.reference import GRAD_OUTPUT
+from auditor.ops.nesting import is_nested
+from auditor.ops.running import GRAD_OUTPUT, OUT
 from auditor.ops.traced import Calling
 from auditor.targets.call import Call, call_of
 from auditor.targets.target import ALONGSIDE, Target
@@ -55,6 +56,8 @@ def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witn
     symptom, case = saved.cause.symptom, cases[-1]
     if symptom == LEAK or symptom.startswith("arguments") or case.params.get(ALONGSIDE):
         raise Unavailable("a script cannot show a leak, an invalid argument or a second thread")
+    if any(is_nested(name) for name in target.parameters if not name.startswith(autotuning.PREFIX)):
+        raise Unavailable("a script cannot build arguments that are nested")
     calls = [call_of(each, target) for each in cases]
     separate = len(cases) == 1 and not target.blas and _needs_no_arena(case, symptom, witness)
     arrays = Arrays(
@@ -142,7 +145,9 @@ def _judged(
     call: Call, arena: Arena, case: Case, target: Target, arrays: Arrays, symptom: str, witness: Witness | None
 ) -> Iterator[str]:
     returned = {name: f"result[{at}]" for at, name in enumerate(call.returns)}
-    if len(returned) == 1 and not getattr(target.op, "calling", Calling()).by_autograd:
+    if any(name.startswith((f"{OUT}[", f"{OUT}.")) for name in returned):
+        returned = {name: name.replace(OUT, "result", 1) for name in returned}
+    elif len(returned) == 1 and not getattr(target.op, "calling", Calling()).by_autograd:
         returned = dict.fromkeys(returned, "result")
         if any(name.startswith("grad_") for name in returned):
             yield "result = result[0] if isinstance(result, tuple) else result"

@@ -27,6 +27,7 @@ from auditor.errors import Unavailable
 from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES, Cause, Severity
 from auditor.model.finding import Finding
 from auditor.model.saved import Saved
+from auditor.model.verdict import measured_only
 from auditor.ops.case import Case
 from auditor.targets.target import BACKWARD
 from oracles.judging.expectation import OracleError
@@ -200,6 +201,8 @@ def _note(known: Attribution, trial: Trial, cause: Cause) -> str | None:
     target = known.runner.target
     if cause.symptom != VALUES or not trial.measurement:
         return None
+    if (program := trial.case.op.program) and program.untraced:
+        return f"this is {measured_only(program.untraced)}"
     if cause.relaxation:
         preset = preset_that_accepts(cause.relaxation, trial.case, target.arrays, lambda x: not trial.under(x).faults)
         return preset or _about_the_reference(known, trial.measurement)

@@ -13,7 +13,7 @@ import numpy as np
 from auditor.engine.tables.figures import Figures, figures_of
 from auditor.float_mode import default_float_mode
 from auditor.ops.case import Case
-from auditor.ops.reference import OUT
+from auditor.ops.running import OUT
 from auditor.targets.arrays.reading import in_place
 from auditor.targets.call import call_of
 from auditor.targets.compiled import always_compiled

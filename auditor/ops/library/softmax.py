@@ -49,9 +49,9 @@ class Softmax(Op):
         return libraries.of_softmax(contract, case.format_of("x"))
 
     def blocks(self, case: Case) -> Iterator[Block]:
-        return self.blocks_for(case, {})
+        return self.blocks_for(case, {}, Contract())
 
-    def blocks_for(self, case: Case, got: Mapping[str, Array]) -> Iterator[Block]:
+    def blocks_for(self, case: Case, got: Mapping[str, Array], contract: Contract) -> Iterator[Block]:
         axis = case.params.get("axis", -1)
         *outer, n = np.moveaxis(case.operands["x"], axis, -1).shape
         rows, step = math.prod(outer), max(1, BLOCK_ELEMENTS // max(n, 1))

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from auditor.ops.tracing.reading import Reading
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import calling_frames, is_users, origin_among
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.formats import STORAGE, Format
-from oracles.programs.evaluate import evaluate
-from oracles.programs.needs import whole
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program, Step
 from oracles.programs.quantising import with_quantisers
@@ -24,8 +24,6 @@ MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS, _MOST_PUT_BACK = 16, 1 << 16
 _IEEE = Contract()
-MOST_CONCRETE = 1 << 26
-"""The most numbers that are computed while tracing, to decide a branch or to fill a table."""
 
 Shape: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = "Value | float"
@@ -42,43 +40,6 @@ class Call:
     """Their values, each as a NumPy array or a Resident."""
     contract: Contract = _IEEE
     """Under which its branches are decided."""
-
-
-class Refusal(BaseException):
-    """The reference cannot be judged. The message continues "the reference NAME ...".
-
-    It is not an Exception, so that no `except Exception` in a reference or a library hides it.
-    """
-
-    origin: Origin | None = None
-    """The line to point at, if the traceback does not lead there."""
-
-    def at(self, origin: Origin) -> "Refusal":
-        self.origin = origin
-        return self
-
-    @staticmethod
-    def no_rule(name: str) -> "Refusal":
-        return Refusal(f"uses {name}, which has no rule: write that step with other operations")
-
-    @staticmethod
-    def random(name: str) -> "Refusal":
-        return Refusal(f"is random ({name}), so it has no one true value: pass the noise in as a tensor")
-
-    @staticmethod
-    def reads_data() -> "Refusal":
-        return Refusal(
-            "branches on its data, or takes a Python number or a shape from it: "
-            "choose between values with `where`, and keep them in arrays"
-        )
-
-    @staticmethod
-    def undecided() -> "Refusal":
-        return Refusal("branches on its data, and rounding could send it either way: choose with `where`")
-
-    @staticmethod
-    def own_gradient() -> "Refusal":
-        return Refusal("defines a gradient of its own: write it in plain operations, and detach what has none")
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,7 +182,7 @@ def _is_settled(values: Any) -> bool:
 def format_for(name: str) -> Format:
     """The format of a library's dtype, by its NumPy name."""
     if name not in STORAGE or STORAGE[name].part:
-        raise Refusal(f"uses {name}, a format that references cannot have")
+        raise Refusal.no_rule(name)
     return STORAGE[name]
 
 
@@ -230,13 +191,11 @@ class Builder:
         """`wanted` are the inputs whose gradients will be taken, if that is known."""
         self.call, self.wanted = call or Call(), wanted or ()
         self.differentiated = wanted is None or bool(wanted)
-        self.turns: list[bool] = []
-        """For each branch that the contract leaves open: whether this run goes against the true values there."""
-        self.forks = 0
-        """How many such branches this run has met."""
+        self.reading = Reading(self)
         self.sites: set[tuple[Any, str]] = set()
         """Where in the reference's code something is computed from the inputs, and by which of the library's calls."""
         self.reads: set[str] = set()
+        """The inputs whose values the reference has read."""
         self.steps: list[Step] = []
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -337,32 +296,9 @@ class Builder:
         return values[-1]
 
     def concrete(self, value: Value) -> Array:
-        """The numbers in a value that depends on no input.
-
-        Where the inputs are known, also those in flags and integers that no rounding could change. Floats stay out,
-        since whatever the reference went on to do with them would round unseen.
-        """
-        program, varies = self.program({"": [value]}), self.varies[value.number]
-        known = self.call.inputs
-        if varies and not (program.inputs.keys() <= known.keys() and value.fmt.integer):
-            raise Refusal.reads_data()
-        self.reads.update(program.inputs)
-        piece = sliced(program, known or {}, {}, "", whole(value.shape))  # a loop may read a large mask row by row
-        program = replace(piece.program, constants=tuple(map(np.asarray, piece.program.constants)))
-        if varies and program.elements > MOST_CONCRETE:
-            raise Refusal.reads_data()
-        inputs = {name: np.asarray(x) for name, x in piece.inputs.items()}
-        (result,) = evaluate(program, inputs, self.call.contract if varies else _IEEE)[""]
-        numbers = result.value
-        if varies and not np.array_equal(result.low, result.high):
-            (strict,) = evaluate(program, inputs, _IEEE)[""]
-            if value.size > 1 or not np.all((strict.low == strict.high) & (result.high - result.low == 1)):
-                raise Refusal.undecided()
-            # The true way is known, and the contract allows one other. Each is traced in a run of its own.
-            self.forks += 1
-            self.turns += [False] * (self.forks - len(self.turns))
-            numbers = result.low + result.high - numbers if self.turns[self.forks - 1] else numbers
-        read = np.asarray(numbers).astype(np.float64).astype(value.fmt.dtype)
+        """The numbers in a value, which the reference is about to read."""
+        result = self.reading.enclosure(value)
+        read = np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
         if not (value.fmt.integer or result.exact) and value.size <= _MOST_PUT_BACK:
             doubts = np.nan_to_num(np.maximum(result.high - read, read - result.low).astype(float), posinf=0)
             for number, doubt in zip(read.astype(float).ravel().tolist(), doubts.ravel().tolist(), strict=True):
@@ -370,20 +306,23 @@ class Builder:
         return read
 
     def program(self, outputs: Mapping[str, Sequence[Value]], every_input: bool = False) -> Program:
-        """The program of these outputs, with no step that they do not need."""
+        """The program of these outputs, with no step that they do not need. Choices that were read are constants."""
+        chosen = self.reading.chosen
         needed = {value.number for formulas in outputs.values() for value in formulas}
         if every_input:
             needed.update(number for number, step in enumerate(self.steps) if "input" in step.kinds)
         waiting = list(needed)
         while waiting:
-            waiting += (args := set(self.steps[waiting.pop()].args) - needed)
-            needed |= args
+            if (number := waiting.pop()) not in chosen:
+                waiting += (args := set(self.steps[number].args) - needed)
+                needed |= args
         new = {old: number for number, old in enumerate(sorted(needed))}
         steps, constants = [], []
-        for primitive, operands, shape, fmt, options, origin in (self.steps[old] for old in new):
-            if primitive == "constant":
-                constants.append(self._constants[options[0]])
-                options = (len(constants) - 1,)
+        for old in new:
+            primitive, operands, shape, fmt, options, origin = self.steps[old]
+            if primitive == "constant" or old in chosen:
+                constants.append(chosen[old] if old in chosen else self._constants[options[0]])
+                primitive, operands, options = "constant", (), (len(constants) - 1,)
             steps.append(Step(primitive, tuple([new[arg] for arg in operands]), shape, fmt, options, origin))
         named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
         program = Program(tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads))

@@ -9,9 +9,10 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from types import SimpleNamespace
 
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.operations import elementwise, indexing, moves, products, reductions
 from auditor.ops.tracing.operations.elementwise import no_gradient, or_nan, widened
+from auditor.ops.tracing.refusal import Refusal
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.primitives.families import flat
 

@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any
 
 from auditor.errors import Unavailable, Unsupported, UsageError
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import Builder, Value
+from auditor.ops.tracing.refusal import Refusal, Undecided
 from auditor.ops.tracing.source import origin_among
 from oracles.programs.program import Origin
 
@@ -41,7 +42,7 @@ def front_end(library: str) -> ModuleType:
     """The module `LIBRARY/trace.py`.
 
     Beside `trace`, it has the library's `ARRAY` type, `copy_of`, which copies such an array or one of NumPy's into the
-    library, and `values_of`, which gives such an array's values without copying them.
+    library, `values_of`, which gives such an array's values without copying them, and the context `in_float64`.
     """
     try:
         return importlib.import_module(f"auditor.ops.tracing.{library}.trace")
@@ -55,18 +56,22 @@ def explained(name: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise UsageError(f"the reference {name} {refusal}{pointing_at(refusal.origin or _origin(refusal))}") from None
+        raise UsageError(f"the reference {name} {refusal}{pointing_at(refusal.origin or origin_of(refusal))}") from None
     except Unavailable:
         raise
+    except Undecided as error:
+        raise Unsupported(f"the reference branches on its data, and {error}") from None
     except Exception as error:
         text = " ".join(str(error).split())[:300]
-        raise Unsupported(f"the reference raises {type(error).__name__}: {text}{pointing_at(_origin(error))}") from None
+        raise Unsupported(
+            f"the reference raises {type(error).__name__}: {text}{pointing_at(origin_of(error))}"
+        ) from None
 
 
 def pointing_at(origin: Origin) -> str:
     return f" ({origin.where}{': ' * bool(origin.text)}{origin.text})" if origin.file else ""
 
 
-def _origin(error: BaseException) -> Origin:
+def origin_of(error: BaseException) -> Origin:
     frames = [(frame.f_code, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     return origin_among("", reversed(frames))

@@ -3,6 +3,7 @@
 from oracles.programs.primitives import (  # noqa: F401
     arithmetic,
     casts,
+    estimates,
     functions,
     indexing,
     integers,

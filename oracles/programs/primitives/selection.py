@@ -212,7 +212,7 @@ primitive(
 )(partial(_running_maximum, "accumulate"))
 
 
-def _order(line: list[Exact], ties: str = "") -> list[Exact]:
+def _order(line: list[Exact], *options: Any) -> list[Exact]:
     places = sorted(range(len(line)), key=lambda at: (True, 0) if mp.isnan(line[at]) else (False, line[at]))
     return list(map(mp.mpf, places))
 
@@ -220,6 +220,7 @@ def _order(line: list[Exact], ties: str = "") -> list[Exact]:
 @primitive(
     "argmax",
     "reduction",
+    "picks",
     exact=of_line(lambda line, ties: mp.mpf(max(range(len(line)), key=line.__getitem__))),
     value=lambda backend, step, x: backend.cast(x.argmax(axis=-1), "float64"),
     noise=decisions.of_choice,
@@ -261,6 +262,8 @@ def sort(rounding: Rounding, step: Step, x: Enclosure) -> Enclosure:
 @primitive(
     "argsort",
     "reduction",
+    "picks",
+    "order",
     exact=along_line(_order),
     value=lambda backend, step, x: backend.cast(backend.argsort(x), "float64"),
     noise=decisions.of_choice,

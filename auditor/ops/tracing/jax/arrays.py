@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
+from auditor.ops.tracing.refusal import Refusal
 from oracles.programs.needs import strides_of
 
 RULES.update(
@@ -109,4 +110,4 @@ def sort(keys: Value, *others: Value, dimension: int, is_stable: bool, num_keys:
 
 @rule("top_k")
 def top_k(x: Value, k: int, axis: int = -1, is_stable: bool = True) -> tuple[Value, Value]:
-    return reductions.top(x, k, axis, stable=is_stable)
+    return indexing.top(x, k, axis, ties="first" if is_stable else "any")

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.jax.jaxprs import equations_within, frames_of, is_jaxs, name_in_jax
 from auditor.ops.tracing.operations import reductions
+from auditor.ops.tracing.refusal import Refusal
 
 _FORMULAS: dict[str, tuple[Callable[..., Value], str]] = {
     "softmax": (reductions.softmax, "reduce_max max sub exp reduce_sum div"),

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from auditor.ops.tracing.builder import BOOL, INDEX, Refusal, Shape, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Shape, Value
 from auditor.ops.tracing.jax.table import RULES, rule
 from auditor.ops.tracing.operations import indexing, moves
 from auditor.ops.tracing.operations.elementwise import clamp, where
+from auditor.ops.tracing.refusal import Refusal
 
 _MODES = ("CLIP", "FILL_OR_DROP", "PROMISE_IN_BOUNDS")
 

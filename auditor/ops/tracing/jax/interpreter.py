@@ -4,12 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditor.ops.tracing.builder import MOST_STEPS, Builder, Refusal, Value
+from auditor.ops.tracing.builder import MOST_STEPS, Builder, Value
 from auditor.ops.tracing.jax import arrays, composites, indexing, pointwise, products  # noqa: F401  (they fill the table)
 from auditor.ops.tracing.jax.jaxprs import frames_of, opened
 from auditor.ops.tracing.jax.table import RULES, format_of, options_for, values_of
 from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.operations.elementwise import detach, where
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import origin_among
 from oracles.programs.program import Origin
 

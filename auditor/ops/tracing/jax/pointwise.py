@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import elementwise as ew
+from auditor.ops.tracing.refusal import Refusal
 from oracles.formats import STORAGE
 from oracles.programs.primitives.functions import FUNCTIONS
 

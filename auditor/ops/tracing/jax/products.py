@@ -8,10 +8,11 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from auditor.ops.tracing.builder import INDEX, Refusal, Value
+from auditor.ops.tracing.builder import INDEX, Value
 from auditor.ops.tracing.jax.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import moves, products, reductions
 from auditor.ops.tracing.operations.products import Padding
+from auditor.ops.tracing.refusal import Refusal
 
 _PLAIN_ALGORITHMS = ("DEFAULT", "F32_F32_F32", "F64_F64_F64")
 

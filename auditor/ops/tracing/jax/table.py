@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from auditor.ops.tracing.builder import Refusal, format_for
+from auditor.ops.tracing.builder import format_for
+from auditor.ops.tracing.refusal import Refusal
 from oracles.formats import Format
 from oracles.resident import Resident
 

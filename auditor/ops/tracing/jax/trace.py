@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.jax.interpreter import Interpreter
 from auditor.ops.tracing.jax.jaxprs import equations_within
 from auditor.ops.tracing.jax.table import format_of, values_of  # noqa: F401  (every front end has it)
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import origin_among
 from auditor.ops.tracing.trace import Traced
 from oracles.formats import STORAGE
@@ -26,7 +27,11 @@ _HALVES = {"int64": STORAGE["int32"], "uint64": STORAGE["uint32"]}
 ARRAY = jax.Array
 
 
-def copy_of(array: Any) -> Any:
+def in_float64() -> Any:
+    return jax.enable_x64(True)
+
+
+def copy_of(array: Any, like: Any = None) -> Any:
     with jax.enable_x64(array.dtype.itemsize == 8):
         copy = jax.numpy.array(array)
     if copy.dtype.itemsize == 8 and not jax.config.jax_enable_x64:

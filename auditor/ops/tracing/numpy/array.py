@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.numpy.buffers import Buffer
 from auditor.ops.tracing.numpy.strided import Strided
 from auditor.ops.tracing.numpy.table import RULES, THREAD, active, format_of, has_format, inside_rule
+from auditor.ops.tracing.refusal import Refusal
 
 _OF_THE_TWIN = {"size", "itemsize", "nbytes", "device"}
 _PROPERTIES = {"T": np.transpose, "mT": np.matrix_transpose, "real": np.real}

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Refusal, Shape, Value
+from auditor.ops.tracing.builder import Shape, Value
 from auditor.ops.tracing.memory import Memory
 from auditor.ops.tracing.numpy.table import THREAD
+from auditor.ops.tracing.refusal import Refusal
 
 
 def address_of(array: Any) -> int:

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.numpy.array import cast, lifted, new, store, traced_among
 from auditor.ops.tracing.numpy.probes import operand, probed
 from auditor.ops.tracing.numpy.table import RULES, format_of, rule
 from auditor.ops.tracing.operations import elementwise as ew
+from auditor.ops.tracing.refusal import Refusal
 
 
 @rule(np.where)

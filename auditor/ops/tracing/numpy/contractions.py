@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.numpy.array import cast, lifted, result_of
 from auditor.ops.tracing.numpy.pointwise import counted
 from auditor.ops.tracing.numpy.probes import probed
 from auditor.ops.tracing.numpy.table import RULES, format_of, rule
 from auditor.ops.tracing.numpy.views import view_by
 from auditor.ops.tracing.operations import moves, products
+from auditor.ops.tracing.refusal import Refusal
 
 
 @rule(np.tensordot)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import products
+from auditor.ops.tracing.refusal import Refusal
 
 
 def _logical(operation: Callable[..., Value]) -> Callable[..., Value]:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.numpy.array import TracedArray, cast, lifted, mapped, new, result_of
 from auditor.ops.tracing.numpy.factories import above_diagonal
 from auditor.ops.tracing.numpy.table import RULES, rule
 from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.operations.elementwise import where
+from auditor.ops.tracing.refusal import Refusal
 
 
 def _numbers(tree: Any) -> Any:

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import BOOL, INDEX, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.numpy.array import cast, lifted, result_of
 from auditor.ops.tracing.numpy.probes import probed
 from auditor.ops.tracing.numpy.table import RULES, format_of, rule, stand_in
 from auditor.ops.tracing.numpy.ufuncs import accumulate, reduce
 from auditor.ops.tracing.operations import reductions
+from auditor.ops.tracing.refusal import Refusal
 
 
 def _adding(ufunc: Any) -> Callable[..., Value]:

@@ -5,15 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Refusal, Shape, Value
+from auditor.ops.tracing.builder import Shape, Value
 from auditor.ops.tracing.numpy.buffers import Buffer, place_in
 from auditor.ops.tracing.numpy.table import format_of, inside_rule
 from auditor.ops.tracing.operations.elementwise import bitcast
+from auditor.ops.tracing.refusal import Untraceable
 
-NEEDS_A_REAL_ARRAY = (
-    "hands its data to something that needs a real array: write x.astype(np.float32) for np.float32(x), "
-    "np.stack for a list of arrays, and np.asarray(table) before indexing or filling an array from outside"
-)
+NEEDS_A_REAL_ARRAY = "hands its data to something that needs a real array"
 
 
 class Strided:
@@ -75,7 +73,7 @@ class Strided:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         if self.varies:
-            raise Refusal(NEEDS_A_REAL_ARRAY)
+            raise Untraceable(NEEDS_A_REAL_ARRAY)
         array = self.concrete() if dtype is None else self.concrete().astype(dtype)
         array.flags.writeable = bool(copy)  # a write to it would not reach the traced array
         return array

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import INDEX, Refusal, Value
+from auditor.ops.tracing.builder import INDEX, Value
 from auditor.ops.tracing.numpy.array import TracedArray, cast, lifted, result_of, store, traced_among
 from auditor.ops.tracing.numpy.buffers import Selection
 from auditor.ops.tracing.numpy.table import RULES, active, format_of, rule
 from auditor.ops.tracing.operations import indexing, moves
 from auditor.ops.tracing.operations.elementwise import clamp, remainder, where
+from auditor.ops.tracing.refusal import Refusal
 
 _WHOLE = slice(None)
 

@@ -1,11 +1,12 @@
 """Tracing NumPy's functions by the protocols through which they ask their arguments."""
 
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import Builder, Refusal, Value
+from auditor.ops.tracing.builder import Builder, Value
 from auditor.ops.tracing.numpy import (  # noqa: F401  (they fill the table)
     choices,
     contractions,
@@ -20,16 +21,17 @@ from auditor.ops.tracing.numpy.array import lifted, new
 from auditor.ops.tracing.numpy.interception import intercepting
 from auditor.ops.tracing.numpy.strided import NEEDS_A_REAL_ARRAY
 from auditor.ops.tracing.numpy.table import THREAD
+from auditor.ops.tracing.refusal import Refusal, Untraceable
 from auditor.ops.tracing.trace import Traced
 
 _HARMLESS = {"__new__", "__init__", "__doc__", "__repr__", "__str__", "__array_finalize__", "__array_priority__"}
 """What a subclass may override without changing any result."""
 
-ARRAY, values_of = np.ndarray, np.asarray
+ARRAY, values_of, in_float64 = np.ndarray, np.asarray, nullcontext
 
 
-def copy_of(array: Any) -> Any:
-    return array.copy("K")
+def copy_of(array: Any, like: Any = None) -> Any:
+    return np.array(array, order="K", subok=True)
 
 
 def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str, Any]) -> Traced:
@@ -47,7 +49,7 @@ def trace(builder: Builder, function: Callable[..., Any], arguments: Mapping[str
         return Traced(_values(returned), changed)
     except ValueError as error:
         if isinstance(error.__cause__, Refusal):  # NumPy wraps whatever stops it from setting an element
-            raise Refusal(NEEDS_A_REAL_ARRAY).with_traceback(error.__traceback__) from None
+            raise Untraceable(NEEDS_A_REAL_ARRAY).with_traceback(error.__traceback__) from None
         raise
     finally:
         THREAD.builder, THREAD.in_rule = before

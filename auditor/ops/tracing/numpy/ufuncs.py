@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import BOOL, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, Value
 from auditor.ops.tracing.numpy import subscripts
 from auditor.ops.tracing.numpy.array import cast, lifted, result_of, store, traced_among
 from auditor.ops.tracing.numpy.pointwise import UFUNCS, counted
@@ -15,6 +15,7 @@ from auditor.ops.tracing.numpy.probes import operand, probed
 from auditor.ops.tracing.numpy.table import active, format_of, rule
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
+from auditor.ops.tracing.refusal import Refusal
 
 _COMPARISONS = {"equal", "not_equal", "less", "less_equal", "greater", "greater_equal"}
 

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.numpy.array import TracedArray, lifted, mapped, new
 from auditor.ops.tracing.numpy.table import RULES, format_of, rule
 from auditor.ops.tracing.operations.elementwise import bitcast
+from auditor.ops.tracing.refusal import Refusal
 
 _VIEWS: list[Any] = [
     *(np.transpose, np.matrix_transpose, np.swapaxes, np.moveaxis, np.rollaxis, np.ndarray.transpose),

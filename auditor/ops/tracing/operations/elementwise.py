@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Operand, Value
 from auditor.ops.tracing.operations.moves import broadcast
+from auditor.ops.tracing.refusal import Refusal
 from oracles.formats import FORMATS, Format
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -87,3 +87,14 @@ def _plan(x: Value, indices: Indices, wrap: bool) -> tuple[list[int], list[Value
     before = min(given) if max(given) - min(given) < len(given) else 0
     result_order = [*range(rank, rank + before), *range(rank), *range(rank + before, rank + rest)]
     return [*given, *(axis for axis in range(x.ndim) if axis not in given)], arrays, result_order
+
+
+def top(x: Value, count: int, axis: int, largest: bool = True, ties: str = "any") -> tuple[Value, Value]:
+    """The first few values of a sort, and their indices. Ties go to the "first" or to "any", or all is "unsorted"."""
+    if not 0 <= count <= x.shape[axis]:
+        raise ValueError(f"cannot take {count} of {x.shape[axis]} elements")
+    order = reductions.scan("argsort", x.apply("negate") if largest else x, axis, ties, *[count] * (ties != "first"))
+    indices = moves.sliced(order, axis, 0, count)
+    if ties == "unsorted" or x.builder.reading.way:  # the values must go with another order than the true one
+        return take_along(x, indices, axis), indices
+    return moves.sliced(reductions.sort(x, axis, largest), axis, 0, count), indices

@@ -107,14 +107,6 @@ def argsort(x: Value, axis: int, descending: bool = False, stable: bool = False)
     return scan("argsort", x.apply("negate") if descending else x, axis, "first" if stable else "any")
 
 
-def top(x: Value, count: int, axis: int, largest: bool = True, stable: bool = False) -> tuple[Value, Value]:
-    """The first few values of a sort, and their indices."""
-    if not 0 <= count <= x.shape[axis]:
-        raise ValueError(f"cannot take {count} of {x.shape[axis]} elements")
-    values, indices = sort(x, axis, largest), argsort(x, axis, largest, stable)
-    return moves.sliced(values, axis, 0, count), moves.sliced(indices, axis, 0, count)
-
-
 @fused
 def variance(x: Value, axes: Axes = None, keep: bool = False, correction: float = 0) -> Value:
     """The variance by two passes. Its bound covers Welford's updates too, and not E[x²] − E[x]²."""

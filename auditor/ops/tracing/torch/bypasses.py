@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 
-from auditor.ops.tracing.builder import Refusal
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import is_users
 from auditor.ops.tracing.torch.storage import Storage
 from auditor.ops.tracing.torch.table import format_of

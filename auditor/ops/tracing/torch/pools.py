@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import INDEX, Refusal, Value
+from auditor.ops.tracing.builder import INDEX, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.table import (
     RULES,
     for_each_axis,

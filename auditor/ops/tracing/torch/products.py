@@ -3,10 +3,11 @@
 import math
 from typing import Any
 
-from auditor.ops.tracing.builder import Refusal, Value
+from auditor.ops.tracing.builder import Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import moves, products, reductions
 from auditor.ops.tracing.operations.attention import attention, with_shared_heads
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.table import (
     RULES,
     as_dtype,

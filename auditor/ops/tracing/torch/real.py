@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from auditor.ops.tracing.builder import Refusal
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.table import format_of
 from oracles.resident import Resident
 
@@ -23,7 +23,7 @@ def require_plain(tensor: Any) -> None:
 
 def values_of(tensor: Any) -> Any:
     """A read-only view of a tensor's memory, or a Resident if that is not the host's."""
-    with torch._C.DisableTorchFunction():
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         plain, dtype = tensor.detach().resolve_neg(), format_of(tensor.dtype).dtype
         if not plain.is_cpu:
             return Resident(plain, dtype, lambda part: values_of(part.cpu()))
@@ -32,10 +32,13 @@ def values_of(tensor: Any) -> Any:
     return bits.view(dtype)
 
 
-def copy_of(array: Any) -> Any:
-    """A tensor's copy has its strides, its class and its attributes."""
+def copy_of(array: Any, like: Any = None) -> Any:
+    """A tensor's copy has its strides, its class and its attributes. A NumPy array's goes where `like` is."""
     if isinstance(array, np.ndarray):
-        return torch.from_numpy(np.array(array).view(f"i{array.itemsize}")).view(getattr(torch, array.dtype.name))
+        copy = torch.from_numpy(np.array(array).view(f"i{array.itemsize}"))
+        with torch._C._DisableTorchDispatch():
+            copy = copy.view(getattr(torch, array.dtype.name))
+        return copy if like is None else copy.to(like.device).requires_grad_(like.requires_grad and like.is_leaf)
     with torch._C.DisableTorchFunction(), torch.enable_grad():
         plain = array.detach().resolve_neg()
         memory = plain.as_strided([span_of(plain.shape, plain.stride())], [1])

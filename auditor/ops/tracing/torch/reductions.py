@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from auditor.ops.tracing.builder import BOOL, INDEX, Refusal, Value
+from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import indexing, moves, products, reductions
 from auditor.ops.tracing.torch.table import RULES, as_dtype, promoted, rule
@@ -94,14 +94,14 @@ def cummin(x: Value, dim: int) -> tuple[Value, Value]:
 
 @rule("sort")
 def sort(x: Value, dim: int = -1, descending: bool = False, stable: bool | None = False) -> tuple[Value, Value]:
-    return reductions.sort(x, dim, descending), reductions.argsort(x, dim, descending, bool(stable))
+    lines = x.reshape(x.shape or [1])
+    values, indices = indexing.top(lines, lines.shape[dim], dim, descending, "first" if stable else "any")
+    return values.reshape(x.shape), indices.reshape(x.shape)
 
 
 @rule("topk")
 def topk(x: Value, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> tuple[Value, Value]:
-    if not sorted:
-        raise Refusal("uses topk with sorted=False, whose order is not defined: sort both its result and the kernel's")
-    return reductions.top(x, k, dim, largest) if x.ndim else sort(x)
+    return indexing.top(x, k, dim, largest, "any" if sorted else "unsorted") if x.ndim else sort(x)
 
 
 @rule("kthvalue")

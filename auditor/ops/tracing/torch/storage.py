@@ -9,9 +9,11 @@ from typing import Any
 
 import torch
 
-from auditor.ops.tracing.builder import MOST_CONCRETE, Builder, Refusal, Shape, Value
+from auditor.ops.tracing.builder import Builder, Shape, Value
 from auditor.ops.tracing.memory import Laid, Memory
 from auditor.ops.tracing.operations.elementwise import bitcast
+from auditor.ops.tracing.reading import MOST_CONCRETE
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.real import copy_of, dressed, require_plain, set_version, span_of, values_of, version_of
 from auditor.ops.tracing.torch.table import dtype_of, format_of
 from oracles.programs.slicing import strides_of

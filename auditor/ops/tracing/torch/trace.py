@@ -14,9 +14,10 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from auditor.ops.tracing.builder import BOOL, Builder, Refusal, Shape, Value
+from auditor.ops.tracing.builder import BOOL, Builder, Shape, Value
 from auditor.ops.tracing.operations.elementwise import bitcast, detach
 from auditor.ops.tracing.operations.reductions import all_of
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.source import calling_frames
 from auditor.ops.tracing.torch import (  # noqa: F401  (they fill the table)
     arrays,
@@ -34,6 +35,7 @@ from auditor.ops.tracing.torch.bypasses import Bypasses, NeedsDevice
 from auditor.ops.tracing.torch.real import copy_of, kept, values_of  # noqa: F401  (the front end's other parts)
 from auditor.ops.tracing.torch.storage import CPU, Storage, with_history_of
 from auditor.ops.tracing.torch.table import FACTORIES, RULES, Updating, format_of, promoted
+from auditor.ops.tracing.torch.widening import in_float64  # noqa: F401
 from auditor.ops.tracing.trace import Traced
 from oracles.programs.slicing import strides_of
 

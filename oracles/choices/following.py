@@ -1,0 +1,103 @@
+"""Judging indices by the values that they point at.
+
+Where a kernel's indices are a legal choice, the program takes them for its own, and so does all that it computes from
+them. In any other line it takes the true ones, which the kernel's then fail to match.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from oracles.arrays import Array
+from oracles.backends.choice import backend_among
+from oracles.backends.host import HOST
+from oracles.choices.spans import span_of
+from oracles.choices.ways import Taken, ends_of
+from oracles.contract import Contract
+from oracles.formats.rounding import decode
+from oracles.measured.verdict import Result, truths_of
+from oracles.programs.noise.steps import value_of
+from oracles.programs.program import Program, Step, cached_by_form
+
+_MOST_FOLLOWED = 1 << 24
+_UNCLAIMED = -0.5
+
+
+@np.errstate(all="ignore")
+def following(program: Program, inputs: Mapping[str, Array], got: Mapping[str, Array], contract: Contract) -> Program:
+    for number, shown in _choices_shown(program).items():
+        step, x = program.steps[number], span_of(program, program.steps[number].args[0], inputs, contract)
+        (low, high), value, taken = ends_of(x), x.value, Taken.of(step)
+        claims = np.full(step.size, _UNCLAIMED)
+        for name, moves in shown.items():
+            claims[_places(step, moves)] = np.asarray(got[name])
+        claims = claims.reshape(*value.shape[:-1], -1)
+        if "order" not in step.kinds:  # the greatest comes first among the negatives
+            low, high, value = -high, -low, -value
+        order = np.argsort(value, axis=-1, kind="stable")
+        if not shown:
+            claims[..., : taken.used] = _by_values(order[..., : taken.used], program, inputs, got)
+        chosen = _completed(claims, order)
+        legal = _is_legal(chosen, value, low, high, taken)[..., None]
+        chosen = np.where(legal, chosen, order)[..., : claims.shape[-1]].reshape(step.shape)
+        fixed = step._replace(primitive="constant", args=(), options=(len(program.constants),))
+        steps = (*program.steps[:number], fixed, *program.steps[number + 1 :])
+        program = replace(program, steps=steps, constants=(*program.constants, chosen))
+    return program
+
+
+@cached_by_form
+def _choices_shown(program: Program) -> dict[int, dict[str, list[Step]]]:
+    """The steps that pick places, with the outputs that are views of each, and the steps that lead there."""
+    steps = program.steps
+    found: dict[int, dict[str, list[Step]]] = {
+        number: {} for number, step in enumerate(steps) if "order" in step.kinds and Taken.of(step).is_free
+    }
+    for name, (number, *_) in program.outputs.items():
+        moves: list[Step] = []
+        while (step := steps[number]).kinds & {"view", "widening"}:
+            moves, number = [step, *moves], step.args[0]
+        if number in found or ("picks" in step.kinds and steps[step.args[0]].size <= _MOST_FOLLOWED):
+            found.setdefault(number, {})[name] = moves
+    return {number: found[number] for number in sorted(found) if steps[number].size}
+
+
+def _places(step: Step, moves: list[Step]) -> Array:
+    places = np.arange(step.size, dtype=float).reshape(1, *step.shape)
+    for move in moves:
+        places = value_of(HOST, move, [places])
+    return np.asarray(places[0], np.intp)
+
+
+def _by_values(top: Array, program: Program, inputs: Mapping[str, Array], got: Mapping[str, Array]) -> Array:
+    """The order of an unsorted choice whose indices are no output, by the ranks of an output that has its shape."""
+    if not (name := next((name for name, x in got.items() if x.shape == top.shape), None)):
+        return top
+    true = truths_of(Result(program, inputs, got, Contract(), backend_among(inputs)))[name]
+    ranks = np.argsort(np.argsort(decode(np.asarray(got[name]))[0], -1), -1)
+    return np.take_along_axis(np.take_along_axis(top, np.argsort(true, -1), -1), ranks, -1)
+
+
+def _completed(claims: Array, order: Array) -> Array:
+    """The claimed places, with the others filled by what is left, in its true order."""
+    length = order.shape[-1]
+    claims = np.concatenate([claims, np.full((*claims.shape[:-1], length - claims.shape[-1]), _UNCLAIMED)], -1)
+    used, unclaimed = np.zeros((*order.shape[:-1], length + 1), bool), claims == _UNCLAIMED
+    np.put_along_axis(used, np.where((claims >= 0) & (claims < length), claims, length).astype(np.intp), True, -1)
+    rest = np.take_along_axis(order, np.argsort(np.take_along_axis(used, order, -1), axis=-1, kind="stable"), -1)
+    filled = np.take_along_axis(rest, np.maximum(unclaimed.cumsum(-1) - 1, 0), -1)
+    return np.where(unclaimed, filled, claims.clip(-1, length)).astype(np.int64)
+
+
+def _is_legal(chosen: Array, value: Array, low: Array, high: Array, taken: Taken) -> Array:
+    """For each line: whether every place comes once, and none before another that is surely less."""
+    length = chosen.shape[-1]
+    distinct, chosen = (np.sort(chosen, -1) == np.arange(length)).all(-1), chosen.clip(0, length - 1)
+    if taken.is_free:
+        top = chosen[..., : taken.used]
+        top[...] = np.take_along_axis(top, np.argsort(np.take_along_axis(value, top, -1), -1), -1)
+    low, high = (np.take_along_axis(end, chosen, -1) for end in (low, high))
+    rising = (np.maximum.accumulate(low, -1) <= high).all(-1)
+    swapped = (low[..., :-1] == high[..., 1:]) & (chosen[..., :-1] > chosen[..., 1:])
+    return np.asarray(distinct & rising & ~(taken.stable & swapped.any(-1)))
