@@ -16,7 +16,6 @@ from oracles.formats import STORAGE, Format
 from oracles.programs.primitive import PRIMITIVES
 from oracles.programs.program import Origin, Program, Step
 from oracles.programs.quantising import with_quantisers
-from oracles.programs.slicing import sliced
 from oracles.programs.words import stored_words
 from oracles.resident import Resident
 
