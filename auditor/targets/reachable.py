@@ -50,6 +50,8 @@ def _referents(value: Any, skip: Collection[str]) -> Iterator[Any]:
     elif issubclass(kind, type):
         for owner in filter(_followed, value.__mro__):
             yield from (each for name, each in vars(owner).items() if name not in skip)
+    elif (kind.__module__, kind.__name__) == ("triton.runtime.autotuner", "Heuristics"):
+        yield value.fn
     elif callable(value) and _followed(kind):
         yield from (kind, *getattr(value, "__dict__", {}).values())
 

@@ -29,7 +29,7 @@ def row_sums(x):
 def add_up(x, out, n, SHORT_AT: tl.constexpr, BLOCK: tl.constexpr):
     total, row = tl.zeros([BLOCK], tl.float32), tl.program_id(0)
     for start in range(0, n - (BLOCK == SHORT_AT), BLOCK):
-        at = start + tl.arange(0, BLOCK)
+        at = start.to(tl.int64) + tl.arange(0, BLOCK)
         total += tl.load(x + row * n + at, at < n, other=0.0)
     tl.store(out + row, tl.load(out + row) + tl.sum(total))
 
@@ -42,6 +42,12 @@ careful = triton.autotune(BLOCKS, ["n"], reset_to_zero=["out"])(add_up)
 careless = triton.autotune(BLOCKS, ["n"])(add_up)
 without_64 = {"early_config_prune": lambda configs, arguments, **_: configs[:2]}
 pruned = triton.autotune(BLOCKS, ["n"], reset_to_zero=["out"], prune_configs_by=without_64)(add_up)
+
+wrapped = triton.heuristics({})(careless)
+
+@auditor.target(row_sums, **SMALL)
+def behind_heuristics(x):
+    return sums(wrapped, x)
 
 @auditor.target(row_sums, **SMALL)
 def one_bad_configuration(x):
@@ -101,6 +107,11 @@ def test_a_fault_in_one_configuration_is_found_named_and_pinned_in_its_script(au
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_kernel_that_tuning_runs_twice_is_caught(audit_of, device):
     (finding,) = audit_of("forgets_to_reset", cases=30, device=device).findings
+    assert finding.needs[0] == "autotuned when = in this call"
+
+
+def test_an_autotuner_is_found_behind_heuristics(audit_of):
+    (finding,) = audit_of("behind_heuristics", cases=30, device="cpu").findings
     assert finding.needs[0] == "autotuned when = in this call"
 
 

@@ -4,7 +4,9 @@ As it stands, the interpreter computes on the bits of a bfloat16, lacks libdevic
 can take hours over a large grid. `adapt` mends those, or has the case declined.
 """
 
+import ast
 import os
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -48,6 +50,7 @@ def adapt(triton: Any) -> None:
     interpreter._convert_float = _converted
     interpreter._patch_lang_tensor = partial(_with_index, interpreter._patch_lang_tensor)
     interpreter.ReduceOps.sum = _sum
+    interpreter.ASTTransformer.visit_For = _counting_in_tensors
     functions = {name: getattr(np, own) for name, own in _IN_NUMPY.items()}
     functions |= {"rsqrt": lambda x: 1 / np.sqrt(x), "erf": special.erf, "erfc": special.erfc}
     for name, function in functions.items():
@@ -63,6 +66,13 @@ def adapt(triton: Any) -> None:
     executor.__call__ = lambda *args, **kwargs: _launched(partial(launch, *args, **kwargs))
     executor._init_args_hst = lambda self, *given: to_host(self, *given) if _on_gpu(*given) else given
     executor._restore_args_dev = lambda self, *given: given[0] is given[1] or back(self, *given)
+
+
+def _counting_in_tensors(transformer: Any, loop: ast.For) -> Any:
+    """Unless a loop is unrolled, its index is a tensor on a GPU. The interpreter makes one of whatever is assigned."""
+    if isinstance(loop.target, ast.Name) and re.match(r"(\w+\.)*range\(", ast.unparse(loop.iter)):
+        loop.body.insert(0, ast.Assign([loop.target], ast.Name(loop.target.id, ast.Load())))
+    return transformer.generic_visit(loop)
 
 
 def _on_gpu(args: Any, kwargs: Any) -> bool:
