@@ -1,9 +1,10 @@
 """Audit kernels that other people ship, as a new user would: against a float32 reference, with no contract.
 
-python benchmarks/first_run.py [--only PATTERN] [--jobs 1] [--limit 300] [--out FOLDER]
+python benchmarks/first_run.py [FOLDER] [--only PATTERN] [--jobs 1] [--time SECONDS] [--limit 300] [--out FOLDER]
 
-Each kernel of benchmarks/shipped/ gets a default `auditor run` with one worker, forward and backward. Its seconds are
-those of both audits, with shrinking and naming, and without loading and compiling. A run is stopped at the limit.
+Each kernel in the folder, which is benchmarks/shipped/ by default, gets an `auditor run` with one worker, forward and
+backward. Its seconds are those of both audits, with shrinking and naming, and without loading and compiling. A run is
+stopped at the limit.
 """
 
 import argparse
@@ -23,16 +24,17 @@ from auditor.reporting.summary import read_summary
 ROOT = Path(__file__).parents[1]
 
 
-def kernels():
+def kernels(folder):
     """They are read from the source, so that no library is imported here."""
-    for path in sorted((ROOT / "benchmarks/shipped").glob("*.py")):
+    for path in sorted(folder.absolute().glob("*.py")):
         names = re.findall(r"^@target\(.*?^def (\w+)", path.read_text(), re.MULTILINE | re.DOTALL)
-        yield from (f"benchmarks.shipped.{path.stem}:{name}" for name in names)
+        yield from (f"{path}::{name}" for name in names)
 
 
 def audited(kernel, folder, args):
-    out, began = folder / kernel.removeprefix("benchmarks.shipped.").replace(":", "."), time.monotonic()
+    out, began = folder / Path(kernel).name.replace(".py::", "."), time.monotonic()
     command = [sys.executable, "-m", "auditor", "run", kernel, "--workers", "1", "--seed", str(args.seed), "--out", out]
+    command += ["--time", f"{args.time}s"] if args.time else []
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
         try:
             printed, _ = run.communicate(timeout=args.limit)
@@ -65,13 +67,15 @@ def described(name, result, wall):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", default="", help="a regular expression for the module and name")
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "benchmarks/shipped")
+    parser.add_argument("--time", type=float, help="seconds of search for each kernel")
+    parser.add_argument("--only", default="", help="a regular expression for file.py::name")
     parser.add_argument("--jobs", type=int, default=1, help="kernels at a time")
     parser.add_argument("--limit", type=float, default=300, help="seconds for each kernel, compiling included")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="where to keep the reports")
     args = parser.parse_args()
-    chosen = [each for each in kernels() if re.search(args.only, each)]
+    chosen = [each for each in kernels(args.folder) if re.search(args.only, Path(each).name)]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
         results = list(pool.map(lambda each: audited(each, (args.out or Path(scratch)).absolute(), args), chosen))
     print(*(f"\n{count:3} {text}" for text, count in Counter(map(outcome, results)).most_common()))
