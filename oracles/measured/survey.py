@@ -28,9 +28,14 @@ _MOST_DOUBTS = 16
 
 
 class Tile:
-    """A box of results beside its true values, as matrices whose rows are lines."""
+    """A box of results beside its true values, as matrices whose rows are lines.
 
-    def __init__(self, runs: Runs, formulas: Sequence[Noisy], got: Tensor, out: Format, contract: Contract) -> None:
+    If its program `decides`, an element that is zero in only some runs is `switched`, which says nothing of the rest.
+    """
+
+    def __init__(
+        self, runs: Runs, formulas: Sequence[Noisy], got: Tensor, out: Format, contract: Contract, decides: bool = False
+    ) -> None:
         self.backend, self.runs, self.out, self.contract = runs.backend, runs, out, contract
         xp, stacks = self.backend.xp, [in_lines(x.rows) for x in formulas]
         self.got, self.true, self.drift = in_lines(got[None])[0], stacks[0][0], max(x.drift for x in formulas)
@@ -38,6 +43,7 @@ class Tile:
         self.spacing, self.error = self.backend.spacing(self.true, out), self.got - self.true
         self.gaps = runs.deviations(stacks[0])
         self.own = self._mean_square(self.gaps)
+        self.switched = ((stacks[0] == 0) != (self.true == 0)).any(axis=0) if decides else None
         nearest = self.error
         if len(stacks) > 1:  # anything between the formulas' values is legal
             low, high = (reduce(way, (x[0] for x in stacks)) for way in (xp.minimum, xp.maximum))
@@ -82,7 +88,11 @@ class _Scores:
             own = own + TINY
         else:  # the least number of the accumulator stands for its underflows
             squares = backend.fma(self.true, self.true, backend.full((), TINY))
-            own = pooled_variance(backend, squares, own).clip(min=max(tile.out.accumulator.least**2, TINY))
+            if tile.switched is None:
+                own = pooled_variance(backend, squares, own)
+            else:
+                own = xp.maximum(own, pooled_variance(backend, squares, xp.where(tile.switched, 0.0, own)))
+            own = own.clip(min=max(tile.out.accumulator.least**2, TINY))
             own = backend.fma(squares, backend.full((), (tile.drift / CHANCE) ** 2), own) if tile.drift else own
         self.weights = xp.copysign(backend.rsqrt(own), self.true)
         if judged is not None:  # a NaN or an Inf is wrong where no run comes near a zero or the end of the range

@@ -163,7 +163,8 @@ def _survey(
         for name, box, formulas in evaluated(backend, program, inputs, noise, sizes=bool(figures)):
             got, out = backend.load(box_of(result.got[name], box)), STORAGE[program.output(name).fmt]
             gaps: Tensor = others and backend.finite(next(others)[2][0].rows - formulas[0].true)
-            tile = Tile(runs_of(backend, noise.runs, noise.careful), formulas, got, out, result.contract)
+            runs = runs_of(backend, noise.runs, noise.careful)
+            tile = Tile(runs, formulas, got, out, result.contract, program.decides)
             found.setdefault(name, Survey(noise.runs)).merge(surveyed(tile, box, deep, noise.inputs))
             if figures:
                 figures.add(name, box, tile)

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from oracles.arrays import Array
+from oracles.formats import STORAGE
 from oracles.programs.primitive import PRIMITIVES, Kind
 
 P = ParamSpec("P")
@@ -82,6 +83,12 @@ class Program:
     def untraced(self) -> str | None:
         """Why its reference was only measured, if it was. The text continues "the reference ..."."""
         return next((step.options[0] for step in self.steps if "measured" in step.kinds), None)
+
+    @cached_property
+    def decides(self) -> bool:
+        """Whether it compares, orders or counts floats."""
+        deciding = (step for step in self.steps if PRIMITIVES[step.primitive].effect == "decides")
+        return any(not STORAGE[self.steps[arg].fmt].integer for step in deciding for arg in step.args)
 
     @cached_property
     def elements(self) -> int:
