@@ -11,7 +11,7 @@ from auditor.engine.judge.verdict import Judgement, judge
 from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
 from auditor.model.result import USUAL_FAIL_ON
-from auditor.model.verdict import Verdict
+from auditor.model.verdict import Verdict, makes_nan
 from auditor.ops.library import op_named, resolved
 from auditor.ops.nesting import arrays_in
 from auditor.targets.arrays.reading import in_place
@@ -95,6 +95,8 @@ def assert_accurate(
         if verdict.ok and (not shares or found.least_slack < 1):
             if min(shares.values(), default=1) < _LEAST_CONSTRAINED:
                 warnings.warn(messages.weakness(found), stacklevel=2)
+            elif found.made_nan:
+                warnings.warn(f"{found.case.op.name}: {makes_nan(found.made_nan)}", stacklevel=2)
             return verdict
         if verdict.ok:
             text = messages.weakness(found)

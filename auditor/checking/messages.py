@@ -11,7 +11,7 @@ from auditor.engine.causes.relaxation import Relaxation
 from auditor.engine.causes.relaxations import preset_that_accepts
 from auditor.engine.causes.simulations import hides_errors, reproduced
 from auditor.engine.judge.verdict import Judgement
-from auditor.model.verdict import Verdict, measured_only
+from auditor.model.verdict import Verdict, makes_nan, measured_only
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.programs.evaluate import losing_low_bits
@@ -22,7 +22,7 @@ _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smal
 def weakness(judged: Judgement) -> str:
     """Say that a result passes, but that little or nothing was checked."""
     name, shares = judged.case.op.name, judged.constrained(by_line=True)
-    advice = _of_wide_integers(judged) or _STRONGER
+    advice = _of_wide_integers(judged) or (f"Note that {makes_nan(judged.made_nan)}" if judged.made_nan else _STRONGER)
     if judged.least_slack >= 1:
         return f"{name}: the contract allows almost any result for these operands, so nothing was checked. {advice}"
     output = min(shares, key=shares.__getitem__)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,11 @@ from auditor.engine.judge.verdict import judge
 from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.float_mode import default_float_mode
 from auditor.ops.case import Case
-from auditor.ops.examples import named_arguments
+from auditor.ops.examples import flattened, named_arguments
 from auditor.ops.functions import name_of
 from auditor.ops.inference import draft_op
 from auditor.ops.library import op_named, resolved
+from auditor.ops.nesting import with_leaves
 from auditor.ops.reference import reference_of
 from auditor.ops.running import grouped
 from auditor.targets.arrays import library_named, on_gpu
@@ -68,8 +70,9 @@ def inputs(
             given = {x: value for x, value in given.items() if x not in declaration.target.op.signature.tensors}
         else:
             declaration, shown = _by_example(op, example, given, keywords)
-            given = {**declaration.target.shapes[0], **{x: shown[x] for x in declaration.target.op.signature.params}}
-            device = device or ("cuda" if any(map(on_gpu, shown.values())) else "cpu")
+            leaves = flattened(shown, modules=True)
+            given = {**declaration.target.shapes[0], **{x: leaves[x] for x in declaration.target.op.signature.params}}
+            device = device or ("cuda" if any(map(on_gpu, leaves.values())) else "cpu")
         target = declaration.target
         space = target.space(next(iter(target.dtypes.values())), Contract())
         dims, params = _sizes(declaration, space, given), _parameters(space, given)
@@ -93,7 +96,8 @@ def inputs(
 
     def arguments(case: Case) -> dict[str, Any]:
         values = grouped({name: library.copy_of(each) for name, each in case.operands.items()})
-        return shown | values | {name: case.params[name] for name in target.parameters if name in case.params}
+        values |= {name: case.params[name] for name in target.parameters if name in case.params}
+        return {name: with_leaves(x, name, values) for name, x in shown.items()} or values
 
     return (arguments(case_of(recipe)) for recipe in recipes)
 
@@ -133,7 +137,7 @@ def _by_example(
         raise UsageError("example= is for a reference that has no declaration: give this op's sizes by name instead")
     if given:
         raise UsageError(f"the example gives every size and parameter, so leave out {next(iter(given))}=")
-    return by_example(op, op, example, keywords)[0], named_arguments(op, *call_in(example))
+    return by_example(partial(op), op, example, keywords)[0], named_arguments(op, *call_in(example))
 
 
 def _sizes(declaration: Declaration, space: Space, given: Mapping[str, Any]) -> dict[str, int]:

@@ -12,6 +12,10 @@ def measured_only(reason: str) -> str:
     return f"measured and not proved, since the reference {reason}"
 
 
+def makes_nan(element: str) -> str:
+    return f"the reference makes a NaN of these inputs, as at {element}, and there it cannot say what is right"
+
+
 @dataclass(frozen=True)
 class Verdict:
     """True unless the result has a severity that the check was told to fail on."""
@@ -45,6 +49,8 @@ class Verdict:
     """None if the result is within the contract."""
     untraced: str | None = None
     """Why the reference could only be run and measured, if that is so. Nothing is then proved, whatever the ratios."""
+    made_nan: str | None = None
+    """An element that the reference makes NaN although no input is one. Such elements are not judged."""
 
     def __bool__(self) -> bool:
         return self.ok
@@ -64,4 +70,5 @@ class Verdict:
                 f"Its error is {self.input_roundings:.3g} times what one more rounding of the inputs would do."
             )
         lines += [f"This is {measured_only(self.untraced)}."] if self.untraced else []
+        lines += [f"Note that {makes_nan(self.made_nan)}."] if self.made_nan else []
         return "\n".join([*lines, f"Its worst element: {self.worst}"])

@@ -12,7 +12,7 @@ DIFFERENTIATING = ("torch", "jax")
 def gradients_by(library: str, function: Callable[..., Any], wanted: Sequence[str]) -> Callable[..., Any]:
     """A function of the same named arguments and `grad_output`, which gives the gradients of the wanted ones."""
 
-    def gradients(*, grad_output: Any, **arguments: Any) -> tuple[Any, ...]:
+    def gradients(*, grad_output: Any = None, **arguments: Any) -> tuple[Any, ...]:
         if library not in DIFFERENTIATING:
             raise UsageError(f"{library} has no autograd, so this gradient can be audited against, but not called")
         seeds = list(grad_output) if isinstance(grad_output, tuple | list) else [grad_output]
@@ -57,4 +57,5 @@ def _by_jax(function: Any, arguments: dict[str, Any], wanted: Sequence[str], see
         outputs = results_in(function(**arguments | dict(zip(wanted, values, strict=True)))).values()
         return [y for y in outputs if jax.numpy.issubdtype(y.dtype, jax.numpy.floating)]
 
-    return tuple(jax.vjp(floats, *(arguments[name] for name in wanted))[1](seeds))
+    outputs, pullback = jax.vjp(floats, *(arguments[name] for name in wanted))
+    return tuple(pullback([jax.numpy.ones_like(outputs[0])] if seeds[0] is None else seeds))

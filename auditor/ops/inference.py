@@ -36,7 +36,9 @@ def draft_op(reference: Reference) -> TracedOp:
         raise UsageError(
             f"{reference.name}: the name {min(taken)} is the auditor's own, so call that argument otherwise"
         )
-    tensors |= {GRAD_OUTPUT: Tensor((), dtype="out", argument=GRAD_OUTPUT)} if reference.forward else {}
+    tensors |= (
+        {GRAD_OUTPUT: Tensor((), dtype="out", argument=GRAD_OUTPUT)} if reference.forward and reference.seeded else {}
+    )
     tensors[OUT] = Tensor((), "out", optional=True, argument=OUT)
     signature = Signature(reference.name, dims, tensors, params, traced=True)
     return TracedOp(signature)

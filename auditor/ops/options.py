@@ -30,7 +30,7 @@ def for_kernel(reference: Reference, takes: Collection[str], options: Mapping[st
         if isinstance(entry, Axis) and name in options:
             entries |= _with_axes(entries, name, entry, name in takes)
     declared_parts(entries)
-    return _with_entries(reference, entries)
+    return _with_entries(reference, entries, takes)
 
 
 def for_call(
@@ -44,7 +44,7 @@ def for_call(
             raise UsageError(f"{reference.name} needs the array {name}")
     if unknown := arguments.keys() - {*reference.entries, *declared_parts(reference.entries)[0], GRAD_OUTPUT}:
         raise UsageError(f"{reference.name} has no argument {min(unknown)}; it takes {', '.join(reference.entries)}")
-    return _with_entries(reference, _without_absent(reference.entries, arrays)), arrays, arguments
+    return _with_entries(reference, _without_absent(reference.entries, arrays), arguments), arrays, arguments
 
 
 def _chosen(name: str, entry: Entry, option: Any) -> Entry:
@@ -94,9 +94,9 @@ def _with_axes(entries: Mapping[str, Entry], name: str, axis: Axis, taken: bool)
     return {name: list(axis)} | {x: replace(entry, axes=named[axis[0]]) for x, entry in vectors.items()}
 
 
-def _with_entries(reference: Reference, entries: dict[str, Entry]) -> Reference:
+def _with_entries(reference: Reference, entries: dict[str, Entry], given: Collection[str]) -> Reference:
     if not reference.forward:
         return replace(reference, entries=entries)
     forward = replace(reference.forward, entries=entries)
     gradient = forward.gradient([name for name in reference.wanted if name in forward.tensors])
-    return replace(gradient, formulas=reference.formulas)
+    return replace(gradient, formulas=reference.formulas, seeded=GRAD_OUTPUT in given)

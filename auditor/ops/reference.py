@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from auditor.errors import UsageError
+from auditor.errors import Unavailable, UsageError
 from auditor.ops.arguments import Entry, Tensor, declared_parts
 from auditor.ops.autograd import gradients_by
 from auditor.ops.black_box import estimates
@@ -33,10 +33,10 @@ from auditor.ops.tracing.gradients import gradients
 from auditor.ops.tracing.operations.elementwise import either, is_saved, unrounded
 from auditor.ops.tracing.operations.moves import zeros_like
 from auditor.ops.tracing.reading import Reading
-from auditor.ops.tracing.refusal import Refusal, Untraceable
+from auditor.ops.tracing.refusal import Refusal, Undecided, Untraceable
 from auditor.ops.tracing.source import origin_of_function
 from auditor.ops.tracing.ties import in_every_way
-from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, origin_of, pointing_at, trace
+from auditor.ops.tracing.trace import OPERATIONS, Traced, explained, trace, why_untraced
 from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.programs.program import Program
@@ -66,6 +66,8 @@ class Reference:
     """For a gradient: the op that it is the gradient of."""
     wanted: tuple[str, ...] = ()
     """For a gradient: the tensors that it is taken with respect to."""
+    seeded: bool = True
+    """For a gradient: whether it takes `grad_output`. That of a loss need not, and then has 1 for it."""
     positional: int = 0
     """How many of the first arguments a kernel that has no declaration takes by position."""
     ready_made: bool = False
@@ -83,8 +85,8 @@ class Reference:
 
     def gradient(self, wanted: Iterable[str] | None = None) -> "Reference":
         declared = declared_parts(self.entries)[1]
-        floats = [name for name, x in declared.items() if not x.made and not (x.dtype and format_for(x.dtype).integer)]
-        usual = [name for name in floats if self.tensors[name].requires_grad]
+        floats = [name for name, x in declared.items() if not (x.dtype and format_for(x.dtype).integer)]
+        usual = [name for name in floats if self.tensors[name].requires_grad and not declared[name].made]
         chosen = tuple(usual if wanted is None else [wanted] if isinstance(wanted, str) else wanted)
         if self.forward or not chosen or not set(chosen) <= set(floats):
             offered = "" if self.forward else ", ".join(floats)
@@ -113,11 +115,12 @@ class Reference:
             inputs = {x: builder.input(x, shapes[x][0], format_for(shapes[x][1])) for x in self.tensors}
             try:
                 formulas = in_every_way(builder, lambda: self._formulas(builder, inputs | self.with_choices(params)))
-            except Untraceable as refusal:
-                if not inputs.keys() <= builder.call.inputs.keys():
+            except (Unavailable, Undecided):
+                raise
+            except (Untraceable, Exception) as error:
+                if self.ready_made or self.library == OPERATIONS or not inputs.keys() <= builder.call.inputs.keys():
                     raise
-                reason = f"{refusal}{pointing_at(refusal.origin or origin_of(refusal))}"
-                formulas = [self._measured(builder, params, reason)]
+                formulas = [self._measured(builder, params, why_untraced(error))]
         formats = casts(formulas[0]) if callable(casts) else casts or {}
         with explained((self.forward or self).name):
             outputs = {name: [self._cast(each[name], name, formats) for each in formulas] for name in formulas[0]}
@@ -126,7 +129,7 @@ class Reference:
     def _measured(self, builder: Builder, params: Mapping[str, Any], reason: str) -> dict[str, Value]:
         call, choices = builder.call, self.with_choices(params)
         inputs = {name: call.inputs[name] for name in self.tensors}
-        if self.forward:
+        if self.forward and self.seeded:
             results = real_results(self.library, self.forward.function, choices, call, inputs).values()
             floats = [(x.shape, fmt) for x in results if not (fmt := format_for(x.dtype.name)).integer]
             for name, (shape, fmt) in zip(numbered(GRAD_OUTPUT, len(floats)), floats, strict=True):
@@ -165,10 +168,7 @@ class Reference:
                 refusal = Refusal("gives only integers or scales, which have no gradient")
                 raise refusal.at(origin_of_function(self.forward.function))
             names = numbered(GRAD_OUTPUT, len(floats))
-            seeds = [
-                builder.input(name, forward[0][x].shape, forward[0][x].fmt)
-                for name, x in zip(names, floats, strict=True)
-            ]
+            seeds = [self._seed(name, forward[0][x]) for name, x in zip(names, floats, strict=True)]
             inputs, found = {name: arguments[name] for name in self.wanted}, []
             for outputs in forward:
                 grads = gradients([(outputs[name], seed) for name, seed in zip(floats, seeds, strict=True)], inputs)
@@ -183,6 +183,11 @@ class Reference:
                 raise refusal.at(origin_of_function(formula))
             found.append(dict(zip(found[0], other, strict=True)))
         return found
+
+    def _seed(self, name: str, output: Value) -> Value:
+        if not self.seeded and (output.shape or name != GRAD_OUTPUT):
+            raise Refusal(f"gives more than one number, so its gradient needs {name}, of shape {output.shape}")
+        return output.builder.input(name, output.shape, output.fmt) if self.seeded else output.like(1)
 
     def _outputs(self, builder: Builder, function: Callable[..., Any], arguments: dict[str, Any]) -> dict[str, Value]:
         """What a formula returns, and then the arguments that it changes."""

@@ -7,6 +7,7 @@ from typing import Literal
 from auditor.model.comparison import ChangeKind
 from auditor.model.finding import Finding, State
 from auditor.model.result import Audit, OwnShape, Result, urgency
+from auditor.model.verdict import measured_only
 from auditor.reporting.words import counted, share, sizes, title
 from auditor.targets.target import BACKWARD
 
@@ -111,14 +112,16 @@ def by_urgency(audits: list[Audit]) -> list[Audit]:
 
 
 def shortfalls(result: Result) -> list[str]:
-    """A line for each audit that left out some of its sweep or declined cases, with the reasons."""
+    """A line for each audit that proved nothing, left out some of its sweep or declined cases, with the reasons."""
     audits = [audit for audit in result.audits if audit.status != "skipped"]
     return [f"{title(audit)} ({audit.dtype}): {shortfall(audit)}" for audit in audits if shortfall(audit)]
 
 
 def shortfall(audit: Audit) -> str:
     declines = [f"{counted(count, 'case')} declined: {reason}" for reason, count in audit.profile.declines.items()]
-    return "; ".join([f"only {share(audit.swept)} of its sweep ran"] * audit.partial + declines + audit.not_replayed)
+    untraced = [measured_only(reason)] if (reason := audit.declared.get("untraced")) else []
+    swept = [f"only {share(audit.swept)} of its sweep ran"] * audit.partial
+    return "; ".join(untraced + swept + declines + audit.not_replayed)
 
 
 def _partial(result: Result) -> str:

@@ -197,6 +197,8 @@ def _declaration(name: str, function: Callable[..., Any], op: Op | Reference, gi
             inferred = inferred_op(op, draft.op, draft.dims, formats, draft.shapes, ordinary)
         except UsageError as error:
             raise type(error)(f"{error}{_library_hint(op.forward or op)}") from None
+        if inferred.untraced:
+            inferred = replace(inferred, untraced=f"{inferred.untraced}{_library_hint(op.forward or op)}")
         try:
             declared = _target(function, inferred, given)
         except UsageError as error:

@@ -91,8 +91,11 @@ class Survey:
     """The corners of boxes that hold the wrong elements."""
     doubts: list[Place] = field(default_factory=list)
     """For a proof to look at: the worst element of each tile that seems wrong, and some that were not judged."""
+    nan: Place | None = None
+    """An element whose true value is NaN."""
 
     def merge(self, other: "Survey") -> None:
+        self.nan = other.nan if self.nan is None else self.nan
         self.sums, self.extent, self.doubts = (
             self.sums + other.sums,
             self.extent + other.extent,

@@ -156,6 +156,8 @@ class _Scores:
         if self.judged is not None:
             places = xp.argwhere((~self.judged & ~tile.same_special() & (tile.excess != 0)).reshape(-1))[:, 0]
             found.doubts += map(self._place, backend.fetch(places[:: len(places) // _MOST_DOUBTS + 1]))
+            if (nans := backend.cast(tile.true != tile.true, "int64").reshape(-1)).any():
+                found.nan = self._place(int(nans.argmax()))
         return found
 
     def _leans(self, scores: Tensor) -> list[Tensor]:

@@ -213,10 +213,10 @@ straight_through.defjvps(lambda tangent, y, x: tangent)
 
 REFUSED = [
     ("is random", lambda x: x + jax.random.normal(jax.random.key(0), x.shape)),
-    ("branches on its data", lambda x: x if x.sum() > 0 else -x),
-    ("branches on its data", lambda x: x[x > 0]),
-    ("branches on its data", lambda x: np.exp(x)),
-    ("branches on its data", lambda x: lax.while_loop(lambda y: y.sum() < 9, jnp.exp, x)),
+    ("computes in Python", lambda x: x if x.sum() > 0 else -x),
+    ("computes in Python", lambda x: x[x > 0]),
+    ("computes in Python", lambda x: np.exp(x)),
+    ("computes in Python", lambda x: lax.while_loop(lambda y: y.sum() < 9, jnp.exp, x)),
     ("uses nextafter, which has no rule", lambda x: jnp.nextafter(x, 1)),
     ("uses a scatter that applies a function", lambda x: jnp.asarray(x).at[LABELS].apply(jnp.sin)),
     ("uses the dot algorithm", lambda x: jnp.dot(x, x.T, precision="BF16_BF16_F32")),

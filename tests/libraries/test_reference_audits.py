@@ -103,13 +103,12 @@ def test_the_pytest_fixture_takes_a_reference_and_an_example(audit):
     assert audit(lambda x: x * x, reference=torch.square, example=x, cases=20, isolate=False, out=None).ok
 
 
-def test_a_modules_parameters_are_said_to_be_left_out_of_its_gradient(capsys):
+def test_a_modules_parameters_are_said_to_be_left_out_if_the_kernel_lacks_them(capsys):
     layer = torch.nn.Linear(6, 4)
-    assert audit(layer, reference=layer, example=torch.randn(3, 6), backward=True, cases=5).ok
+    assert audit(lambda x: layer(x), reference=layer, example=torch.randn(3, 6), backward=True, cases=5).ok
     assert "parameters are held fixed" in capsys.readouterr().out
 
 
 def test_a_numpy_reference_that_does_not_say_so_is_told_how_to():
     op = auditor.op(x="n")(lambda x: np.exp(x))
-    with pytest.raises(auditor.UsageError, match=r'auditor.op\("numpy", \.\.\.\)'):
-        audit(auditor.target(op)(op))
+    assert 'auditor.op("numpy", ...)' in str(audit(auditor.target(op)(op), cases=5))

@@ -49,9 +49,9 @@ def test_pytorch_s_result_passes_and_one_that_is_off_by_a_thousandth_is_proved_w
 @pytest.mark.parametrize(
     "reference", [lambda x: x if x.exp().log().sum() > x.sum() else -x, lambda x: torch.from_numpy(x.numpy() / 3)]
 )
-def test_a_branch_that_rounding_decides_or_a_float_that_leaves_pytorch_is_refused(reference):
-    with pytest.raises(auditor.UsageError, match="branches on its data"):
-        strict.check(reference, reference(X), X)
+def test_a_branch_that_rounding_decides_or_a_float_that_leaves_pytorch_is_still_judged(reference):
+    assert strict.check(reference, reference(X), X)
+    assert not strict.check(reference, 1.02 * reference(X), X)
 
 
 def test_a_gradient_may_multiply_by_its_mask_but_may_not_make_a_nan_of_its_own():
@@ -102,9 +102,10 @@ def test_a_case_on_which_the_reference_itself_raises_is_declined():
     assert "the reference raises RuntimeError too" in audit.profile.declines
 
 
-def test_real_numbers_viewed_as_complex_ones_are_refused_by_name():
+def test_real_numbers_viewed_as_complex_ones_are_measured_and_the_step_is_named():
     def turned(x):
         return torch.view_as_real(torch.view_as_complex(x) * 1j)
 
-    with pytest.raises(auditor.UsageError, match="uses view_as_complex, which has no rule"):
-        strict.check(turned, torch.ones(3, 2), torch.ones(3, 2))
+    verdict = strict.check(turned, turned(torch.ones(3, 2)), torch.ones(3, 2))
+    assert verdict and "uses view_as_complex, which has no rule" in verdict.untraced
+    assert not strict.check(turned, torch.ones(3, 2), torch.ones(3, 2))

@@ -30,7 +30,7 @@ from tests.programs.judging import (
 
 
 def test_every_primitive_has_a_case_that_uses_it():
-    assert CASES.keys() == PRIMITIVES.keys() - {"rounded", "rounded again"}  # which no reference has
+    assert CASES.keys() == PRIMITIVES.keys() - {"rounded", "rounded again", "estimate"}  # which no trace has
     for name, case in CASES.items():
         program, _ = written(case, held(np.ones(SHAPE)), held(np.ones(SHAPE)))
         assert name in {step.primitive for step in program.steps}

@@ -89,11 +89,9 @@ def returning_nothing(x):
         (noisy, "is random", 1),
         (noisy_in_python, "is random", 1),
         (seldom_noisy, "is random", 1),
-        (branching, "branches on its data", 1),
         (failing, "no_such_method", 1),
         (transposed, "fails on the arguments that it declares", 1),
-        (with_no_rule, "svd, which has no rule", 1),
-        (returning_nothing, "returns None", 0),
+        (returning_nothing, "returns no numpy array", 0),
     ],
 )
 def test_a_reference_that_cannot_be_judged_gets_one_message_at_its_line(reference, message, lines_in):
@@ -101,6 +99,15 @@ def test_a_reference_that_cannot_be_judged_gets_one_message_at_its_line(referenc
         audit_itself(reference, x="m n")
     assert message in str(raised.value)
     assert f"test_declaring.py, line {reference.__code__.co_firstlineno + lines_in}" in str(raised.value)
+
+
+def test_a_reference_that_branches_on_its_data_is_followed():
+    assert audit_itself(branching, x="m n").ok
+
+
+def test_a_step_that_has_no_rule_is_named_with_its_line():
+    line = with_no_rule.__code__.co_firstlineno + 1
+    assert f"svd, which has no rule (test_declaring.py, line {line}" in str(audit_itself(with_no_rule, x="m n"))
 
 
 def test_every_kind_of_entry_keeps_to_its_domain():

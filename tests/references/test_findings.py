@@ -146,7 +146,7 @@ def test_check_takes_a_reference_with_its_own_arguments():
         (np.ones(3, np.float32), "shape"),
         (np.ones(2, np.float16), "cast one of them"),
         ((np.ones(2, np.float32),) * 2, "the result has 2"),
-        ([1.0, 2.0], "the result has 2"),
+        ([1.0, 2.0], "must be an array"),
     ],
 )
 def test_a_result_that_does_not_fit_the_reference_is_refused(result, message):

@@ -99,6 +99,15 @@ class Judgement:
             shares = {name: min(share, self.first.steady.get(name, 1.0)) for name, share in shares.items()}
         return shares or dict.fromkeys(self.measured.surveys if self.measured else (), 0.0)
 
+    @cached_property
+    def made_nan(self) -> str | None:
+        """An element that the reference makes NaN although no input is one, and where any result therefore passes."""
+        surveys = self.first.surveys.items() if self.first and self.result else ()
+        name, place = next(((name, x.nan) for name, x in surveys if x.nan is not None), ("", ()))
+        if not name or any(np.isnan(np.asarray(x)).any() for x in self.case.operands.values()):
+            return None
+        return name + (str(list(map(int, place))) if place else "")
+
     @property
     def least_slack(self) -> float:
         """The least error, over the size of its neighbours, that some line could have had and passed."""
@@ -129,6 +138,7 @@ class Judgement:
             worst=observation(witness, self.case, suspect or not proof) if witness else "there are no elements",
             proved=self.proved and not untraced,
             untraced=untraced,
+            made_nan=self.made_nan,
             typical_ratio=measured.ratio if measured and self.statistical and not self.proved else None,
             input_roundings=self.first.input_roundings if self.first else None,
             outer_ratio=None if self.ok or not result else self.grade.outer_ratio,

@@ -56,7 +56,7 @@ def explained(name: str) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise UsageError(f"the reference {name} {refusal}{pointing_at(refusal.origin or origin_of(refusal))}") from None
+        raise UsageError(f"the reference {name} {why_untraced(refusal)}") from None
     except Unavailable:
         raise
     except Undecided as error:
@@ -66,6 +66,13 @@ def explained(name: str) -> Iterator[None]:
         raise Unsupported(
             f"the reference raises {type(error).__name__}: {text}{pointing_at(origin_of(error))}"
         ) from None
+
+
+def why_untraced(error: BaseException) -> str:
+    """It continues "the reference ...". An ordinary error is the stand-ins' own, if the reference runs without them."""
+    if isinstance(error, Refusal):
+        return f"{error}{pointing_at(error.origin or origin_of(error))}"
+    return f"raises {type(error).__name__} on stand-ins for its arrays{pointing_at(origin_of(error))}"
 
 
 def pointing_at(origin: Origin) -> str:

@@ -40,7 +40,7 @@ def _implied(entries: Mapping[str, Entry], takes: Collection[str]) -> dict[str, 
     initial_state=_STATE,
     output_final_state=[False],
     use_qk_l2norm_in_kernel=[False, True],
-    cu_seqlens=Tensor("sequences+1", offsets="seq", distinct=True, optional=True),
+    cu_seqlens=Tensor("sequences+1", offsets="seq", shortest=1, optional=True),
 )
 def linear_attention(
     q: Any,

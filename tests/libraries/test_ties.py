@@ -1,0 +1,104 @@
+"""A choice that rounding could change loosens only what depends on it."""
+
+import pytest
+
+import auditor
+
+torch = pytest.importorskip("torch")
+EVERY_SEVERITY = "wrong,edge,precision,minor"
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def top_two(x):
+    return x.topk(2)
+
+
+@pytest.mark.parametrize(
+    ("indices", "ok"), [([0, 1], True), ([1, 0], True), ([0, 0], False), ([3, 3], False), ([0, 2], False)], ids=str
+)
+def test_indices_are_judged_by_their_values_and_must_be_distinct(indices, ok):
+    result = torch.tensor([5.0, 5]), torch.tensor(indices)
+    assert auditor.check(top_two, result, torch.tensor([5.0, 5, 1, 0])).ok == ok
+
+
+def test_an_unsorted_choice_may_come_in_any_order_but_must_be_the_greatest():
+    def unsorted(x):
+        return x.topk(8, sorted=False)
+
+    x = torch.randn(6, 300)
+    values, indices = x.topk(9)
+    order = torch.randperm(8)
+    assert auditor.check(unsorted, (values[:, order], indices[:, order]), x)
+    assert not auditor.check(unsorted, (values[:, order], indices[:, :8]), x)
+    assert not auditor.check(unsorted, (values[:, 1:], indices[:, 1:]), x)
+
+
+def test_a_stable_sort_keeps_equal_values_in_their_order():
+    def stable(x):
+        return x.argsort(stable=True)
+
+    x = torch.tensor([2.0, 1, 2, 0])
+    assert auditor.check(stable, torch.tensor([3, 1, 0, 2]), x)
+    assert not auditor.check(stable, torch.tensor([3, 1, 2, 0]), x)
+
+
+def moe(x, scores, w):
+    weights, ids = scores.softmax(-1).topk(2)
+    out = torch.zeros_like(x)
+    for expert in ids.unique().tolist():
+        token, slot = torch.where(ids == expert)
+        out[token] += weights[token, slot, None] * (x[token] @ w[expert])
+    return out
+
+
+def test_a_tied_route_loosens_its_own_token_and_no_other():
+    x, scores, w = torch.randn(33, 16), torch.randn(33, 8), torch.randn(8, 16, 16)
+    scores[7] = torch.tensor([3.0, 1, 1, 0, 0, -1, -2, -3])
+    for winner in (1, 2):
+        nudged = scores.clone()
+        nudged[7, winner] += 2**-20
+        verdict = auditor.check(moe, result := moe(x, nudged, w), x, scores, w)
+        assert verdict and verdict.constrained > 0.9
+    result[20] *= 1.02
+    assert not auditor.check(moe, result, x, scores, w)
+
+
+def nucleus(logits, p):
+    probs = logits.float().softmax(-1)
+    rising, index = probs.sort(-1)
+    kept = torch.zeros_like(probs).scatter(-1, index, (rising.cumsum(-1) > 1 - p).float()) * probs
+    return kept / kept.sum(-1, keepdim=True)
+
+
+def masked_logits(logits, p):
+    falling, index = logits.sort(-1, descending=True)
+    probs = falling.float().softmax(-1)
+    dropped = probs.cumsum(-1) - probs > p
+    return logits.masked_fill(dropped.scatter(-1, index, dropped), -torch.inf).float().softmax(-1)
+
+
+@pytest.mark.parametrize(
+    ("reference", "dtype", "vocab"),
+    [(nucleus, torch.bfloat16, 111), (nucleus, torch.bfloat16, 32_000), (masked_logits, torch.float32, 32_000)],
+)
+def test_top_p_is_judged_at_the_size_of_a_vocabulary(reference, dtype, vocab):
+    logits = (3 * torch.randn(8, vocab)).to(dtype)
+    verdict = auditor.check(reference, result := reference(logits, 0.8), logits, 0.8, fail_on=EVERY_SEVERITY)
+    assert verdict and verdict.constrained > 0.7
+    tied_otherwise = reference(logits.flip(-1), 0.8).flip(-1)
+    assert auditor.check(reference, tied_otherwise, logits, 0.8, fail_on=EVERY_SEVERITY)
+    assert not auditor.check(reference, 1.05 * result, logits, 0.8)
+
+
+def test_a_reference_may_read_a_step_count_and_assert_on_its_data():
+    def corrected(m, step):
+        assert m.abs().amax().item() > 0
+        return m / (1 - 0.9 ** step.item())
+
+    m, step = torch.randn(40), torch.tensor(3.0)
+    assert auditor.check(corrected, corrected(m, step), m, step)
+    assert not auditor.check(corrected, corrected(m, step + 1), m, step)
