@@ -65,7 +65,7 @@ def shapes(draw: st.DrawFn, space: Space) -> dict[str, int]:
         standing_out = [draw(one_of([*space.long_dims(dims), *dims]))] if count else []
 
     sizes = {name: draw(chosen if name in standing_out else others) for name in dims}
-    if kind == "square":
+    if kind == "square" and names:
         sizes |= dict.fromkeys(names, sizes[names[0]])
     if kind == "large" and len(names) <= 2:
         sizes |= {name: sizes[name] + 256 * draw(one_of([0, 0, 1, 1, 3])) for name in names}

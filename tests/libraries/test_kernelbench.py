@@ -161,3 +161,65 @@ def test_a_problem_of_several_layers_passes_as_its_own_solution(tmp_path):
     (problem := tmp_path / "problem.py").write_text(LAYERED)
     (audit,) = auditor.audit(f"kernelbench:{problem}", cases=3, seed=0, device="cpu").audits
     assert (audit.status, audit.own_shape.kind) == ("pass", None)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_model_and_its_inputs_are_cast_to_the_format_that_is_asked_for(tmp_path, dtype):
+    right = f"assert x.dtype == self.linear.weight.dtype == torch.{dtype}; return super().forward(x)"
+    audit = audit_of(tmp_path, right, dtypes=[dtype], cases=8)
+    assert (audit.dtype, audit.status, audit.own_shape.kind) == (dtype, "pass", None) and audit.own_shape.tried
+    audit = audit_of(tmp_path, right + " * 1.04", dtypes=[dtype], cases=8)
+    assert audit.status == "fail" and audit.own_shape.kind
+
+
+@pytest.mark.parametrize(
+    ("second", "result", "dtype"),
+    [
+        ("torch.randint(0, 2, (n, n)).bool()", "(a * b).cumsum(1)", "a.dtype"),
+        ("torch.randint(0, n, (n,))", "torch.nn.functional.cross_entropy(a, b)", "torch.int64"),
+    ],
+)
+def test_a_mask_is_cast_too_but_labels_stay_integers(tmp_path, second, result, dtype):
+    problem = TRIANGULAR.replace("a @ b", result).replace("torch.rand(n, n)]", f"{second}]")
+    forward = f"assert b.dtype == {dtype}; return super().forward(a.float(), b).to(a.dtype)"
+    audit = audit_of(tmp_path, forward, problem, "a, b", dtypes=["float16"], cases=8)
+    assert (audit.status, audit.own_shape.kind) == ("pass", None) and audit.own_shape.tried
+
+
+def test_weights_that_start_as_ones_or_zeros_are_varied(tmp_path, cli):
+    problem = PROBLEM.replace("nn.Linear(features, outputs)", "nn.LayerNorm(features)").replace(".relu()", "")
+    normal = "return nn.functional.layer_norm(x, (48,), {}) * 1.5"
+    assert audit_of(tmp_path, normal.format("*self.parameters()"), problem, cases=8).status == "pass"
+    for kept in ("self.linear.weight", "bias=self.linear.bias"):
+        audit = audit_of(tmp_path, normal.format(kept), problem, cases=8, out=tmp_path / kept)
+        assert audit.status == "fail" and "varied weights" in audit.own_shape.seen
+    script = cli("replay", tmp_path / kept / next(x.case for x in audit.findings if x.case), "--script").stdout
+    assert "and should be" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    audit_of(tmp_path, "return super().forward(x)", problem, cases=1)
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+RECURRENT = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.cell = torch.randn(batch, 5), torch.nn.Linear(8, 5)
+
+    def forward(self, x, first):
+        self.hidden.copy_(first)
+        self.hidden = self.cell(torch.cat((x, self.hidden), 1)).tanh()
+        return self.hidden * 2
+
+batch = 4
+get_inputs, get_init_inputs = lambda: [torch.rand(batch, 3), torch.rand(batch, 5)], list
+"""
+
+
+def test_a_model_whose_hidden_state_fixes_every_size_is_searched(tmp_path):
+    (problem := tmp_path / "problem.py").write_text(RECURRENT)
+    options = {"cases": 60, "seed": 622735025, "device": "cpu", "dtypes": ["float32", "float16"]}
+    whole, half = auditor.audit(f"kernelbench:{problem}", **options).audits
+    assert (whole.status, whole.own_shape.kind) == ("pass", None) and whole.own_shape.tried
+    assert "the reference raises" in half.reason and "auditor's own" not in half.reason  # its state is never cast

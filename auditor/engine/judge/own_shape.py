@@ -18,6 +18,7 @@ from auditor.targets.arrays.reading import in_place
 from auditor.targets.invoke import describe, lacks_gpu, lacks_memory
 from auditor.targets.kernelbench import cutting
 from auditor.targets.kernelbench.problem import SEED, Problem
+from auditor.targets.kernelbench.weights import blank_weights, varied
 from auditor.targets.results import case_of_reference
 from oracles.backends.choice import backend_for
 from oracles.contract import Contract
@@ -38,6 +39,8 @@ _BYTES_A_NUMBER = 16
 def check_own_shape(own: Problem, kind: Any, gpu: bool, contract: Contract, statistical: bool) -> OwnShape:
     """Judge a solution as near the problem's own shape as fits. `kind` is its class, or None for `Model`."""
     outcome = OwnShape(sizes=_sizes_in_use(own))
+    if not cutting.runs(own):
+        return replace(outcome, seen="Model itself fails in this format")
     budgets = [_Budget(1 << 37, torch.cuda.mem_get_info()[0] // _BYTES_A_NUMBER)] if gpu else []
     for budget in (*budgets, _ON_HOST):
         if problem := cutting.nearest(own, partial(_fits, budget)):
@@ -67,10 +70,14 @@ def _fits(budget: _Budget, problem: Problem) -> bool:
 def _failure(problem: Problem, kind: Any, device: str, contract: Contract, statistical: bool) -> dict[str, Any]:
     """The kind of failure and what was seen, on the problem's own inputs and then on normal ones. Empty if none."""
     model, solution = problem.built().to(device), None
-    for turn, values in enumerate(["the problem's own inputs", "standard normal inputs"]):
+    blanks = blank_weights(model)
+    normal = "standard normal inputs" + " and varied weights" * bool(blanks)
+    for turn, values in enumerate(["the problem's own inputs", normal]):
         inputs = problem.drawn_inputs(SEED + turn, device)
         for name in problem.unstructured if turn else ():
             inputs[name].normal_()
+        for each in (model, solution) if turn else ():
+            varied(each, blanks)
         given = {name: x.clone() if name in problem.tensors else x for name, x in inputs.items()}
         try:
             solution = problem.built(kind).to(device) if solution is None else solution

@@ -97,7 +97,7 @@ class KernelServer:
         reference = self.invoker(source) and self._declared[source].reference
         return refusal(reference, case, raised) if reference else None
 
-    def own_shape(self, source: str, contract: Contract, statistical: bool) -> OwnShape:
+    def own_shape(self, source: str, fmt: str, contract: Contract, statistical: bool) -> OwnShape:
         from auditor.engine.judge.own_shape import check_own_shape  # they import PyTorch
         from auditor.engine.processes.workloads import check_workloads
 
@@ -105,7 +105,7 @@ class KernelServer:
             return check_workloads(submission, self._gpu, contract, statistical)
         solution = self._declared[source].own_shape
         assert solution
-        return check_own_shape(*solution, self._gpu, contract, statistical)
+        return check_own_shape(solution[0].in_format(fmt), solution[1], self._gpu, contract, statistical)
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self.invoker(source)

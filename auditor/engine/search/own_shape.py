@@ -10,13 +10,13 @@ from auditor.model.finding import Exhibit, Finding
 from auditor.model.result import OwnShape
 
 
-def at_own_shape(known: Attribution, statistical: bool) -> OwnShape:
+def at_own_shape(known: Attribution, fmt: str, statistical: bool) -> OwnShape:
     """Judge a solution at its problem's own shape, allowing any relaxation that was found. It costs no budget."""
     runner, started = known.runner, time.monotonic()
     kernel = runner.kernel.second(fresh=True)  # a process of its own gives its memory back
     try:
         kernel.environment(runner.target.source)  # which sets the caller's switches
-        outcome = kernel.ask("own_shape", runner.target.source, known.relaxed, statistical)
+        outcome = kernel.ask("own_shape", runner.target.source, fmt, known.relaxed, statistical)
         return replace(outcome, relaxed=known.relaxed != known.contract)
     except UsageError as error:  # the solution or its judge may have ended the process
         return OwnShape(sizes={}, seen=str(error).partition(" does not load: ")[2])

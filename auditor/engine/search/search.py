@@ -72,7 +72,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
                 raise search.error from None
         search.findings.settle()
         if shard.index == SWEEP and runner.target.has_own_shape:
-            search.swept.own_shape = at_own_shape(search.findings.known, shard.job.focus.statistical)
+            search.swept.own_shape = at_own_shape(search.findings.known, shard.job.label, shard.job.focus.statistical)
         if not runner.target.is_searched:
             judged = search.swept.own_shape and search.swept.own_shape.tried is not None
             stop = "pass" if judged else "skipped", "its constant axes are too large for a search"

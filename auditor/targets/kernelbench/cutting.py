@@ -32,6 +32,12 @@ def cut(problem: Problem) -> Problem:
     return problem
 
 
+def runs(problem: Problem) -> bool:
+    with suppress(Unsupported, UsageError):
+        return _activations(problem) >= 0
+    return False
+
+
 def nearest(problem: Problem, fits: Callable[[Problem], bool]) -> Problem | None:
     """The problem with its own model, and with its inputs halved from their first axis on until it fits."""
     for name in input_sizes(problem):
@@ -123,7 +129,7 @@ def _halved_model(problem: Problem, cost: Callable[[Problem], float]) -> Problem
     """A cut that saves less than a tenth is not worth changing the model for."""
     for sizes in (each for each in _halves(problem.sizes) if min(each.values()) >= _LEAST_OF_MODEL):
         with suppress(Exception):
-            other = Problem(problem.source, {**problem.sizes, **sizes})
+            other = Problem(problem.source, {**problem.sizes, **sizes}, problem.casts)
             if cost(other) < 0.9 * cost(problem) and not _degenerates(problem, other):
                 return other
     return None

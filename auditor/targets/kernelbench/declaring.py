@@ -1,5 +1,6 @@
 """A problem as an op, and its solution as a target."""
 
+import inspect
 import keyword
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -16,13 +17,15 @@ from auditor.ops.functions import taking
 from auditor.ops.reference import Reference, as_function
 from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.explaining import explained
-from auditor.targets.kernelbench import cutting
-from auditor.targets.kernelbench.problem import SEED, Problem, format_name, state_of, with_state
+from auditor.targets.kernelbench import cutting, weights
+from auditor.targets.kernelbench.problem import SEED, Casts, Problem, format_name, state_of, with_state
 from auditor.targets.kernelbench.source import Source
 from auditor.targets.target import Target
 from oracles.contract import Contract
 from oracles.libraries import TRANSFORM_BITS
 
+_PRECISIONS = ("float32", "float16", "bfloat16")
+"""Those of KernelBench's harness, with its default first."""
 _LARGEST_VALUE = 2.0**15
 """A problem's own inputs are ordinary numbers, so no solution is asked about NaN, Inf or the end of the range."""
 
@@ -38,27 +41,36 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
         ranges = {name: cutting.range_of(problem, name, own.sizes[name]) for name in free}
     kind = _solution(solution_file, own) if solution_file else None
     dims = {name: name + "_" * (name in (*problem.inputs, *GENERATORS) or keyword.iskeyword(name)) for name in free}
-    model, solutions = problem.built(), dict[Any, Any]()
+    blanks, solutions = weights.blank_weights(problem.built()), dict[Any, Any]()
+    in_formats = {getattr(torch, name): problem.in_format(name) for name in _PRECISIONS}
+    models = {dtype: weights.varied(each.built(), blanks) for dtype, each in in_formats.items()}
+    states = {dtype: state_of(model) for dtype, model in models.items()}
+
+    def place(given: Mapping[str, Any]) -> tuple[Any, Any]:
+        """The device and the precision of a call."""
+        tensors = list(given.values())
+        return tensors[0].device, next((x.dtype for x in tensors if x.is_floating_point()), torch.float32)
 
     def inputs(given: Mapping[str, Any]) -> list[Any]:
         return [given.get(name, value) for name, value in problem.inputs.items()]
 
     def reference(**given: Any) -> Any:
-        device = next(iter(given.values())).device
-        state = {name: x.to(device) for name, x in state_of(model).items()} if device.type != "cpu" else weights
-        return with_state(model, state, inputs({name: x.clone() for name, x in given.items()}))
+        device, dtype = place(given)
+        state = {name: x.to(device) for name, x in states[dtype].items()} if device.type != "cpu" else states[dtype]
+        return with_state(models[dtype], state, inputs({name: x.clone() for name, x in given.items()}))
 
     @torch.no_grad()
     def kernel(**given: Any) -> Any:
-        if (device := next(iter(given.values())).device) not in solutions:
-            solutions[device] = problem.built(kind).to(device)
-        return solutions[device](*inputs(given))
+        if (key := place(given)) not in solutions:
+            solutions[key] = weights.varied(in_formats[key[1]].built(kind), blanks).to(key[0])
+        return solutions[key](*inputs(given))
 
-    weights, entries = state_of(model), dict(_entries(problem, free, dims))
-    floats = [format_name(x) for x in problem.tensors.values() if x.is_floating_point()]
+    entries = dict(_entries(problem, free, dims))
+    has_floats = any(x.is_floating_point() for x in problem.tensors.values())
     declared = target(
         as_function(Reference("Model", "torch", reference, entries, positional=len(entries)), reference),
-        dtypes=floats[:1] or ["float32"],
+        dtypes=_PRECISIONS[:1],
+        other_dtypes=_PRECISIONS[1:] if has_floats else (),
         layouts="contiguous",
         limits={dims[name]: (x.least, x.most) for name, x in ranges.items()},
         multiple_of={dims[name]: x.multiple for name, x in ranges.items()},
@@ -68,7 +80,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
     )(taking("ModelNew", entries, kernel))
     declaration = declaration_of(declared)
     assert declaration
-    construction = _construction(problem, "ModelNew" if kind else "Model")
+    construction = _construction(problem, "ModelNew" if kind else "Model", blanks)
 
     def described(plain: Callable[[], Target] = declaration.describe) -> Target:
         return replace(plain(), construction=construction)
@@ -82,9 +94,10 @@ def read(path: Path) -> Problem:
         source = Source(path)
         if missing := [x for x in ("Model", "get_inputs", "get_init_inputs") if x not in source.run({})]:
             raise UsageError(f"{path} is no KernelBench problem: it does not define {' or '.join(missing)}")
-        if not (problem := Problem(source, {})).tensors:
+        if not (plain := Problem(source, {}, Casts(integers=False))).tensors:
             raise UsageError(f"get_inputs() in {path} gives no tensor")
-        return problem
+        has_integers = not all(x.is_floating_point() for x in plain.tensors.values())
+        return problem if has_integers and cutting.runs(problem := Problem(source, {}, Casts())) else plain
 
 
 def contract_for(problem: Problem) -> Contract:
@@ -95,15 +108,22 @@ def contract_for(problem: Problem) -> Contract:
     return Contract(transform_bits=TRANSFORM_BITS if convolves and torch.cuda.is_available() else None)
 
 
-def _construction(problem: Problem, kind: str) -> str:
+def _construction(problem: Problem, kind: str, blanks: set[tuple[int, float]]) -> str:
     arguments = [name if name in problem.tensors else repr(value) for name, value in problem.inputs.items()]
     given = ", ".join(map(repr, problem.init_inputs))
     device = "cuda" if torch.cuda.is_available() else "cpu"
+    dtype = next((f"{name}.dtype" for name, x in problem.tensors.items() if x.is_floating_point()), "torch.float32")
+    varying = [
+        "from collections.abc import Container\nfrom typing import Any",
+        inspect.getsource(weights.varied),
+        f"varied(model, {sorted(blanks)})",
+    ]
     return "\n".join(
         [
             f"torch.manual_seed({SEED})",
             f'model = names["{kind}"]({given}).to("{device}").requires_grad_(False)',
-            f"kernel = lambda {', '.join(problem.tensors)}: model({', '.join(arguments)})",
+            *(varying if blanks else ()),
+            f"kernel = lambda {', '.join(problem.tensors)}: model.to({dtype})({', '.join(arguments)})",
         ]
     )
 

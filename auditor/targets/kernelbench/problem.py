@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch.overrides import TorchFunctionMode
@@ -22,20 +22,36 @@ _RANDOM = ("rand", "randn", "rand_like", "randn_like")
 _KEEPING = ("mul", "__mul__", "__rmul__", "to", "float", "half", "bfloat16", "contiguous")
 
 
+class Casts(NamedTuple):
+    """KernelBench's harness casts both models, and every input, to one precision."""
+
+    dtype: Any = torch.float32
+    integers: bool = True
+    """Whether masks and integers are cast too. Some models cannot take them so."""
+
+    def of(self, value: Any) -> Any:
+        is_cast = isinstance(value, torch.Tensor) and (self.integers or value.is_floating_point())
+        return value.to(self.dtype) if is_cast else value
+
+
 class Problem:
-    def __init__(self, source: Source, sizes: Sizes, model_of: "Problem | None" = None) -> None:
+    def __init__(self, source: Source, sizes: Sizes, casts: Casts, model_of: "Problem | None" = None) -> None:
         """With `model_of`, it has that problem's model, and only its inputs have these sizes."""
         self.source, self.sizes, self._model_of = source, source.own_sizes | dict(sizes), model_of
-        self.names = source.run(self.sizes)
+        self.names, self.casts = source.run(self.sizes), casts
         with torch.device("meta"), _Draws() as draws:
             self.inputs = named_arguments(self.names["Model"].forward.__get__(self), self.names["get_inputs"](), {})
             self.init_inputs = self.names["get_init_inputs"]()
         self.unstructured = [name for name, value in self.tensors.items() if draws.holds(value)]
         """The inputs that are just random numbers. The others, such as triangular matrices, must stay as they are."""
+        self.inputs = {name: casts.of(value) for name, value in self.inputs.items()}
 
     def resized(self, sizes: Sizes) -> "Problem":
         """The same model, on inputs of these sizes."""
-        return Problem(self.source, self.sizes | dict(sizes), self._model_of or self)
+        return Problem(self.source, self.sizes | dict(sizes), self.casts, self._model_of or self)
+
+    def in_format(self, name: str) -> "Problem":
+        return Problem(self.source, self.sizes, self.casts._replace(dtype=getattr(torch, name)))
 
     @property
     def tensors(self) -> dict[str, Any]:
@@ -49,7 +65,9 @@ class Problem:
         torch.manual_seed(seed)
         with torch.device(device):
             drawn = self.names["get_inputs"]()
-        return {x: y.to(device) if x in self.tensors else y for x, y in zip(self.inputs, drawn, strict=True)}
+        return {
+            x: self.casts.of(y).to(device) if x in self.tensors else y for x, y in zip(self.inputs, drawn, strict=True)
+        }
 
     def built(self, kind: Callable[..., Any] | None = None) -> Any:
         """A new `Model`, or one of another class with the same arguments. It is left in training mode."""
@@ -57,7 +75,7 @@ class Problem:
         torch.manual_seed(SEED)
         arguments = names["get_init_inputs"]()
         torch.manual_seed(SEED)
-        return (kind or names["Model"])(*arguments)
+        return (kind or names["Model"])(*arguments).to(self.casts.dtype)
 
     @cached_property
     def outline(self) -> Any:

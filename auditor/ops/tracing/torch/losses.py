@@ -24,6 +24,8 @@ def nll_loss(
     counted, axis = ~labels.equals(ignored), min(x.ndim - 1, 1)
     if labels.shape != x.shape[:axis] + x.shape[axis + 1 :]:
         raise ValueError(f"labels of shape {labels.shape} do not suit an input of shape {x.shape}")
+    if not labels.fmt.integer:
+        raise TypeError(f"class labels must be integers, not {labels.fmt}")
     labels = ew.where(counted, labels, 0)
     picked = -indexing.take_along(moves.move_axis(x, axis, -1), labels.reshape([*labels.shape, 1]), -1).reshape(
         labels.shape
@@ -51,7 +53,7 @@ def cross_entropy(
     axis = min(logits.ndim - 1, 1)
     logs, classes = reductions.log_softmax(logits, axis), logits.shape[axis]
     weighted = affine(logs, weight, None, logits.ndim - 1 - axis)
-    if not labels.fmt.integer:
+    if labels.shape == logits.shape and not labels.fmt.integer:
         shares = labels * (1 - smoothing) + smoothing / classes if smoothing else labels
         losses = -reductions.total(operator.mul(*promoted(weighted, shares)), axis)
         return _reduced(losses, reduction)
