@@ -200,7 +200,9 @@ def padded_attention_kernel(faulty):
 
             keep = None if dropout_mask is None else dropout_mask[b]
             total = online_attention(q[b], k[b], v[b], score, keep)[0].where(seen.any(-1)[:, None, None], 0)
-            out[b] = total if keep is None else total * (1 / (1 - dropout_p))
+            if keep is not None:  # a row whose keys are all dropped is 0, even if its scores are NaN
+                total = total.where(keep.any(-1).T[..., None], 0) * (1 / (1 - dropout_p))
+            out[b] = total
         return out
 
     return kernel

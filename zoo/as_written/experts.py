@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from zoo.as_written.parts import BF16, F16, F32, Problem, best, randn, seeded, tiled_matmul
+from zoo.as_written.parts import BF16, F16, F32, INF, Problem, best, ceil_div, randn, seeded, tiled_matmul
 
 
 class Expert(nn.Module):
@@ -124,9 +124,11 @@ def grouped_topk_kernel(faulty):
     def kernel(router_logits, correction_bias, top_k, n_groups, top_groups, routed_scale=1.0):
         plain = torch.sigmoid(router_logits.float())
         biased, size = plain + correction_bias, plain.shape[1] // n_groups
-        groups = best(biased.reshape(-1, n_groups, size).sort(-1).values[..., -2:].sum(-1), top_groups)
+        count = max(top_groups, ceil_div(top_k, size))  # the winners may have too few experts
+        groups = best(biased.reshape(-1, n_groups, size).sort(-1).values[..., -2:].sum(-1), count)
         members = (groups[..., None] * size + torch.arange(size)).flatten(1)
-        ids = members.gather(1, best(biased.gather(1, members), top_k)).sort(-1).values
+        scores = biased.gather(1, members).masked_fill(torch.arange(count * size) >= top_groups * size, -INF)
+        ids = members.gather(1, best(scores, top_k)).sort(-1).values
         weights = (biased if faulty else plain).gather(1, ids)
         return weights * (routed_scale / (weights.sum(-1, keepdim=True) + 1e-20)), ids.int()
 
