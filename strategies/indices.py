@@ -64,6 +64,17 @@ def plainest(tensor: Tensor, shape: tuple[int, ...]) -> Array:
     return counting if tensor.distinct else np.full(shape, tensor.plain)
 
 
+def fullest(tensor: Tensor, shape: tuple[int, ...], sizes: Dims) -> Array:
+    """The greatest lengths, sequences that are all alike, or each index in turn. They may need mending."""
+    most = ends(tensor, sizes)[1]
+    if tensor.divides:
+        count = shape[0] - (tensor.kind == "offsets")
+        return from_spans(np.full(count, most // max(count, 1)), tensor)
+    if tensor.kind == "lengths":
+        return np.full(shape, most)
+    return np.arange(math.prod(shape)).reshape(shape) % max(most + 1, 1)
+
+
 def flaws(operands: Mapping[str, Array], signature: Signature, sizes: Dims) -> Iterator[str]:
     """Yield what is wrong with the indices, lengths and offsets among these operands."""
     for name in _referring(operands, signature):

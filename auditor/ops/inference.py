@@ -21,7 +21,7 @@ from oracles.arrays import Array
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.signature import Role, Signature, Tensor
-from strategies.space import Sizes
+from strategies.space import Sizes, with_room
 
 Dims = Mapping[str, int]
 
@@ -65,7 +65,8 @@ def inferred_op(
             return vetted_program(reference, shapes, params, None, Call({}, ordinary(dims, params)))
         return reference.program(shapes, params, None, ordinary(dims, params))
 
-    dims, program = _first_that_works(reference, _sizes_to_try(signature, limits, hints), limits, traced)
+    roomy = (_with_room_to_grow(x, signature, limits) for x in _sizes_to_try(signature, limits, hints))
+    dims, program = _first_that_works(reference, roomy, limits, traced)
     params: Mapping[str, object] = {}
     plain = {name: param for name, param in signature.params.items() if param.kind != "axis"}
     for other in ({name: value} for name, param in plain.items() for value in param.choices[1:]):
@@ -114,6 +115,15 @@ def _sizes_to_try(signature: Signature, limits: Mapping[str, Sizes], hints: tupl
             yield {name: limits[name].fit(size * scale) for name, size in zip(order, cycle(_PRIMES))}
     for sizes in (*hints, *(dict.fromkeys(names, size) for size in (8, 64, 128, 256))):
         yield {name: limits[name].fit(sizes.get(name, 1)) for name in names}
+
+
+def _with_room_to_grow(dims: Dims, signature: Signature, limits: Mapping[str, Sizes]) -> Dims:
+    """Sizes at which any one dimension can double, with places left for all distinct indices and all sequences."""
+    dims = with_room(dims, signature, limits)
+    for dim in list(dims):
+        grown = with_room({**dims, dim: limits[dim].fit(2 * dims[dim])}, signature, limits)
+        dims = {x: size if x == dim else max(size, grown[x]) for x, size in dims.items()}
+    return dims
 
 
 def _first_that_works(

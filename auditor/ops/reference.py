@@ -101,12 +101,13 @@ class Reference:
         casts: Casts = None,
         inputs: Mapping[str, Array] | None = None,
         contract: Contract | None = None,
+        changes: tuple[str, ...] = (),
     ) -> Program:
         """Trace it. Raises Unsupported if it fails on these arguments, and UsageError if it cannot be judged.
 
         It may read the `inputs`, and the contract says how far rounding could move what it reads.
         """
-        call = Call({}, inputs or {}, contract or Contract())
+        call = Call({}, inputs or {}, contract or Contract(), changes)
         return self.written(Builder(call, self.wanted), shapes, params, casts)
 
     def written(self, builder: Builder, shapes: Shapes, params: Mapping[str, Any], casts: Casts) -> Program:
@@ -219,7 +220,7 @@ class Reference:
 
         traced = trace(self.library, builder, run, {name: x for name, x in arguments.items() if name not in twins})
         returned = {name: x for name, x in zip(names, traced.returned, strict=True) if isinstance(x, Value)}
-        return Traced(returned, traced.changed)
+        return Traced(returned, {**{name: arguments[name] for name in call.changes}, **traced.changed})
 
 
 def _is_scaled(after: Value, before: Value) -> bool:

@@ -95,8 +95,8 @@ def real_results(
         returned = function(**grouped(arrays), **params)
         if names is None:
             after = {name: np.asarray(front.values_of(x)) for name, x in arrays.items() if name not in twins}
-            changed = {x: arrays[x] for x in after if after[x].tobytes() != np.asarray(inputs[x]).tobytes()}
-            outputs = with_changed(results_in(returned), changed)
+            changed = [x for x in after if x in call.changes or after[x].tobytes() != np.asarray(inputs[x]).tobytes()]
+            outputs = with_changed(results_in(returned), {x: arrays[x] for x in changed})
         else:
             outputs = outputs_among(names, arrays, returned)
         held = {name: x for name, x in outputs.items() if not getattr(x, "is_meta", False)}  # those have no values

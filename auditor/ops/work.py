@@ -52,8 +52,12 @@ def work_of(dims: Dims, program: Program, grown: Mapping[str, tuple[int, Program
     for factor, powers in (term for at, loops in enumerate(base) if all(loops) for term in of_step(at)):
         terms[tuple(sorted(powers.items()))] += factor
     terms[()] = min(terms[()], _MOST_FIXED)  # no smaller case saves the work on a model's weights
-    if looped := [x for x, other in others.items() if len(other) > 1.25 * len(base)]:
-        terms[tuple((x, 1) for x in sorted(looped))] += len(base) * _UNITS_A_STEP / math.prod(dims[x] for x in looped)
+    count, counts = max(len(base), program.effort), {x: max(len(others[x]), y.effort) for x, (_, y) in grown.items()}
+    if looped := [x for x in grown if counts[x] > 1.25 * count]:
+        terms[tuple((x, 1) for x in sorted(looped))] += count * _UNITS_A_STEP / math.prod(dims[x] for x in looped)
+    for dim, (size, other) in grown.items():
+        if dim not in looped and (turns := (other.effort - program.effort) / (size - dims[dim])) >= 1:
+            terms[((dim, 1),)] += turns * _UNITS_A_STEP
     return tuple((factor, dict(powers)) for powers, factor in terms.items())
 
 

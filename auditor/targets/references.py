@@ -18,6 +18,7 @@ from auditor.targets.arrays import library_named, to_host
 from oracles.arrays import Array
 from oracles.formats.rounding import decode, encode
 from strategies.buffers import lay_out
+from strategies.indices import fullest
 from strategies.layouts import Layout
 from strategies.ordinary import NORMAL
 from strategies.space import Recipe, Space
@@ -48,8 +49,11 @@ def made_tensors(reference: Reference, case: Case) -> dict[str, Array]:
 def ordinary_inputs(
     reference: Reference, op: Op, space: Space, dims: Mapping[str, int], params: Mapping[str, Any]
 ) -> dict[str, Array]:
-    """Normal values and valid indices for the reference's own tensors."""
+    """Normal values for the reference's own tensors. Indices and lengths leave nothing to chance, so traces compare."""
     case = op.build(Recipe(dict(dims), NORMAL, choices=dict(params), sample=True), space)
+    referring = {name: x for name, x in case.operands.items() if case.signature.tensors[name].below}
+    full = {x: fullest(case.signature.tensors[x], y.shape, case.sizes).astype(y.dtype) for x, y in referring.items()}
+    case = case.with_operands(**full).mended()
     return {name: case.operands[name] for name in reference.tensors} | made_tensors(reference, case)
 
 

@@ -65,6 +65,8 @@ class Program:
     origins: tuple[Origin, ...]
     reads: frozenset[str] = frozenset()
     """The inputs whose values the reference has read, so that these steps hold for no others."""
+    effort: int = 0
+    """About how many calls it took to trace. A loop may leave no steps, as one over experts with no tokens does."""
 
     def output(self, name: str) -> Step:
         return self.steps[self.outputs[name][0]]

@@ -46,8 +46,8 @@ def test_a_search_shrinks_nested_arguments_and_its_case_replays(tmp_path):
     assert set(finding.dims.values()) == {1}
     (case,) = (tmp_path / "cases").glob("*.json")
     assert "cache.keys[1]" in case.read_text()
-    assert not auditor.replay(case, second_unscaled, isolate=False).ok
-    assert auditor.replay(case, scores, isolate=False).ok
+    assert not auditor.replay(case, target=second_unscaled, isolate=False).ok
+    assert auditor.replay(case, target=scores, isolate=False).ok
 
 
 def test_strong_inputs_come_nested_as_the_example_is():

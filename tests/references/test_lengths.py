@@ -109,6 +109,53 @@ def test_routes_are_distinct_in_each_row_and_may_all_pick_the_same_experts():
     assert any(len(ids) > 3 and (ids == ids[0]).all() for ids in routes)
 
 
+def test_an_expert_gets_no_tokens_between_two_that_get_some_and_another_time_all_of_them():
+    op = auditor.op("numpy", bias="experts", ids=Tensor("tokens", below="experts"))(lambda bias, ids: bias[ids])
+    cases = [x for x in swept(op, op)[1] if x.dims["tokens"] > x.dims["experts"] > 2]
+    counts = [np.bincount(x.operands["ids"], minlength=x.dims["experts"]) for x in cases]
+    assert any(x[0] and x[-1] and not x.all() for x in counts) and any(x.all() for x in counts)
+    assert {0, -1} <= {at for x in counts for at in (0, -1) if x[at] == x.sum()}
+
+
+def test_sequences_share_a_page_that_both_reach_unless_the_table_is_distinct():
+    def shares(case):
+        rows = zip(case.operands["table"].tolist(), case.operands["lens"].tolist(), strict=True)
+        used = [set(row[: -(-n // case.dims["page"])]) for row, n in rows]
+        return len(set().union(*used)) < sum(map(len, used))
+
+    free = {"table": Tensor("batch pages_per_seq", "int32", below="pages", also=[-1])}
+    assert any(shares(x) for x in swept(paged_sum, walks_pages, options=free)[1] if x.dims["pages"] > 8)
+    assert not any(map(shares, swept(paged_sum, walks_pages)[1]))
+
+
+@pytest.mark.parametrize("measured", [False, True])
+def test_none_some_or_all_of_the_slots_are_padding_and_a_cache_that_is_left_alone_is_still_an_output(measured):
+    seen = set()
+
+    @auditor.op("numpy", cache="places", new="tokens", slots=Tensor("tokens", below="places", distinct=True, also=[-1]))
+    def write(cache, new, slots):
+        for value, slot in zip(np.fft.fft(new[:, None]).real[:, 0] if measured else new, slots.tolist(), strict=True):
+            if slot >= 0:
+                cache[slot] = value
+
+    @auditor.target(write, limits={"tokens": (2, 9), "places": (1, 40)})
+    def scatter(cache, new, slots):
+        seen.add(frozenset((slots < 0).tolist()))
+        cache[slots[slots >= 0]] = new[slots >= 0]
+
+    result = audit(scatter, cases=40)
+    assert result.ok and not result.audits[0].profile.declines and len(seen) == 3
+
+
+def test_a_loop_that_leaves_no_steps_counts_in_the_cost():
+    @auditor.op("numpy", bias="experts", ids=Tensor("2", below="experts"))
+    def by_expert(bias, ids):
+        return sum(bias[at] for at in range(len(bias)) if (ids == at).any())
+
+    space, _ = swept(by_expert, by_expert)
+    assert max(x.dims["experts"] for x in sweep(space)) < 1000
+
+
 @pytest.mark.parametrize(("op", "kernel"), [(paged_sum, walks_pages), (segment_sum, adds_segments)])
 def test_any_cut_or_growth_that_leaves_room_keeps_a_case_valid(op, kernel):
     (space, cases), rng = swept(op, kernel), np.random.default_rng(0)

@@ -51,9 +51,7 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
 
     def shows(point: Point) -> bool | None:
         legal = all(size in _sizes_of(experiment, case, x) for x, size in point.items() if x in own)
-        affordable = legal and case.op.cost({**case.dims, **sizes_for(case, point, experiment.space)}) <= _most_cost(
-            case
-        )
+        affordable = legal and _is_affordable(experiment, case, point)
         return _shows_at(experiment, case, point, quickly=True) if affordable and not experiment.expired else None
 
     whole = {
@@ -64,9 +62,10 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     return [*with_parameters(related(own, found, shows), own, choices, shows), *_rank_condition(experiment, case)]
 
 
-def _most_cost(case: Case) -> int:
+def _is_affordable(experiment: Experiment, case: Case, point: Point) -> bool:
     """A reference's cases take several times as long to judge as those of a built-in op."""
-    return max(_MOST_COST // 4 if case.op.program else 4 * _MOST_COST, 5 * case.cost)
+    most = max(_MOST_COST // 4 if case.op.program else 4 * _MOST_COST, 5 * case.cost)
+    return case.op.cost({**case.dims, **sizes_for(case, point, experiment.space)}) <= most
 
 
 def _sizes_of(experiment: Experiment, case: Case, name: str) -> Sizes:
@@ -139,8 +138,7 @@ def _larger_sizes(experiment: Experiment, case: Case, dim: str) -> list[int]:
     odd_multiples = (3 * tile for tile in TILES)  # these tell whole tiles from powers of two
     most = max(_MOST_COST * max(size, 1) // product_of(case.sizes), 4 * size)
     legal = {sizes.fit(each) for each in (*near, *whole, *odd_multiples, *_FAR_SIZES)}
-    cheap = (x for x in legal if case.op.cost({**case.dims, dim: x}) <= _most_cost(case))
-    return sorted(x for x in cheap if size < x <= most)
+    return sorted(x for x in legal if size < x <= most and _is_affordable(experiment, case, {dim: x}))
 
 
 def _tile(size: int, failing: list[int], passing: list[int]) -> int | None:

@@ -77,8 +77,10 @@ class Programs:
         """Get the program, or why there is none."""
         target, casts = self._target, self._casts | ({"": case.out} if self._target.outputs else {})
         params, contract = {x: case.params[x] for x in target.op.signature.params}, target.contract_for(case.formats)
+        changes = tuple(name for name in target.op.signature.outputs if name in inputs)
         try:
-            program = self._kernel.ask("trace", target.source, shapes_of(inputs), params, casts, inputs, contract)
+            call = shapes_of(inputs), params, casts, inputs, contract, changes
+            program = self._kernel.ask("trace", target.source, *call)
         except Unsupported as error:
             found: Program | str = str(error)
         else:

@@ -22,6 +22,7 @@ from oracles.resident import Resident
 MOST_STEPS = 50_000
 TOO_MANY_STEPS = f"it takes more than {MOST_STEPS:,} steps"
 _SIGMOID_ROUNDINGS, _MOST_PUT_BACK = 16, 1 << 16
+_CALLS_A_READ = 10
 _IEEE = Contract()
 
 Shape: TypeAlias = tuple[int, ...]
@@ -39,6 +40,8 @@ class Call:
     """Their values, each as a NumPy array or a Resident."""
     contract: Contract = _IEEE
     """Under which its branches are decided."""
+    changes: tuple[str, ...] = ()
+    """The arguments that are outputs even if this call leaves them alone, as a cache write that is all padding does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,6 +198,7 @@ class Builder:
         """Where in the reference's code something is computed from the inputs, and by which of the library's calls."""
         self.reads: set[str] = set()
         """The inputs whose values the reference has read."""
+        self._effort = 0
         self.steps: list[Step] = []
         self.values: list[Value] = []
         self.varies: list[bool] = []
@@ -216,6 +220,7 @@ class Builder:
         if isinstance(call, Origin):
             self._origin, self._site = self._number_of(call), (call.place, call.call)
             return
+        self._effort += 1
         frame = next((frame for frame in calling_frames() if is_users(frame.f_code.co_filename)), None)
         self._site = key = (frame and (id(frame.f_code), frame.f_lasti), call)
         if key not in self._numbers:
@@ -297,6 +302,7 @@ class Builder:
     def concrete(self, value: Value) -> Array:
         """The numbers in a value, which the reference is about to read."""
         result = self.reading.enclosure(value)
+        self._effort += _CALLS_A_READ * self.varies[value.number]
         read = np.asarray(result.value).astype(np.float64).astype(value.fmt.dtype)
         if not (value.fmt.integer or result.exact) and value.size <= _MOST_PUT_BACK:
             doubts = np.nan_to_num(np.maximum(result.high - read, read - result.low).astype(float), posinf=0)
@@ -324,7 +330,9 @@ class Builder:
                 primitive, operands, options = "constant", (), (len(constants) - 1,)
             steps.append(Step(primitive, tuple([new[arg] for arg in operands]), shape, fmt, options, origin))
         named = {name: tuple(new[value.number] for value in formulas) for name, formulas in outputs.items()}
-        program = Program(tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads))
+        program = Program(
+            tuple(steps), named, tuple(constants), tuple(self.origins), frozenset(self.reads), self._effort
+        )
         return with_quantisers(program)
 
     def _number_of(self, origin: Origin) -> int:
