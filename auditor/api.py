@@ -322,7 +322,7 @@ def _require_positive(name: str, value: Any, whole: bool) -> None:
 def _with_reference(kernel: Any, reference: Any, example: Any, declared: dict[str, Any], dtypes: Any) -> Declaration:
     declaration, op = by_example(kernel, reference, example, declared | ({"dtypes": dtypes} if dtypes else {}))
     if op:
-        print(f"auditor: the example gave this op, which you can declare and adjust:\n  {op}")
+        print(f"auditor: the example gave this op, which you can paste and adjust:\n  {op}")
     # Under a top-level function's own name, its saved cases replay from the command line.
     return declaration.named((locate(kernel) or [declaration.name])[0], "")
 

@@ -14,23 +14,22 @@ from oracles.formats.rounding import round_to
 from strategies import axes
 from strategies.indices import from_spans
 from strategies.signature import Tensor
-from strategies.space import Recipe, Slot
+from strategies.space import Recipe
 
 T = TypeVar("T")
 
 _TILES = (4, 8, 16, 32, 64, 128, 256)
 
 
-def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+def discrete_values(tensor: Tensor, fmt: Format, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
     """Draw flags, indices, lengths, offsets or other integers. Flags are all, mostly or hardly ever set.
 
     What holds between tensors, or between the entries of one, is left to `strategies.indices.mended`.
     """
-    tensor = slot.tensor
     if tensor.made:
-        return np.zeros(shape, slot.fmt.dtype)
-    if not tensor.below and slot.fmt.name != "bool":
-        return _whole_numbers(slot, shape, recipe, rng)
+        return np.zeros(shape, fmt.dtype)
+    if not tensor.below and fmt.name != "bool":
+        return _whole_numbers(tensor, fmt, shape, recipe, rng)
     if not tensor.below:
         return np.asarray(rng.random(shape) < _one_of([0.5, 0.5, 0.9, 0.1, 1.0, 0.0], recipe, rng))
     draw = {"indices": _distinct if tensor.distinct else _indices, "lengths": _lengths}.get(tensor.kind, _sequences)
@@ -38,7 +37,7 @@ def discrete_values(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Gen
     if tensor.also:
         special = rng.random(shape) < _one_of([0.0, 0.3, 0.3, 1.0], recipe, rng)
         values = np.where(special, rng.choice(tensor.also, shape), values)
-    return np.asarray(values).astype(slot.fmt.dtype)
+    return np.asarray(values).astype(fmt.dtype)
 
 
 def _indices(tensor: Tensor, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
@@ -91,14 +90,14 @@ def _one_of(options: Sequence[T], recipe: Recipe, rng: Generator) -> T:
     return options[0 if recipe.sample else int(rng.integers(len(options)))]
 
 
-def _whole_numbers(slot: Slot, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
+def _whole_numbers(tensor: Tensor, fmt: Format, shape: tuple[int, ...], recipe: Recipe, rng: Generator) -> Array:
     """Integers from all over their range, small ones, or the range's ends. 64 bits stay within ±2**31."""
-    low, high = slot.tensor.between or (-np.inf, np.inf)
-    low, high = int(np.ceil(max(low, slot.fmt.lowest, -(2**31)))), int(min(high, slot.fmt.largest))
-    high = min(high, 2**31 - 1) if slot.fmt.bits > 32 else high
+    low, high = tensor.between or (-np.inf, np.inf)
+    low, high = int(np.ceil(max(low, fmt.lowest, -(2**31)))), int(min(high, fmt.largest))
+    high = min(high, 2**31 - 1) if fmt.bits > 32 else high
     anywhere = rng.integers(low, high + 1, shape)
     small, ends = np.clip(rng.integers(-3, 4, shape), low, high), rng.choice([low, high], shape)
-    return np.asarray(_one_of([anywhere, anywhere, small, ends], recipe, rng)).astype(slot.fmt.dtype)
+    return np.asarray(_one_of([anywhere, anywhere, small, ends], recipe, rng)).astype(fmt.dtype)
 
 
 def off_masks(indices: Array, scores: Floats, rng: Generator) -> Array:

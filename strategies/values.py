@@ -49,7 +49,7 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
         elif slot.tensor.use == "out":
             built[name] = poisoned(slot.fmt, space.signature.shape(name, recipe.dims))
         elif slot.tensor.role != "derived":
-            built[name] = discrete_values(slot, space.signature.shape(name, recipe.dims), recipe, rng)
+            built[name] = discrete_values(slot.tensor, slot.fmt, space.signature.shape(name, recipe.dims), recipe, rng)
             for scores in _scores_picked_by(name, parts, recipe, space):
                 built[name] = off_masks(built[name], scores, rng)
     return built

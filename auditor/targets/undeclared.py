@@ -83,15 +83,12 @@ def by_example(
     defaults: dict[str, Any] = {"dtypes": [usual_format(arrays)], "arrays": library_of(arguments[next(iter(arrays))])}
     text, names = "", [name for name in arguments if name in reference.entries or reference.forward]
     if not reference_of(function):
-        reference = generalised(reference, arrays, module)
+        reference, dims = generalised(reference, arrays, module)
         text = declaration_text(reference)
         if keywords.get("backward") and module is function and arrays_in(module, "", True):
             text += "\n  The module's parameters are held fixed, since the kernel is no module that has the same ones."
-        pairs = (zip(x.axes.split(), arrays[name].shape, strict=True) for name, x in reference.tensors.items())
-        terms = ((*axis.rpartition("*")[::2], size) for each in pairs for axis, size in each if not axis.isdigit())
-        defaults["shapes"] = [{dim: size // int(factor or 1) for factor, dim, size in terms}]
-        if {"limits", "multiple_of"} & keywords.keys():
-            del defaults["shapes"]
+        if not {"limits", "multiple_of"} & keywords.keys():
+            defaults["shapes"] = [dims]
     given = named_arguments(function, args, own)
     call = with_fixed(kernel, list(given)[: len(args)], {x: value for x, value in given.items() if x not in names})
     wrapped = taking(name, [*names, *keywords.get("configs", ())], call)
