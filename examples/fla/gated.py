@@ -92,5 +92,4 @@ def hgrn_reference(x, g, initial_state, cu_seqlens):
 
 @target(hgrn_reference)
 def fused_recurrent_hgrn(x, g, initial_state, cu_seqlens):
-    out, state = hgrn.fused_recurrent_hgrn(x, g, **carrying(initial_state, cu_seqlens))
-    return out, state.float()
+    return hgrn.fused_recurrent_hgrn(x, g, **carrying(initial_state, cu_seqlens))

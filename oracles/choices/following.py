@@ -15,12 +15,13 @@ from oracles.backends.host import HOST
 from oracles.choices.spans import span_of
 from oracles.choices.ways import Taken, ends_of
 from oracles.contract import Contract
+from oracles.formats import STORAGE
 from oracles.formats.rounding import decode
-from oracles.measured.verdict import Result, truths_of
+from oracles.measured.verdict import Result, carefully, quickly, truths_of
 from oracles.programs.noise.steps import value_of
 from oracles.programs.program import Program, Step, cached_by_form
 
-_MOST_FOLLOWED = 1 << 24
+_MOST_FOLLOWED, _LONG_LINE = 1 << 24, 64
 _UNCLAIMED = -0.5
 
 
@@ -40,10 +41,43 @@ def following(program: Program, inputs: Mapping[str, Array], got: Mapping[str, A
             claims[..., : taken.used] = _by_values(order[..., : taken.used], program, inputs, got)
         chosen = _completed(claims, order)
         legal = _is_legal(chosen, value, low, high, taken)[..., None]
-        chosen = np.where(legal, chosen, order)[..., : claims.shape[-1]].reshape(step.shape)
-        fixed = step._replace(primitive="constant", args=(), options=(len(program.constants),))
-        steps = (*program.steps[:number], fixed, *program.steps[number + 1 :])
-        program = replace(program, steps=steps, constants=(*program.constants, chosen))
+        program = _fixed(program, number, np.where(legal, chosen, order)[..., : claims.shape[-1]])
+    for number, name in _orders_undone(program):
+        program = _with_ties_as_shown(Result(program, inputs, got, contract, backend_among(inputs)), number, name)
+    return program
+
+
+def _fixed(program: Program, number: int, places: Array) -> Program:
+    step = program.steps[number]._replace(primitive="constant", args=(), options=(len(program.constants),))
+    steps = (*program.steps[:number], step, *program.steps[number + 1 :])
+    return replace(program, steps=steps, constants=(*program.constants, places.reshape(step.shape)))
+
+
+@cached_by_form
+def _orders_undone(program: Program) -> list[tuple[int, str]]:
+    """The orders of long lines of floats that may be scattered back into an output of their shape, as by top-p."""
+    return [
+        (number, name)
+        for number, step in enumerate(program.steps)
+        if "order" in step.kinds and step.shape[-1] >= _LONG_LINE and 0 < step.size <= _MOST_FOLLOWED
+        if not (Taken.of(step).stable or STORAGE[program.steps[step.args[0]].fmt].integer)
+        for name in [name for name in program.outputs if program.output(name).shape == step.shape][:1]
+    ]
+
+
+def _with_ties_as_shown(result: Result, number: int, name: str) -> Program:
+    """The program with equal values in the order of an output's own, if that is legal and the result then passes.
+
+    A few runs try too few of the orders of many equal values.
+    """
+    program, step = result.program, result.program.steps[number]
+    x = span_of(program, step.args[0], result.inputs, result.contract)
+    if (np.diff(np.sort(x.value)) == 0).any():
+        shown = decode(np.asarray(result.got[name]))[0]
+        for order in (np.lexsort((x.value, side * shown)) for side in (1, -1)):
+            if _is_legal(order, x.value, *ends_of(x), Taken.of(step)).all():
+                other = replace(result, program=_fixed(program, number, order))
+                return program if carefully(other, quickly(other)).rejects else other.program
     return program
 
 

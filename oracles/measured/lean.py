@@ -36,11 +36,10 @@ def lean_of(result: Result) -> str | None:
             length = got.shape[-1] if shares and got.ndim > 1 else min(_RUN, math.prod(got.shape))
             errors = backend.finite((got - true) / abs(true) / unit)
             errors = backend.xp.where(got == 0, 0.0, errors.clip(-_MOST_ROUNDINGS, _MOST_ROUNDINGS))
-            each = backend.xp.stack([backend.finite(errors * backend.xp.sign(true)), errors, errors * errors]).reshape(
-                3, -1
-            )
+            signed = backend.finite(errors * backend.xp.sign(true))
+            each = backend.xp.stack([signed, errors, errors * errors, backend.finite(true)]).reshape(4, -1)
             found[name].append(
-                backend.fetch(each[:, : each.shape[1] // length * length].reshape(3, -1, length).mean(axis=-1))
+                backend.fetch(each[:, : each.shape[1] // length * length].reshape(4, -1, length).mean(axis=-1))
             )
         return [np.concatenate(tiles, axis=1) for tiles in found.values()]
 
@@ -48,7 +47,7 @@ def lean_of(result: Result) -> str | None:
 
 
 def _way(means: Floats) -> str | None:
-    *leans, squares = np.unique(means[:, means[2] > 0], axis=1)
+    *leans, squares, _ = np.unique(means[:, means[2] > 0], axis=1)
     if len(squares) < _LEAST_LINES:
         return None
     at = int(abs(leans[1].mean()) > abs(leans[0].mean()))

@@ -31,6 +31,7 @@ class Tile:
     """A box of results beside its true values, as matrices whose rows are lines.
 
     If its program `decides`, an element that is zero in only some runs is `switched`, which says nothing of the rest.
+    One that is −Inf in every run is `masked`, and may not be a number.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Tile:
         self.gaps = runs.deviations(stacks[0])
         self.own = self._mean_square(self.gaps)
         self.switched = ((stacks[0] == 0) != (self.true == 0)).any(axis=0) if decides else None
+        self.masked = (stacks[0] == -math.inf).all(axis=0) if decides and len(stacks) == 1 else None
         nearest = self.error
         if len(stacks) > 1:  # anything between the formulas' values is legal
             low, high = (reduce(way, (x[0] for x in stacks)) for way in (xp.minimum, xp.maximum))
@@ -100,6 +102,9 @@ class _Scores:
             clear = (reach <= CONSTRAINING * sizes.mean(axis=-1, keepdims=True)) & (sizes + reach < tile.out.largest)
             self.judged = judged & (xp.isfinite(tile.got) | clear) & (reach < math.inf)
             excess = xp.where(self.judged, xp.where(xp.isfinite(tile.got), excess, math.inf), 0.0)
+            if tile.masked is not None:
+                excess = xp.where(tile.masked & xp.isfinite(tile.got), math.inf, excess)
+                self.judged = self.judged | (tile.masked & (tile.got < math.inf))
         self.scores = excess * self.weights
         self.sizes, (self.lines, self.length) = abs(self.scores), excess.shape
         self.scale = self.true * self.weights
@@ -189,7 +194,7 @@ class _Scores:
         spread, spacing = 1 / abs(self.weights[rows, columns]), tile.spacing[rows, columns]
         around, own = (
             abs(self.true[rows, columns]).mean(axis=-1, keepdims=True),
-            abs(tile.error[rows, columns]) + spacing / 2,
+            self.backend.finite(abs(tile.error[rows, columns]) + spacing / 2),
         )
         around = xp.where(around > 0, around, tile.out.least_normal / CONSTRAINING)
         found = {"shown": (spread / spacing * _SHOWN + tile.out.integer).clip(max=1).mean() * count}

@@ -5,7 +5,6 @@ import pytest
 import auditor
 
 torch = pytest.importorskip("torch")
-EVERY_SEVERITY = "wrong,edge,precision,minor"
 
 
 @pytest.fixture(autouse=True)
@@ -74,24 +73,24 @@ def nucleus(logits, p):
     return kept / kept.sum(-1, keepdim=True)
 
 
-def masked_logits(logits, p):
-    falling, index = logits.sort(-1, descending=True)
-    probs = falling.float().softmax(-1)
-    dropped = probs.cumsum(-1) - probs > p
-    return logits.masked_fill(dropped.scatter(-1, index, dropped), -torch.inf).float().softmax(-1)
+def masking(logits, p):
+    rising, index = logits.sort(-1)
+    dropped = rising.softmax(-1).cumsum(-1) <= 1 - p
+    return logits.scatter(-1, index, rising.masked_fill(dropped, -torch.inf))
 
 
-@pytest.mark.parametrize(
-    ("reference", "dtype", "vocab"),
-    [(nucleus, torch.bfloat16, 111), (nucleus, torch.bfloat16, 32_000), (masked_logits, torch.float32, 32_000)],
-)
-def test_top_p_is_judged_at_the_size_of_a_vocabulary(reference, dtype, vocab):
-    logits = (3 * torch.randn(8, vocab)).to(dtype)
-    verdict = auditor.check(reference, result := reference(logits, 0.8), logits, 0.8, fail_on=EVERY_SEVERITY)
-    assert verdict and verdict.constrained > 0.7
-    tied_otherwise = reference(logits.flip(-1), 0.8).flip(-1)
-    assert auditor.check(reference, tied_otherwise, logits, 0.8, fail_on=EVERY_SEVERITY)
-    assert not auditor.check(reference, 1.05 * result, logits, 0.8)
+@pytest.mark.parametrize("reference", [nucleus, masking])
+def test_top_p_over_a_vocabulary_may_break_ties_in_any_way_and_little_else(reference):
+    logits, shuffle = (3 * torch.randn(2, 32_000)).bfloat16().float(), torch.randperm(32_000)
+    verdict = auditor.check(reference, reference(logits[:, shuffle], 0.8)[:, shuffle.argsort()], logits, 0.8)
+    assert verdict.severity is None and verdict.constrained > 0.9
+    assert not auditor.check(reference, reference(logits, 0.85), logits, 0.8)
+
+
+def test_top_p_is_told_from_a_result_that_is_2_percent_off():
+    logits = 3 * torch.randn(8, 1000)
+    assert auditor.check(nucleus, result := nucleus(logits, 0.8), logits, 0.8)
+    assert not auditor.check(nucleus, 1.02 * result, logits, 0.8)
 
 
 def test_a_reference_may_read_a_step_count_and_assert_on_its_data():

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from auditor.engine.judge.gates import explained_gradients, gates_of
 from auditor.engine.judge.patches import on_host
 from auditor.model.cause import Excuse
 from oracles.arrays import Array, Bools, Floats
@@ -36,6 +37,10 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
             yield "rounding", result
         if copying := erasing_from_copies(program):
             yield "rounding", (result := replace(result, program=copying))
+        if gates_of(program):
+            got = dict(zip(result.got, outputs, strict=True))
+            if gated := set(explained_gradients(program, inputs, got, truths())):
+                yield "rounding", (result := put_right(result, truths(), {x: np.array(x in gated) for x in got}))
         dusty = _has_below(outputs, 2 * DUST * _largest(outputs))
         if dusty and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
             yield "rounding", (result := put_right(result, truths(), dust))

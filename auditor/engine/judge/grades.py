@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from auditor.engine.judge.excuses import DUST, excused, put_right
+from auditor.engine.judge.gates import gates_of
 from auditor.engine.judge.patches import on_host, proved
 from auditor.engine.judge.values import Measurement
 from auditor.model.cause import Excuse
@@ -61,8 +62,8 @@ def grade_of(result: Result | None, proof: Measurement | None = None, quick: boo
     if grade.excuse:
         return grade
     # Excuses are worked out on the host, so a large result is taken there only if it holds something special.
-    outputs = grade.outputs
-    for excuse, rest in excused(result) if doubtful or result.program.work <= _MOST_IN_A_PATCH else ():
+    outputs, special = grade.outputs, doubtful or gates_of(result.program)
+    for excuse, rest in excused(result) if special or result.program.work <= _MOST_IN_A_PATCH else ():
         if (left := _against_outer(rest)[0]).excuse:
             return Grade(excuse, 1.0 if excuse == "rounding" else grade.outer_ratio)
         outputs = left.outputs
