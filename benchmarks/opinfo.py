@@ -3,15 +3,14 @@
 pip install expecttest
 python benchmarks/opinfo.py [--device cuda] [--dtype float32] [--workers 8] [--special] [--backward] [NAME ...]
 
-Each operator is its own reference. An entry is *proved* if every one of its samples gets the proved verdict, and some
-output of theirs is constrained. The others are listed by what they lack.
+Each operator is its own reference. An entry is *judged* if every one of its samples gets a verdict, and some output of
+theirs is constrained. It is *proved* if none of those is only measured. The others are listed by what they lack.
 
-With --special, each proved entry is judged again with a quarter of its values replaced by zeros, infinities and NaN.
+With --special, each judged entry is judged again with a quarter of its values replaced by zeros, infinities and NaN.
 With --backward, what is judged is autograd's gradient of an entry's first output along its first tensor.
 """
 
 import argparse
-import re
 import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
@@ -35,6 +34,7 @@ class Outcome:
     name: str
     judged: int = 0
     constrained: bool = False
+    proved: bool = True
     lacks: list[str] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)
 
@@ -106,6 +106,7 @@ def outcome_of(device: str, dtype: str, backward: bool, special: bool, name: str
             continue
         outcome.judged += 1
         outcome.constrained |= bool(verdict.constrained)
+        outcome.proved &= not verdict.untraced
         if not verdict:
             outcome.rejections.append(f"sample {number}, {verdict.kind}: {verdict.worst}")
     if not outcome.lacks and not outcome.constrained:
@@ -114,11 +115,7 @@ def outcome_of(device: str, dtype: str, backward: bool, special: bool, name: str
 
 
 def lack_in(message: str) -> str:
-    """The step that has no rule, or else the reason in a few words."""
-    if step := re.search(r"uses (.*?), (which has no rule|a format that)", message):
-        return "complex numbers" if step[1].startswith("complex") else step[1].removeprefix("aten.")
-    reasons = {"is random": "one true value, being random", "branches on its data": "values that are known in advance"}
-    return next((text for sign, text in reasons.items() if sign in message), message.partition(" (opinfo.py")[0][:160])
+    return "one true value, being random" if "is random" in message else message.partition(" (opinfo.py")[0][:160]
 
 
 def main() -> None:
@@ -148,12 +145,11 @@ def main() -> None:
             print(f"REJECTED {outcome.name}, in {len(outcome.rejections)} of {outcome.judged}: {outcome.rejections[0]}")
     for lack, own in sorted(lacking.items(), key=lambda pair: -len(pair[1])):
         print(f"{len(own):3} {lack}: {', '.join(own)}")
-    proved, rejected = (
-        sum(bool(x) for x in each) for each in zip(*((not x.lacks, x.rejections) for x in outcomes), strict=True)
-    )
+    judged, rejected = [x for x in outcomes if not x.lacks], [x for x in outcomes if x.rejections]
     print(
-        f"PyTorch {torch.__version__}, {given.device}, {given.dtype}: {proved} of {len(outcomes)} entries proved, "
-        f"{sum(x.judged for x in outcomes):,} samples judged, {rejected} entries with a rejected sample"
+        f"PyTorch {torch.__version__}, {given.device}, {given.dtype}: {len(judged)} of {len(outcomes)} entries judged, "
+        f"{sum(x.proved for x in judged)} proved, {sum(x.judged for x in outcomes):,} samples judged, "
+        f"{len(rejected)} entries with a rejected sample"
     )
 
 

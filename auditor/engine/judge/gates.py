@@ -48,7 +48,7 @@ def explained_gradients(
     for name in (f"grad_{gate}" for gate in gates):
         pair = np.where(np.isfinite(truths[name]), [got[name] - truths[name], truths[name]], 0)
         for error, true in (pair, *(np.diff(pair, axis=axis, append=0) for axis in range(1, pair.ndim))):
-            usual, size = limit / math.sqrt(max(np.count_nonzero(error), 1)), np.linalg.norm(true)
+            usual, size = limit / math.sqrt(max(int(np.count_nonzero(error)), 1)), np.linalg.norm(true)
             unbiased = abs(np.vdot(error, true)) <= size * (_CHANCE * usual + unit * size)
             if unbiased and np.linalg.norm(error) <= limit and np.abs(error).max(initial=0) <= _MOST_OF_ONE * usual:
                 yield name
