@@ -1,4 +1,4 @@
-"""Measuring a reference that cannot be traced. docs/references.md gives the method and its limits."""
+"""Measuring a reference that cannot be traced. docs/measured.md gives the method and its limits."""
 
 import math
 from collections.abc import Callable, Mapping

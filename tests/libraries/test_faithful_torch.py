@@ -215,12 +215,14 @@ def test_a_subclass_with_its_own_operators_is_refused():
 
 
 @pytest.mark.parametrize("register", ["register_full_backward_hook", "register_backward_hook"])
-def test_a_backward_hook_is_refused_for_a_gradient_alone(register):
+def test_a_backward_hook_leaves_only_its_gradient_measured(register):
     getattr(layer := nn.Tanh(), register)(lambda module, grads, _: (2 * grads[0],))
     x = X.clone().requires_grad_()
     assert strict.check(layer, X.tanh(), x)
-    with pytest.raises(UsageError, match="has a backward hook"):
-        strict.check(auditor.grad(auditor.op(x="rows n")(lambda x: layer(x))), X, x, grad_output=Y)
+    gradient, plain = auditor.grad(auditor.op(x="rows n")(lambda x: layer(x))), Y * (1 - X.tanh() ** 2)
+    verdict = strict.check(gradient, 2 * plain, x, grad_output=Y)
+    assert verdict and "has a backward hook" in verdict.untraced
+    assert not strict.check(gradient, plain, x, grad_output=Y)
 
 
 def test_what_is_not_followed_is_refused():

@@ -9,7 +9,7 @@ import numpy as np
 from auditor.ops.tracing.builder import Shape, Value
 from auditor.ops.tracing.memory import Memory
 from auditor.ops.tracing.numpy.table import THREAD
-from auditor.ops.tracing.refusal import Refusal
+from auditor.ops.tracing.refusal import Untraceable
 
 
 def address_of(array: Any) -> int:
@@ -36,7 +36,7 @@ class Buffer(Memory):
     @property
     def value(self) -> Value:
         if self._stale:
-            raise Refusal("writes to an array that shares memory with another only in some layouts: copy it first")
+            raise Untraceable("writes to an array that shares memory with another only in some layouts")
         if THREAD.builder:
             self._value = THREAD.builder.adopted(self._value)
         return self._value

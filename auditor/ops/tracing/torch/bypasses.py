@@ -12,7 +12,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils.hooks import RemovableHandle
 
-from auditor.ops.tracing.refusal import Refusal
+from auditor.ops.tracing.refusal import Refusal, Untraceable
 from auditor.ops.tracing.source import is_users
 from auditor.ops.tracing.torch.storage import Storage
 from auditor.ops.tracing.torch.table import format_of
@@ -78,7 +78,7 @@ class Bypasses(TorchFunctionMode):
                 raise Refusal.no_rule("an assignment to .data")
             return args[0].detach()
         if name in ("requires_grad", "grad_fn") and self._storage.builder.differentiated and caller.endswith(_HOOKING):
-            raise Refusal("has a backward hook, which may change its gradient: remove the hook")
+            raise Untraceable("has a backward hook, which may change its gradient")
         # PyTorch's own code is not told, since it would go on to look for autograd's graph.
         if name == "requires_grad" and (len(args) > 1 or is_users(caller)):
             with _undispatched():
