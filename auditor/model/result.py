@@ -42,6 +42,8 @@ class Workload(Struct, frozen=True, kw_only=True):
     kind: Kind | None = None
     seen: str = ""
     """The failure, or why it was skipped."""
+    untraced: str | None = None
+    """Why the reference could not be traced, if the verdict is only measured."""
 
 
 class OwnShape(Struct, frozen=True, kw_only=True):

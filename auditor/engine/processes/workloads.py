@@ -1,6 +1,7 @@
 """Judging a solution on each workload of its definition. Most are too large for a case, so it is done in place."""
 
 import time
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,22 +29,19 @@ def check_workloads(submission: Submission, gpu: bool, contract: Contract, stati
     most = torch.cuda.mem_get_info()[0] // _BYTES_A_NUMBER if gpu else _MOST_ON_HOST
     verdicts, started = list[Workload](), time.monotonic()
     for seed, workload in enumerate(submission.problem.workloads):
-        found: dict[str, Any] = {"status": "skipped"}
         if any(each.kind for each in verdicts):
-            found["seen"] = "a smaller one failed"
+            skipped = "a smaller one failed"
         elif submission.problem.numbers(workload.axes) > most:
-            found["seen"] = "the larger ones do not fit this GPU" if gpu else _NEEDS_GPU
+            skipped = "the larger ones do not fit this GPU" if gpu else _NEEDS_GPU
         elif not gpu and _expected_end(submission, seed, time.monotonic() - started) > _SECONDS_ON_HOST:
-            found["seen"] = _NEEDS_GPU
+            skipped = _NEEDS_GPU
         else:
             try:
-                failure = _failure(submission, workload, seed, "cuda" if gpu else "cpu", contract, statistical)
-                found = {"status": "fail" if failure else "pass", **failure}
-            except (UsageError, Unsupported) as error:
-                found["seen"] = str(error)
-            except Exception as error:  # the definition's own code has raised, or memory has run out
-                found["seen"] = describe(error)
-        verdicts.append(Workload(uuid=workload.uuid, axes=workload.axes, **found))
+                verdicts.append(judged(submission, workload, seed, "cuda" if gpu else "cpu", contract, statistical))
+                continue
+            except Exception as error:  # the definition's own code may have raised, or memory run out
+                skipped = str(error) if isinstance(error, UsageError | Unsupported) else describe(error)
+        verdicts.append(Workload(uuid=workload.uuid, axes=workload.axes, status="skipped", seen=skipped))
     if not (last := next((each for each in reversed(verdicts) if each.status != "skipped"), None)):
         return OwnShape(sizes={}, workloads=verdicts)
     return OwnShape(sizes=last.axes, tried=last.axes, kind=last.kind, seen=last.seen, workloads=verdicts)
@@ -58,10 +56,10 @@ def _expected_end(submission: Submission, at: int, spent: float) -> float:
 
 
 @torch.no_grad()
-def _failure(
+def judged(
     submission: Submission, workload: files.Workload, seed: int, device: str, contract: Contract, statistical: bool
-) -> dict[str, Any]:
-    """The kind of failure and what was seen. Empty if there is none."""
+) -> Workload:
+    ended = partial(Workload, uuid=workload.uuid, axes=workload.axes, status="fail")
     problem, inputs = submission.problem, drawing.drawn(submission, workload, seed, device)
     tensors = {name: x for name, x in inputs.items() if torch.is_tensor(x)}
     theirs, ours = (inputs | {name: x.clone() for name, x in tensors.items()} for _ in range(2))
@@ -73,11 +71,11 @@ def _failure(
     except Exception as error:
         if lacks_memory(text := describe(error)) or lacks_gpu(text) or isinstance(error, Unsupported):
             raise
-        return {"kind": "exception", "seen": f"it raises {text}"}
+        return ended(kind="exception", seen=f"it raises {text}")
     if stray := [name for name in changed if name not in written]:
-        return {"kind": "memory", "seen": f"it changed its input {stray[0]}"}
+        return ended(kind="memory", seen=f"it changed its input {stray[0]}")
     if (got := _form(result)) != due:
-        return {"kind": "malformed", "seen": f"it returned {got}, where the reference gives {due}"}
+        return ended(kind="malformed", seen=f"it returned {got}, where the reference gives {due}")
     del expected, ours
 
     def reference(**given: Any) -> Any:
@@ -90,11 +88,10 @@ def _failure(
         results = (*result, *(theirs[name] for name in written))
         call = case_of_reference(taking("run", named, reference), results, [], named, in_place, contract)
         found = judge(*call, contract, statistical, backend_for(torch.empty(0, device=device)))
-        return (
-            {}
-            if found.ok or found.is_minor
-            else {"kind": (verdict := found.verdict()).kind, "seen": str(verdict.worst)}
-        )
+        ended = partial(ended, untraced=call[0].program and call[0].program.untraced)
+        if found.ok or found.is_minor:
+            return ended(status="pass")
+        return ended(kind=(verdict := found.verdict()).kind, seen=str(verdict.worst))
 
 
 def _differ(first: Any, second: Any) -> bool:
