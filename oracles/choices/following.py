@@ -4,7 +4,7 @@ Where a kernel's indices are a legal choice, the program takes them for its own,
 them. In any other line it takes the true ones, which the kernel's then fail to match.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ from oracles.arrays import Array
 from oracles.backends.choice import backend_among
 from oracles.backends.host import HOST
 from oracles.choices.spans import span_of
-from oracles.choices.ways import Taken, ends_of
+from oracles.choices.ways import Taken, ends_of, ways_of
 from oracles.contract import Contract
 from oracles.formats import STORAGE
 from oracles.formats.rounding import decode
@@ -21,14 +21,17 @@ from oracles.measured.verdict import Result, carefully, quickly, truths_of
 from oracles.programs.noise.steps import value_of
 from oracles.programs.program import Program, Step, cached_by_form
 
-_MOST_FOLLOWED, _LONG_LINE = 1 << 24, 64
+_MOST_FOLLOWED, _LONG_LINE, _MOST_WAYS = 1 << 24, 64, 8
 _UNCLAIMED = -0.5
 
 
 @np.errstate(all="ignore")
 def following(program: Program, inputs: Mapping[str, Array], got: Mapping[str, Array], contract: Contract) -> Program:
     for number, shown in _choices_shown(program).items():
-        step, x = program.steps[number], span_of(program, program.steps[number].args[0], inputs, contract)
+        step = program.steps[number]
+        if not shown and not any(x.shape == (*step.shape[:-1], Taken.of(step).used) for x in got.values()):
+            continue  # nothing says which way the kernel's ties went
+        x = span_of(program, step.args[0], inputs, contract)
         (low, high), value, taken = ends_of(x), x.value, Taken.of(step)
         claims = np.full(step.size, _UNCLAIMED)
         for name, moves in shown.items():
@@ -40,11 +43,25 @@ def following(program: Program, inputs: Mapping[str, Array], got: Mapping[str, A
         if not shown:
             claims[..., : taken.used] = _by_values(order[..., : taken.used], program, inputs, got)
         chosen = _completed(claims, order)
-        legal = _is_legal(chosen, value, low, high, taken)[..., None]
-        program = _fixed(program, number, np.where(legal, chosen, order)[..., : claims.shape[-1]])
+        legal = _is_legal(chosen, value, low, high, taken)
+        for other in () if legal.all() else _with_earlier_ties(program, number, inputs, contract):
+            ends = ends_of(span_of(other, step.args[0], inputs, contract))
+            ends = ends if "order" in step.kinds else (-ends[1], -ends[0])
+            low, high = np.minimum(low, ends[0]), np.maximum(high, ends[1])
+            legal = _is_legal(chosen, value, low, high, taken)
+        program = _fixed(program, number, np.where(legal[..., None], chosen, order)[..., : claims.shape[-1]])
     for number, name in _orders_undone(program):
         program = _with_ties_as_shown(Result(program, inputs, got, contract, backend_among(inputs)), number, name)
     return program
+
+
+def _with_earlier_ties(
+    program: Program, last: int, inputs: Mapping[str, Array], contract: Contract
+) -> Iterator[Program]:
+    """The program with the latest order before a step gone its other ways, as a router's choice of groups may."""
+    for number in [at for at, step in enumerate(program.steps[:last]) if "order" in step.kinds][-1:]:
+        ways = ways_of(program, number, inputs, contract)
+        yield from (_fixed(program, number, ways.by(way + 1)) for way in range(min(ways.others, _MOST_WAYS)))
 
 
 def _fixed(program: Program, number: int, places: Array) -> Program:

@@ -1,5 +1,7 @@
 """A choice that rounding could change loosens only what depends on it."""
 
+from itertools import product
+
 import pytest
 
 import auditor
@@ -34,6 +36,20 @@ def test_an_unsorted_choice_may_come_in_any_order_but_must_be_the_greatest():
     assert auditor.check(unsorted, (values[:, order], indices[:, order]), x)
     assert not auditor.check(unsorted, (values[:, order], indices[:, :8]), x)
     assert not auditor.check(unsorted, (values[:, 1:], indices[:, 1:]), x)
+
+
+@pytest.mark.parametrize("rows", [2, 60_000])
+def test_a_tie_between_groups_may_go_either_way_before_the_experts_are_chosen(rows):
+    def route(scores):
+        groups = scores.view(-1, 4, 4).amax(-1).topk(1, sorted=False).indices
+        kept = torch.zeros(len(scores), 4).scatter(1, groups, 1).repeat_interleave(4, 1).bool()
+        return scores.masked_fill(~kept, -torch.inf).topk(2, sorted=False).indices
+
+    scores = torch.tensor([9.0, 3, 0, 0, 9, 2, 0, 0, 8, 7, 0, 0, 0, 0, 0, 0]).repeat(rows, 1)
+    scores[1:, 4] = 6  # only the first token is tied
+    for first, others in product(([0, 1], [5, 4]), repeat=2):
+        ids = torch.tensor([first] + [others] * (rows - 1))
+        assert bool(auditor.check(route, ids, scores)) == (others == [0, 1])
 
 
 def test_a_stable_sort_keeps_equal_values_in_their_order():
