@@ -137,3 +137,14 @@ def test_a_derived_tensor_has_a_gradient():
         return x * (2 * g - g.detach()).exp()
 
     assert "grad_g" in str(auditor.audit(doubled, **QUICK).findings)
+
+
+def test_a_large_buffer_that_is_only_written_is_proved_on_a_patch():
+    def fill(x, buffer):
+        buffer.copy_((x * 3).exp())
+
+    x = torch.randn(300, 2, 700, generator=torch.Generator().manual_seed(0))
+    result = (x * 3).exp()
+    assert auditor.check(fill, result, x, torch.zeros_like(x))
+    result[200, 1, 5] *= 2
+    assert auditor.check(fill, result, x, torch.zeros_like(x)).proved

@@ -199,7 +199,7 @@ def measure(
     elements, first = sum(values.size for values in got.values()), case.signature.outputs[0]
     squares: dict[str, list[tuple[Any, Floats]]] = defaultdict(list)
     detailed, shape = effort is not None and elements <= _MOST_RATIOS_KEPT, got[first].shape
-    sides = [size for axis, size in zip(case.axes(first), shape, strict=True) if axis not in case.signature.batch_dims]
+    sides = shape[sum(axis in case.signature.batch_dims for axis in case.axes(first)) :]
     result.ratios = np.zeros(shape) if detailed and min(sides[-2:], default=0) >= _LEAST_MAPPED else None
     for block in result.blocks():
         values = decode(block.of(got[block.output]))
