@@ -145,3 +145,12 @@ def test_a_nan_that_the_reference_makes_is_said():
     a, b, lse = torch.randn(4, 8), torch.randn(4, 8), torch.tensor([[0.5], [-torch.inf], [1], [2]])
     with pytest.warns(UserWarning, match=r"reference makes a NaN of these inputs.*out\[1, ?0\]"):
         auditor.assert_accurate(merged, merged(a, lse, b, lse).nan_to_num(7), a, lse, b, lse)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["complex", "fft", "solve", "adam"])
+def test_it_runs_on_the_gpu_of_its_arguments(name):
+    reference, *shapes = REFERENCES[name]
+    arguments = [torch.randn(shape, device="cuda") for shape in shapes]
+    assert auditor.check(reference, result := reference(*arguments), *arguments)
+    assert not auditor.check(reference, 1.02 * result, *arguments)

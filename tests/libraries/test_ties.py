@@ -117,3 +117,18 @@ def test_a_reference_may_read_a_step_count_and_assert_on_its_data():
     m, step = torch.randn(40), torch.tensor(3.0)
     assert auditor.check(corrected, corrected(m, step), m, step)
     assert not auditor.check(corrected, corrected(m, step + 1), m, step)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("reference", [nucleus, masking])
+def test_top_p_is_judged_on_a_gpu(reference):
+    logits = (3 * torch.randn(16, 32_000, device="cuda")).bfloat16().float()
+    assert auditor.check(reference, reference(logits.flip(-1), 0.8).flip(-1), logits, 0.8).severity is None
+    assert not auditor.check(reference, reference(logits, 0.85), logits, 0.8)
+
+
+@pytest.mark.gpu
+def test_routes_are_read_from_a_gpu():
+    x, scores, w = (torch.randn(shape, device="cuda").bfloat16() for shape in ((256, 512), (256, 8), (8, 512, 512)))
+    assert auditor.check(moe, result := moe(x, scores, w), x, scores, w)
+    assert not auditor.check(moe, 1.05 * result, x, scores, w)
