@@ -132,3 +132,16 @@ def test_routes_are_read_from_a_gpu():
     x, scores, w = (torch.randn(shape, device="cuda").bfloat16() for shape in ((256, 512), (256, 8), (8, 512, 512)))
     assert auditor.check(moe, result := moe(x, scores, w), x, scores, w)
     assert not auditor.check(moe, 1.05 * result, x, scores, w)
+
+
+def test_the_distinct_integers_and_their_counts_are_traced_and_not_only_measured():
+    def reference(x, ids):
+        present, places, counts = ids.unique(return_inverse=True, return_counts=True)
+        first, *_ = x.split(torch.bincount(ids, minlength=6).tolist()[1:])
+        return first.sum() * x / counts[places], present
+
+    x, ids = torch.linspace(1, 2, 5), torch.tensor([4, 1, 1, 4, 2])
+    out, present = reference(x, ids)
+    verdict = auditor.check(reference, (out, present), x, ids)
+    assert verdict.ok and not verdict.untraced
+    assert not auditor.check(reference, (out, present.flip(0)), x, ids)

@@ -9,6 +9,7 @@ import numpy as np
 from auditor.ops.tracing.builder import BOOL, INDEX, Value
 from auditor.ops.tracing.operations import elementwise as ew
 from auditor.ops.tracing.operations import indexing, moves, reductions
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.table import (
     RULES,
     promoted,
@@ -151,3 +152,19 @@ def repeated_places(counts: Value, output_size: int | None = None) -> Value:
 def nonzero(x: Value, size: int | None = None, fill_value: int = -1) -> Value:
     places = x.builder.constant(np.argwhere(x.builder.concrete(x.to(BOOL))), INDEX)
     return places if size is None else moves.pad(places, [(0, size - places.shape[0]), (0, 0)], fill_value)
+
+
+@rule("_unique2")
+def unique(x: Value, sorted: bool = True, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    if not x.fmt.integer:
+        raise Refusal.reads_data()
+    values, inverse, counts = np.unique(x.builder.concrete(x), return_inverse=True, return_counts=True)
+    others = inverse.reshape(x.shape), counts
+    return x.builder.constant(values, x.fmt), *(x.builder.constant(each, INDEX) for each in others)
+
+
+@rule("bincount")
+def bincount(x: Value, weights: Value | None = None, minlength: int = 0) -> Value:
+    if weights is not None:
+        raise Refusal.no_rule("bincount with weights")
+    return x.builder.constant(np.bincount(x.builder.concrete(x), minlength=minlength), INDEX)
