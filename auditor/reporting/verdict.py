@@ -210,7 +210,8 @@ def _at_workloads(audit: Audit, outcome: OwnShape) -> str:
         return f"no workload was judged: {skipped[0]}"
     which = f"{count - len(skipped)} of {count} workloads" if skipped else f"every workload ({count})"
     which += ", apart from the looser arithmetic that was found" * outcome.relaxed
-    which += next((f", {measured_only(x.untraced)}" for x in outcome.workloads if x.untraced), "")
+    if not audit.declared.get("untraced"):  # or it has been said already
+        which += next((f", {measured_only(x.untraced)}" for x in outcome.workloads if x.untraced), "")
     wrong = any(x.state != "fixed" and x.severity in ("wrong", "edge") for x in audit.findings)
     return (
         f"right at {which}" + ", but wrong on other shapes or values" * wrong + "".join(f"; {x}" for x in skipped[:1])

@@ -94,6 +94,12 @@ def test_a_solution_in_several_files_writes_into_buffers_and_a_harness_reads_eac
     assert found["status"] == "pass" and verdicts == [("w32", "pass"), ("w64", "pass"), ("w65536", "pass")]
 
 
+def test_with_no_budget_the_sweep_alone_finds_a_dropped_tail(tmp_path, monkeypatch):
+    monkeypatch.setattr("auditor.engine.search.search._Search.draw", lambda *_: pytest.fail("it searched at random"))
+    kernel = "def run(x, factor):\n    y = x.relu() * factor\n    y[len(x) // 32 * 32 :] = 0\n    return y"
+    assert at_own_shape(audit(written(tmp_path, kernel), cases=None)).endswith("wrong on other shapes or values")
+
+
 def test_one_that_is_right_only_at_the_workloads_is_told_so_and_replays(tmp_path, cli):
     kernel = "def run(x, factor):\n    y = x.relu() * factor\n    y[len(x) // 32 * 32 :] = 0\n    return y"
     found = audit(written(tmp_path, kernel), out=tmp_path / "out")

@@ -153,7 +153,11 @@ class Schedule:
             return self._timed or all(each.totals.settled > SWEEP for each in self._before(account)[:1])
         horizon, totals = SWEEP if self._timed else account.next_index // _LAG, account.totals
         worthwhile = owed > min(1.0 if moving else 0.05, self._share / 8) and self._cases_left(account) > 0
-        return worthwhile and totals.settled > horizon and not totals.ended_by(horizon)
+        return worthwhile and totals.settled > horizon and not (totals.ended_by(horizon) or self._is_quick(account))
+
+    def _is_quick(self, account: Account) -> bool:
+        """With no budget given, a solution to a definition gets the start of its sweep, its workloads and no more."""
+        return self.budget.whole_sweeps and account.totals.job.target.source.startswith(definitions.SCHEME)
 
     def _cases_left(self, account: Account) -> float:
         return (self.budget.cases or math.inf) - account.cases
@@ -166,7 +170,7 @@ class Schedule:
             seconds, slowest = (math.inf, totals.job.timeout / 2) if self.budget.whole_sweeps else (share, slowest)
             if self.budget.whole_sweeps and totals.job.target.has_own_shape:
                 seconds = _MOST_FOR_A_MODEL
-            if self.budget.whole_sweeps and totals.job.target.source.startswith(definitions.SCHEME):
+            if self._is_quick(account):
                 seconds, slowest = _MOST_FOR_A_SOLUTION, _MOST_FOR_A_SOLUTION / 4
             return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))

@@ -65,6 +65,8 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
     environment = None
     try:
         try:
+            if runner.target.is_searched and shard.index == SWEEP and runner.target.has_own_shape:
+                runner.kernel.start_second(runner.target.source)
             if runner.target.is_searched:
                 search.sweep() if shard.index == SWEEP else search.draw(recipes)
         except _ShardEnds:
