@@ -31,7 +31,7 @@ class Tile:
     """A box of results beside its true values, as matrices whose rows are lines.
 
     If its program `decides`, an element that is zero in only some runs is `switched`, which says nothing of the rest.
-    One that is −Inf in every run is `masked`, and may not be a number.
+    One that is −Inf in every run is `masked`, and may be no number but the format's lowest.
     """
 
     def __init__(
@@ -103,7 +103,7 @@ class _Scores:
             self.judged = judged & (xp.isfinite(tile.got) | clear) & (reach < math.inf)
             excess = xp.where(self.judged, xp.where(xp.isfinite(tile.got), excess, math.inf), 0.0)
             if tile.masked is not None:
-                excess = xp.where(tile.masked & xp.isfinite(tile.got), math.inf, excess)
+                excess = xp.where(tile.masked & (abs(tile.got) < tile.out.largest), math.inf, excess)
                 self.judged = self.judged | (tile.masked & (tile.got < math.inf))
         self.scores = excess * self.weights
         self.sizes, (self.lines, self.length) = abs(self.scores), excess.shape

@@ -206,7 +206,7 @@ def test_gradients_agree_with_finite_differences(text):
 
 
 REFUSED = {
-    "branches on its data": [
+    "computes in Python": [
         *("x if x.sum() > 0 else y", "float(x.max())", "x.tolist()", "w[0].item()", "range(i[0])", "x[: i[0]]"),
         *("x[m]", "np.nonzero(x)", "np.where(m)", "x[m] = w; x", "np.repeat(v[:5], i)", "np.zeros(i[0])"),
     ],

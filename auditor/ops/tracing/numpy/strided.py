@@ -11,7 +11,10 @@ from auditor.ops.tracing.numpy.table import format_of, inside_rule
 from auditor.ops.tracing.operations.elementwise import bitcast
 from auditor.ops.tracing.refusal import Untraceable
 
-NEEDS_A_REAL_ARRAY = "hands its data to something that needs a real array"
+NEEDS_A_REAL_ARRAY = (
+    "hands its data to something that needs a real array: for a proof, write x.astype(np.float32) for np.float32(x), "
+    "np.stack for a list of arrays, and np.asarray(table) before indexing or filling an array from outside"
+)
 
 
 class Strided:
