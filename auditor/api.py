@@ -35,7 +35,7 @@ from auditor.model.saved import Saved
 from auditor.ops.functions import name_of
 from auditor.reporting.folder import Folder
 from auditor.reporting.text import result_text
-from auditor.targets import pickling, switches
+from auditor.targets import patches, pickling, switches
 from auditor.targets.choices import contract_of, failing_outcomes, known_fills, listed
 from auditor.targets.compiled import original_of
 from auditor.targets.declare import Declaration, declaration_of
@@ -107,7 +107,8 @@ def audit(
         matrix: A Matrix Market file to use as gemmi's sparse operand.
         shapes_from: A benchmark log whose shapes are to be searched.
         known: Saved cases, or folders of them, whose findings do not fail the run.
-        fail_on: What makes the result not `ok`: any of "wrong", "edge", "precision", "minor" and "incomplete".
+        fail_on: What makes the result not `ok`: any of "wrong", "edge", "precision", "minor", "incomplete"
+            and "fixed".
         out: The folder for the cases and the reports. By default nothing is written.
         usual_seconds: The search time to aim at when no budget is given. The default is 6 s an audit, up to 60 s.
         handler: A function that is called with each event of the run. With one, Ctrl-C returns the result so far.
@@ -156,6 +157,9 @@ def audit(
         uses_gpu(device)
     # A function's module has run here too, so even a switch at its default may be one that the caller set back.
     carried = switches.current(defaults_too=not all(isinstance(x, str | os.PathLike) for x in kernels))
+    for each in (x for x in kernels if isolate and not isinstance(x, str | os.PathLike)):
+        declaration = each if isinstance(each, Declaration) else declaration_of(each)
+        carried |= patches.current(declaration.function) if declaration else {}
     request = Request(tuple(listed(dtypes)), chosen, timeout, focus, carried)
     seed = secrets.randbelow(10**9) if seed is None else seed
     started = datetime.now(UTC).isoformat(timespec="seconds")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from strategies.choices import one_of, weighted
 from strategies.space import Space
 
-_MOST_COST = 1 << 22
+_MOST_COST, _MOST_OF_LOOPS = 1 << 22, 1 << 26
 _THIN_COST, _WORTH_THINNING = 1 << 18, 0.75
 _ALL = 100
 
@@ -88,6 +88,12 @@ def thinned(sizes: dict[str, int], space: Space) -> dict[str, int]:
             break
         sizes = cheapest
     return sizes
+
+
+def is_loop_bound(sizes: dict[str, int], space: Space) -> bool:
+    """Whether a case's cost is that of a reference's loop in Python, which no thinner shape saves, and is bearable."""
+    longest = max(sizes, key=sizes.__getitem__)
+    return space.cost(sizes) <= min(2 * space.cost(space.fit({longest: sizes[longest]})), _MOST_OF_LOOPS)
 
 
 def affordable(sizes: dict[str, int], space: Space) -> dict[str, int]:

@@ -6,7 +6,7 @@ from itertools import chain, cycle, islice, permutations, product, zip_longest
 from typing import Any
 
 from strategies import axes
-from strategies.dimensions import affordable, thinned
+from strategies.dimensions import affordable, is_loop_bound, thinned
 from strategies.fills import WEIGHTS
 from strategies.ordinary import samples
 from strategies.recipes import ORDINARY_FILLS, fill_weights
@@ -16,6 +16,11 @@ from strategies.sparsity import PATTERNS
 from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
 _EDGES = (65, 33, 17, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
+_MODEL_SIZES = (
+    *(80, 96, 192, 576),  # heads
+    *(768, 896, 1152, 1536, 2048, 2560, 2880, 3072, 3584, 4096, 5120, 7168, 8192, 11008, 12288, 14336, 18432, 28672),
+    *(32000, 50257, 128256, 151936, 262144),  # vocabularies
+)
 _FOR_SUMS = ("balanced", "one_term", "cancelling")
 _STRONGEST = (
     *("signed_int", "norm_dist", "loud_tail", "few_terms", "dominant", "ones", "large_offset", "few_unmasked"),
@@ -44,20 +49,21 @@ def sweep(space: Space) -> list[Recipe]:
             key=lambda pair: pair[0] * _GOLDEN % 1,
         )
         for turn, (index, recipe) in enumerate(members):
-            if space.signature.traced and kind in _OF_VALUES:
-                recipe = replace(recipe, dims=thinned(affordable(space.fit(recipe.dims), space), space))
+            dims = space.fit(recipe.dims)
+            dims = dims if kind is _long_and_wide and is_loop_bound(dims, space) else affordable(dims, space)
+            dims = thinned(dims, space) if space.signature.traced and kind in _OF_VALUES else dims
             place = (
                 _ORDINARY_FIRST + (1 - _ORDINARY_FIRST) * turn / len(members)
                 if _on_edge(recipe)
                 else turn / len(members)
             )
-            placed.append((place, replace(recipe, seed=number * _SEEDS_A_CLASS + index)))
+            placed.append((place, replace(recipe, dims=dims, seed=number * _SEEDS_A_CLASS + index)))
     ordered = [recipe for _, recipe in sorted(placed, key=lambda pair: pair[0])]
     fills, shapes = cycle(space.fills), cycle(space.shapes)
     recipes, own = [], list(_own_shapes(space))
-    for turn, recipe in enumerate((*own, Recipe(_sized(space, 1)), Recipe(small(space), seed=1), *ordered)):
-        dims = space.fit(recipe.dims)
-        dims = dict(next(shapes)) if space.shapes else dims if turn < len(own) else affordable(dims, space)
+    least = (affordable(space.fit(dims), space) for dims in (_sized(space, 1), small(space)))
+    for recipe in (*own, *(Recipe(dims, seed=seed) for seed, dims in enumerate(least)), *ordered):
+        dims = dict(next(shapes)) if space.shapes else space.fit(recipe.dims)
         recipe = replace(recipe, dims=dims, positive=space.positive)
         if space.fills:
             recipe = replace(recipe, fill=next(fills), other_fills={}, scale="unit", planted=())
@@ -340,6 +346,16 @@ def _configurations(space: Space) -> Iterator[Recipe]:
         yield from (Recipe(dims, choices={name: value}) for value in space.params[name].choices)
 
 
+def _model_sizes(space: Space) -> Iterator[Recipe]:
+    """The widths and vocabularies of real models, for which kernels have paths and tunings of their own."""
+    inputs = (space.slots[name].tensor for name in space.filled)
+    widths = {dim for tensor in inputs for axis in tensor.axes[-1:] for dim in axes.names(axis)}
+    for name, size in product((dim for dim in space.usual_dims if dim in widths), _MODEL_SIZES):
+        shapes = (space.fit(_sized(space, others) | {name: size}) for others in (2, 1))
+        if dims := next((x for x in shapes if x[name] == size and affordable(x, space) == x), None):
+            yield Recipe(dims)
+
+
 def _sequences(space: Space) -> Iterator[Recipe]:
     """Many draws of any lengths, offsets and distinct indices, along an axis that is short or past a few tiles."""
     tensors = [slot.tensor for slot in space.slots.values() if slot.tensor.kind != "indices" or slot.tensor.distinct]
@@ -369,4 +385,5 @@ _CLASSES: tuple[Callable[[Space], Iterator[Recipe]], ...] = (
     _long_and_wide,
     _configurations,
     _sequences,
+    _model_sizes,
 )

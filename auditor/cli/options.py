@@ -23,8 +23,8 @@ FailOn = Annotated[
     list[str] | None,
     typer.Option(
         metavar="LIST",
-        help="What gives exit status 1: new findings that are wrong, edge, precision or minor, and a run that is "
-        "incomplete.  [default: wrong,edge,precision]",
+        help="What gives exit status 1: new findings that are wrong, edge, precision or minor, a run that is "
+        "incomplete, and a known case that is fixed.  [default: wrong,edge,precision]",
     ),
 ]
 

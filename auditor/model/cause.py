@@ -17,7 +17,7 @@ VALUES = "values"
 """The symptom that a contract can excuse."""
 SUSPECT = "suspect"
 """Values that only the measured verdict rejects."""
-LEAK = "leak"
+LEAK, REBOUND = "leak", "memory:rebound"
 RELATIVE = "relative"
 FATAL = ("crash", "hang")
 EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")

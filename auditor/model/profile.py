@@ -67,6 +67,8 @@ class Sample(Struct, frozen=True):
     kernel: Accuracy
     reference: Accuracy | None
     """Of the reference, as its own library runs it in the same formats. For a built-in op, that is NumPy."""
+    checksum: float | None = None
+    """Of a reference's true values. It shows a change in what the reference computes, and none in how."""
 
 
 class Length(Struct, frozen=True):

@@ -14,7 +14,7 @@ from auditor.model.profile import Profile, Sample, Ulps
 from auditor.model.table import Table
 
 Status = Literal["pass", "fail", "error", "skipped"]
-FailOn = Literal["wrong", "edge", "precision", "minor", "incomplete"]
+FailOn = Literal["wrong", "edge", "precision", "minor", "incomplete", "fixed"]
 USUAL_FAIL_ON: tuple[FailOn, ...] = ("wrong", "edge", "precision")
 
 
@@ -25,8 +25,9 @@ class Environment(Struct, frozen=True, kw_only=True):
     """The BLAS libraries that were loaded."""
     threads: int | None = None
     """The most threads that one of them, or OpenMP, would use."""
-    switches: dict[str, bool | str | None] = {}
-    """The libraries' global switches that were not at their defaults, or that came from the caller."""
+    switches: dict[str, bool | int | float | str | None] = {}
+    """The libraries' global switches that were not at their defaults, or that came from the caller, and the
+    kernel's own globals that the caller had changed."""
     carried: list[str] = []
     """Those of the switches that came from the caller. A replay sets them again."""
     code: str = ""
@@ -161,7 +162,8 @@ class Result(Struct, frozen=True, kw_only=True):
     """False if the run was stopped, or is still going."""
     command: str | None = None
     fail_on: tuple[FailOn, ...] = USUAL_FAIL_ON
-    """The severities of new findings that fail the run, and "incomplete" if a partial run does."""
+    """The severities of new findings that fail the run, "incomplete" if a partial run does, and "fixed" if a known case
+    that no longer fails does."""
     exhaustive: bool = False
     """Whether it was asked to run functions of one value on every float32 value."""
     comparison: Comparison | None = None
@@ -189,6 +191,8 @@ class Result(Struct, frozen=True, kw_only=True):
         return not self.complete or any(audit.partial or audit.status == "skipped" for audit in self.audits)
 
     def fails_on(self, finding: Finding) -> bool:
+        if finding.state == "fixed":
+            return "fixed" in self.fail_on
         return any(each.state == "new" and each.severity in self.fail_on for each in (finding, *finding.also))
 
     @property

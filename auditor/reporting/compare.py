@@ -24,6 +24,8 @@ _NOTABLE = 1.1
 """A smaller factor between two figures is not worth a reviewer's time."""
 _CHANCE = 4
 """Another order that is just as good moves the error of n elements by up to this over √n."""
+_SAME = 1e-9
+"""The share by which the checksums of one reference may differ."""
 
 _Note = tuple[ChangeKind, str]
 
@@ -118,6 +120,8 @@ def _loosened(new: Audit, old: Audit) -> Iterator[_Note]:
             yield "loosened", f"the contract now allows {name} = {value}" + f", not {before}" * (name in old.contract)
     if new.declared and old.declared:
         yield from (("loosened", text) for text in _narrowed(new.declared, old.declared))
+    if any(x.checksum and y.checksum and abs(y.checksum / x.checksum - 1) > _SAME for x, y in _shared(new, old)):
+        yield "loosened", "the reference gives other values than the baseline's did, so it has been changed"
     if old.swept and new.swept is not None and new.swept < old.swept and new.status != "skipped":
         yield "loosened", f"{share(new.swept)} of the sweep ran, down from {share(old.swept)}"
     was, now = (audit.declined / (audit.cases + audit.declined or 1) for audit in (old, new))

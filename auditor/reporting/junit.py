@@ -50,7 +50,7 @@ def _outcome(audit: Audit, result: Result) -> str | None:
 def _add_audit(suite: Element, audit: Audit, outcome: str | None, folder: Path) -> None:
     case = _add(suite, "testcase", classname=title(audit), name=audit.dtype, time=audit.seconds)
     if outcome:
-        live = [finding for finding in audit.findings if finding.state != "fixed"]
+        live = [finding for finding in audit.findings if finding.state != "fixed"] or audit.findings
         causes = [f"{finding.state} [{finding.severity}] {finding.kind}: {finding.cause}" for finding in live]
         message = audit.reason or "; ".join(filter(None, [*causes, shortfall(audit)]))
         text = "\n\n".join(finding_text(audit, finding, folder) for finding in live)

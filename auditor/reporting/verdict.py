@@ -32,6 +32,8 @@ CHANGES: dict[ChangeKind, str] = {
     "uncompared": "not compared",
 }
 
+_LONG = 4096
+
 UNFINISHED = "The run did not finish, so this shows only what it had done when it stopped."
 
 
@@ -48,7 +50,8 @@ def verdict(result: Result) -> Verdict:
     minor = [each for each in new if each.severity == "minor" and not result.fails_on(each)]
     new = [each for each in new if each not in minor]
     found = f"{counted(len(new), 'new finding')} ({_severities(new)})"
-    if any(map(result.fails_on, result.findings)):
+    if failing := {each.state for each in result.findings if result.fails_on(each)}:
+        found = found if failing - {"fixed"} else "a known case is fixed, and must be retired"
         return Verdict("fail", f"Do not merge: {found}" + f", in a partial run: {partial}" * bool(partial))
     if marks["error"]:
         return Verdict("fail", f"No verdict: {counted(marks['error'], 'audit')} could not be carried out")
@@ -121,7 +124,14 @@ def shortfall(audit: Audit) -> str:
     declines = [f"{counted(count, 'case')} declined: {reason}" for reason, count in audit.profile.declines.items()]
     untraced = [measured_only(reason)] if (reason := audit.declared.get("untraced")) else []
     swept = [f"only {share(audit.swept)} of its sweep ran"] * audit.partial
-    return "; ".join(untraced + swept + declines + audit.not_replayed)
+    return "; ".join(untraced + (swept or _short_sizes(audit)) + declines + audit.not_replayed)
+
+
+def _short_sizes(audit: Audit) -> list[str]:
+    """Of the dimensions that were too costly to make long, as one is over which a reference loops."""
+    limits, largest = audit.declared.get("limits", {}), audit.profile.largest
+    short = {x: size for x, size in largest.items() if size < _LONG and limits.get(x, (0, _LONG))[1] > 2 * size}
+    return [f"the largest sizes tried were {sizes(short)}"] if short and audit.swept else []
 
 
 def _partial(result: Result) -> str:

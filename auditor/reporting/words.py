@@ -74,6 +74,9 @@ def sampling(audits: Iterable[Audit]) -> str:
     return places and f"measured on standard normal data ({places}); reference is the reference's own Frobenius error"
 
 
+RETIRE = "Take its case out of the known ones, or this bug will be known, and not new, if it comes back."
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -119,7 +122,7 @@ def finding_text(audit: Audit, finding: Finding, folder: Path | None, also_in: S
     formats = ", ".join([audit.dtype, *also_in])
     head = f"{mark}  {title(audit)}  {formats}  [{finding.severity}]  {finding.kind}: {finding.cause}"
     if finding.state != "new":
-        return printable(head)
+        return printable(head) + f"\n  {RETIRE}" * (finding.state == "fixed")
     body = [*case_lines(finding), finding.exhibit and finding.exhibit.observation, finding.passing, *finding.tried]
     body += [finding.note]
     body += [f"also shows as {other.kind}: {other.cause} ({other.id})" for other in finding.also]

@@ -54,6 +54,8 @@ class Reply:
     """The end of what the kernel printed during the call, and then any traceback."""
     held: tuple[int, int] = (0, 0)
     """The open files and the bytes of memory that an isolated process has afterwards."""
+    rebound: str = ""
+    """An argument to which the kernel gave another shape, other strides or other memory."""
     restarted: bool = False
     """The process had grown so much that it was ended after the call."""
 

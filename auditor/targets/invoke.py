@@ -1,6 +1,7 @@
 """Making a call in this process."""
 
 import inspect
+import re
 import sysconfig
 import time
 import traceback
@@ -26,6 +27,8 @@ _OURS = str(Path(__file__).parents[1])
 _LIBRARIES = _OURS, sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen"
 _MOST_FRAMES, _MOST_TEXT = 12, 400
 _OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
+_ASKED = re.compile(r"allocat\w+ (?:more than )?(\d+\.?\d*) ?([KMGTPE]?)(?:i?B|bytes)")
+_MOST_MEMORY, _SMALL_CALL = 1 << 40, 1 << 20
 _NO_GPU = (
     "not compiled with CUDA",
     "Found no NVIDIA driver",
@@ -71,6 +74,7 @@ class Invoker:
         started = time.perf_counter()
         try:
             arguments = self.place(call)
+            placed = {name: _placement(x) for name, x in arguments.items() if isinstance(call.arguments[name], View)}
             started = time.perf_counter()
             with self.arrays.fenced(call.fences):
                 try:
@@ -78,8 +82,9 @@ class Invoker:
                         returned = always_compiled(lambda: self.launch(arguments), lambda: self.place(call))
                 finally:
                     self.arrays.synchronize()
-            results = self._results(returned, call)
-            return Reply("returned", "", self._read(call), results, time.perf_counter() - started)
+            results, seconds = self._results(returned, call), time.perf_counter() - started
+            moved = (name for name, before in placed.items() if _placement(arguments[name]) != before)
+            return Reply("returned", "", self._read(call), results, seconds, rebound=next(moved, ""))
         except UsageError:
             raise
         except _Malformed as error:
@@ -92,11 +97,12 @@ class Invoker:
             return Reply("refused", str(error), self._read(call))
         except (Exception, SystemExit) as error:
             message, seconds = describe(error), time.perf_counter() - started
-            if lacks_memory(message):
+            if lacks_memory(message) and not _asks_too_much(message, call):
                 return Reply("declined", "out of memory")
             if lacks_gpu(message):
                 return Reply("unavailable", f"it needs a GPU: {message}")
             missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
+            missing *= "." not in missing  # then its package is there, and the name is wrong
             reply = Reply("exception", message, seconds=seconds, missing=missing, output=_traceback(error))
             reply = replace(reply, interpreted=interpreter.has_run())
             return reply if self._healthy() else replace(reply, status="crash")
@@ -152,6 +158,20 @@ def _may_stand_for(got: str, expected: str, call: Call) -> bool:
     """Whether a result has the audit's own format where its reference gives a wider one, as references often do."""
     ours, theirs = STORAGE.get(got), STORAGE[expected]
     return bool(ours and got in call.formats and not (ours.integer or theirs.integer) and 8 < ours.bits < theirs.bits)
+
+
+def _placement(array: Any) -> tuple[Any, ...]:
+    """Where an array's elements lie, as far as its library lets a kernel change that in place."""
+    if hasattr(array, "data_ptr"):
+        return array.data_ptr(), array.shape, array.stride(), array.dtype
+    return (array.shape, array.strides, array.dtype) if isinstance(array, np.ndarray) else ()
+
+
+def _asks_too_much(message: str, call: Call) -> bool:
+    """Whether a call that ran out of memory wanted more than any machine has, and than the square of its operands."""
+    if not (asked := _ASKED.search(message)):
+        return message.startswith("MemoryError") and call.size < _SMALL_CALL
+    return float(asked[1]) * 1024 ** " KMGTPE".index(asked[2] or " ") > max(_MOST_MEMORY, call.size**2)
 
 
 def lacks_memory(message: str) -> bool:

@@ -17,10 +17,20 @@ SUFFIX = ".pickle"
 
 
 def write(value: Any, name: str, owners: Iterable[Any], folder: Path) -> str:
-    """Save a declaration or a function, and give the source that loads it.
+    """Save a declaration or a function, and give the source that loads it."""
+    try:
+        content = dumps(value, owners)
+    except Exception as error:
+        raise UsageError(
+            f"{name} cannot be sent to another process ({error}): "
+            "move it to the top level of a file, or pass isolate=False"
+        ) from None
+    (path := folder / f"{len(list(folder.iterdir()))}{SUFFIX}").write_bytes(content)
+    return f"{path}::{name.replace('::', '|')}"
 
-    The modules of `owners` go along whole if they cannot be imported by name, as under some of pytest's modes.
-    """
+
+def dumps(value: Any, owners: Iterable[Any]) -> bytes:
+    """The modules of `owners` go along whole if they cannot be imported by name, as under some of pytest's modes."""
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):
@@ -38,16 +48,10 @@ def write(value: Any, name: str, owners: Iterable[Any], folder: Path) -> str:
         cloudpickle.register_pickle_by_value(module)
     try:
         Pickler(content := io.BytesIO()).dump(value)
-    except Exception as error:
-        raise UsageError(
-            f"{name} cannot be sent to another process ({error}): "
-            "move it to the top level of a file, or pass isolate=False"
-        ) from None
     finally:
         for module in hidden:
             cloudpickle.unregister_pickle_by_value(module)
-    (path := folder / f"{len(list(folder.iterdir()))}{SUFFIX}").write_bytes(content.getvalue())
-    return f"{path}::{name.replace('::', '|')}"
+    return content.getvalue()
 
 
 def read(path: str) -> Any:

@@ -25,16 +25,18 @@ def reachable(function: Any, kind: type, skip: Collection[str] = ()) -> list[Any
 
     It can list an object that is never used, and it misses one that is made during the call or looked up by a library.
     """
-    found, queue, seen = [], [function], {id(function)}
+    return [value for value in objects_from(function, kind, skip) if issubclass(type(value), kind)]
+
+
+def objects_from(function: Any, last: type | tuple[()] = (), skip: Collection[str] = ()) -> list[Any]:
+    """All that it leads to, without going past an instance of `last`."""
+    queue, seen = [function], {id(function)}
     for value in queue:
-        if issubclass(type(value), kind):
-            found.append(value)
-            continue
-        for each in _referents(value, skip):
+        for each in () if issubclass(type(value), last) else _referents(value, skip):
             if id(each) not in seen:
                 seen.add(id(each))
                 queue.append(each)
-    return found
+    return queue
 
 
 def _referents(value: Any, skip: Collection[str]) -> Iterator[Any]:
@@ -63,15 +65,20 @@ def _of_function(function: FunctionType) -> Iterator[Any]:
         except ValueError:  # it has not been assigned yet
             continue
     yield from (function.__defaults__, function.__kwdefaults__)
+    for names, space in namespaces(function):
+        yield from (space[name] for name in names if name in space and not isinstance(space[name], ModuleType))
+
+
+def namespaces(function: FunctionType) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """The names in its code, with its globals and with those of each module that it names."""
     if function.__globals__.get("__name__", "").partition(".")[0] in {*_NOT_FOLLOWED, "auditor"}:
         return
     names, spaces = list(_names(function.__code__)), [function.__globals__]
     spaces += [vars(sys.modules[name]) for name in names if name in sys.modules and _followed(sys.modules[name])]
     for space in spaces:
-        for each in (space[name] for name in names if name in space):
-            if not isinstance(each, ModuleType):
-                yield each
-            elif _followed(each) and not any(vars(each) is other for other in spaces):
+        yield names, space
+        for each in (space[name] for name in names if isinstance(space.get(name), ModuleType)):
+            if _followed(each) and not any(vars(each) is other for other in spaces):
                 spaces.append(vars(each))
 
 

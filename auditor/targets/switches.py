@@ -61,6 +61,7 @@ _SWITCHES = {
         _jax("jax_enable_x64", False),
     )
 }
+NAMES = _SWITCHES.keys()
 
 
 def current(defaults_too: bool = False) -> dict[str, Any]:

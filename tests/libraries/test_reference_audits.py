@@ -112,3 +112,12 @@ def test_a_modules_parameters_are_said_to_be_left_out_if_the_kernel_lacks_them(c
 def test_a_numpy_reference_that_does_not_say_so_is_told_how_to():
     op = auditor.op(x="n")(lambda x: np.exp(x))
     assert 'auditor.op("numpy", ...)' in str(audit(auditor.target(op)(op), cases=5))
+
+
+@pytest.mark.parametrize("spoil", [lambda x: x.unsqueeze_(0), lambda x: setattr(x, "data", torch.zeros_like(x))])
+def test_a_kernel_may_not_reshape_or_rebind_a_tensor(spoil):
+    def kernel(x):
+        return (-x, spoil(x))[0]
+
+    findings = audit(kernel, reference=lambda x: -x, example=torch.randn(5), cases=10).findings
+    assert [finding.kind for finding in findings] == ["memory"]

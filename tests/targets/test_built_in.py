@@ -41,3 +41,7 @@ def test_the_examples_bug_is_found_and_its_fix_passes(tmp_path):
     assert auditor.replay(tmp_path / finding.case, device="cpu").status == "still failing"
     assert auditor.replay(tmp_path / finding.case, target=EXAMPLES / "tiled_gemm_fixed.py").status == "fixed"
     assert auditor.audit(EXAMPLES / "tiled_gemm_fixed.py", cases=150, seed=0).ok
+
+
+def test_a_kernel_may_apply_block_scales_before_it_multiplies():
+    assert not auditor.audit("numba.scaled_gemm_mx", dtypes=["float32"], cases=256, seed=0, workers=1).findings

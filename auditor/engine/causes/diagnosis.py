@@ -32,6 +32,7 @@ _SYMPTOMS = {
     VALUES: "wrong",
     "memory:outside": "writes outside its output",
     "memory:input": "changes an input",
+    "memory:rebound": "reshapes or rebinds an argument",
     "arguments": "does not refuse a bad call cleanly",
     "arguments:refused": "refuses a valid call",
     "malformed": "returns a result of the wrong shape or format",

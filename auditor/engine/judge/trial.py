@@ -10,7 +10,7 @@ from auditor.engine.exhibit import observation
 from auditor.engine.judge.grades import Grade, grade_of
 from auditor.engine.judge.measured import measured, result_of, witness_of
 from auditor.engine.judge.values import Measurement, measure
-from auditor.model.cause import SUSPECT, VALUES
+from auditor.model.cause import REBOUND, SUSPECT, VALUES
 from auditor.model.finding import Kind
 from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
@@ -122,7 +122,10 @@ def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[
         written = place.of(reply.image).copy()
         place.of(arena.image, bits_dtype(written.dtype))[...] = written.view(bits_dtype(written.dtype))
         got |= {} if name in scratch else {name: written}
-    return Trial(case, _memory_faults(arena, reply.image), got, seconds=reply.seconds)
+    faults = _memory_faults(arena, reply.image)
+    if reply.rebound and reply.rebound not in scratch:
+        faults[REBOUND] = Fault("memory", f"gave its argument {reply.rebound} another shape, strides or storage")
+    return Trial(case, faults, got, seconds=reply.seconds)
 
 
 def _invalid_call_faults(name: str, value: object, reply: Reply, arena: Arena) -> dict[str, Fault]:

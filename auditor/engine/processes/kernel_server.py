@@ -24,7 +24,7 @@ from auditor.import_hooks import on_import
 from auditor.model.result import Environment, OwnShape
 from auditor.ops.case import Case
 from auditor.ops.reference import Reference
-from auditor.targets import switches
+from auditor.targets import patches, switches
 from auditor.targets.call import Call, Reply
 from auditor.targets.concurrency import call_concurrently
 from auditor.targets.declare import Declaration
@@ -108,8 +108,8 @@ class KernelServer:
         return check_own_shape(solution[0].in_format(fmt), solution[1], self._gpu, contract, statistical)
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
-        self.invoker(source)
-        self._switches_to_set = dict(callers_switches)
+        self._carried |= patches.apply(self.invoker(source).function, callers_switches)
+        self._switches_to_set = {name: x for name, x in callers_switches.items() if name in switches.NAMES}
         self._set_switches()
 
     def invoker(self, source: str) -> Invoker:

@@ -13,12 +13,13 @@ from auditor.engine.judge.values import Witness
 from auditor.engine.script import kernels
 from auditor.engine.script.arrays import Arrays, literal
 from auditor.errors import Unavailable
-from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES
+from auditor.model.cause import FATAL, LEAK, REBOUND, SUSPECT, VALUES
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from auditor.ops.nesting import is_nested
 from auditor.ops.running import GRAD_OUTPUT, OUT
 from auditor.ops.traced import Calling
+from auditor.targets import switches
 from auditor.targets.call import Call, call_of
 from auditor.targets.target import ALONGSIDE, Target
 from auditor.targets.triton import autotuning
@@ -54,10 +55,12 @@ def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witn
     Raises Unavailable for a finding that no such program can show.
     """
     symptom, case = saved.cause.symptom, cases[-1]
-    if symptom == LEAK or symptom.startswith("arguments") or case.params.get(ALONGSIDE):
-        raise Unavailable("a script cannot show a leak, an invalid argument or a second thread")
+    if symptom in (LEAK, REBOUND) or symptom.startswith("arguments") or case.params.get(ALONGSIDE):
+        raise Unavailable("a script cannot show a leak, a rebound or invalid argument, or a second thread")
     if any(is_nested(name) for name in target.parameters if not name.startswith(autotuning.PREFIX)):
         raise Unavailable("a script cannot build arguments that are nested")
+    if patched := [name for name in saved.environment.carried if name not in switches.NAMES]:
+        raise Unavailable(f"a script cannot set {patched[0]} as the test did")
     calls = [call_of(each, target) for each in cases]
     separate = len(cases) == 1 and not target.blas and _needs_no_arena(case, symptom, witness)
     arrays = Arrays(

@@ -14,6 +14,7 @@ from auditor.model.profile import Accuracy, Sample
 from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.contract import Contract
+from oracles.measured.verdict import Result, truths_of
 from strategies.space import Recipe, Space
 
 _EFFORT = 1 << 22
@@ -31,7 +32,15 @@ def sample_of(runner: CaseRunner, space: Space, recipe: Recipe, trial: Trial) ->
     trials = [trial, *filter(attrgetter("got"), map(runner.observe, cases))]
     kernel = _accuracy([(each.case, each.got) for each in trials])
     reference = _accuracy([(each.case, runner.reference_results(each.case)) for each in trials])
-    return Sample(dict(trial.case.dims), elements * len(trials), kernel, reference) if kernel else None
+    checksum = _checksum(trial.result) if trial.result and trial.case.op.program else None
+    return Sample(dict(trial.case.dims), elements * len(trials), kernel, reference, checksum) if kernel else None
+
+
+def _checksum(result: Result) -> float:
+    """Each value has a weight of its own, so that a change of place or sign shows too."""
+    true = np.concatenate([x.ravel() for x in truths_of(result).values()])
+    terms = (2 * np.abs(true) + true) * (2 + np.cos(np.arange(len(true))))
+    return float(f"{terms.sum(where=np.isfinite(terms)):.12g}")
 
 
 def _accuracy(results: Results) -> Accuracy | None:
