@@ -122,7 +122,7 @@ class Signature:
         for name, param in self.params.items():
             if not param.choices or not set(param.tensors) <= self.tensors.keys():
                 raise ValueError(f"the parameter {name} has no choices, or names a tensor that {self.name} lacks")
-        if not (self.inputs and self.outputs):
+        if not (self.outputs and (self.inputs or self.traced)):
             raise ValueError(f"{self.name} needs an input and an output")
 
     @cached_property

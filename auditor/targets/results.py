@@ -40,12 +40,12 @@ def case_of_reference(
     contract: Contract | None = None,
 ) -> tuple[Case, dict[str, Array]]:
     """A call of a reference as a case, and the result by output. Its branches are decided under the contract."""
-    reference, arrays, arguments = fixed_reference(function, args, kwargs, read)
+    results, got = results_in(result) or {OUT: result}, dict[str, Array]()
+    reference, arrays, arguments = fixed_reference(function, args, kwargs, read, results=results.values())
     originals = {name: arguments[name] for name in arrays}
     if isinstance(seeds := arguments.get(GRAD_OUTPUT), tuple | list):
         originals |= dict(zip(numbered(GRAD_OUTPUT, len(seeds)), seeds, strict=True))
         arrays = {name: arrays[name] if name in arrays else read(x) for name, x in originals.items()}
-    results, got = results_in(result) or {OUT: result}, dict[str, Array]()
 
     def casts(outputs: Mapping[str, Value]) -> dict[str, str]:
         # A result may leave out the arguments that the reference changes.

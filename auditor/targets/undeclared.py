@@ -34,15 +34,19 @@ def fixed_reference(
     kwargs: Mapping[str, Any],
     read: Callable[[Any], Array] = to_host,
     modules: bool = False,
+    results: Iterable[Any] = (),
 ) -> tuple[Reference, dict[str, Array], dict[str, Any]]:
-    """The op of one call of a reference, the call's arrays as `read` gives them, and all its arguments by path."""
+    """The op of one call of a reference, the call's arrays as `read` gives them, and all its arguments by path.
+
+    If no argument is an array, as for a table or a mask, its library is that of the `results`.
+    """
     declared, arguments = reference_of(function), named_arguments(function, args, kwargs)
     leaves = arguments if declared else flattened(arguments, modules)
     libraries = {name: library for name, value in leaves.items() if (library := library_of(value))}
-    if not libraries:
+    if not (used := list(filter(None, libraries.values() or map(library_of, results)))):
         raise UsageError(f"none of the arguments of {name_of(function)} is an array")
     arrays = {name: read(leaves[name]) for name in libraries}
-    library = declared.library if declared else next((x for x in libraries.values() if x in ("torch", "jax")), "numpy")
+    library = declared.library if declared else next((x for x in used if x in ("torch", "jax")), "numpy")
     if declared:
         return for_call(declared, arrays, arguments)
     return at_fixed_sizes(function, library, arguments, arrays, len(args), modules), arrays, leaves

@@ -157,7 +157,8 @@ class _Evaluation:
 
     def _site(self, number: int, part: Part) -> Site:
         formats = [STORAGE[self._program.steps[arg].fmt] for arg in part.step.args]
-        return Site(self._runs, number, part.step, self._freedoms[number], formats, self._roles[number], self._sampled)
+        freedom, role = self._freedoms[number], self._roles[number]
+        return Site(self._runs, number, part.step, freedom, formats, role, self._sampled, self._noise.inputs)
 
     def _source(self, at: Site, box: Box) -> Noisy:
         backend, fmt, noise = self._backend, STORAGE[at.step.fmt], self._noise

@@ -51,6 +51,18 @@ def test_a_gates_gradient_may_come_from_products_that_cancel(seq):
     assert gate_severity(seq) == "minor"
 
 
+def test_a_saturated_softmax_may_tie_logits_that_rounding_can_bring_together():
+    """The true logits are 15 apart, near 12,000, where bfloat16's numbers are 64 apart."""
+
+    def read(q, k, v):
+        return ((q.float() @ k.float().T).softmax(-1) @ v.float()).to(q.dtype)
+
+    q, v = torch.tensor([[128.0, 1]]).bfloat16(), torch.eye(3).bfloat16()
+    for second, severity in (([93.0, 0], "minor"), ([85.0, 0], "wrong")):
+        k = torch.tensor([[93.0, 15], second, [1, 0]]).bfloat16()
+        assert auditor.check(read, torch.tensor([[0.5, 0.5, 0]]).bfloat16(), q, k, v).severity == severity
+
+
 def one_wrong(x):
     x[20, 3] += x.std()
     return x

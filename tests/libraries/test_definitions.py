@@ -218,3 +218,13 @@ def test_a_bad_file_is_explained(tmp_path, given, message):
 def test_cuda_without_a_gpu_is_unavailable(tmp_path):
     with pytest.raises(Unavailable, match="needs a GPU"):
         load(written(tmp_path, solution({"a.cu": ""}, languages=["cuda_cpp"])))
+
+
+@pytest.mark.parametrize(("power", "status"), [("-1", 0), ("-1.02", 1)])
+def test_a_definition_that_takes_no_tensor_is_judged_on_its_workloads(tmp_path, power, status):
+    table = "import torch\ndef run(factor):\n    return (factor * torch.arange(1.0, 7)) ** POWER"
+    definition = SCALED | {"inputs": {"factor": tensor(None)}, "outputs": {"y": tensor("n")}, "axes": {"n": const(6)}}
+    workloads = [{"uuid": "only", "axes": {}, "inputs": WORKLOADS[0]["inputs"]}]
+    solved = solution({"main.py": table.replace("POWER", power)}, destination_passing_style=False)
+    source = written(tmp_path, solved, definition | {"reference": table.replace("POWER", "-1")}, workloads)
+    assert auditor.audit(source, workers=1).exit_status == status

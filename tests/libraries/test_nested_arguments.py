@@ -148,3 +148,12 @@ def test_a_large_buffer_that_is_only_written_is_proved_on_a_patch():
     assert auditor.check(fill, result, x, torch.zeros_like(x))
     result[200, 1, 5] *= 2
     assert auditor.check(fill, result, x, torch.zeros_like(x)).proved
+
+
+def test_a_reference_may_take_no_array():
+    def frequencies(width, theta):
+        return 1 / theta ** (torch.arange(0, width, 2).float() / width)
+
+    result = torch.exp(-torch.arange(0, 64, 2).double() / 64 * torch.tensor(1e4).double().log()).float()
+    assert auditor.check(frequencies, result, 64, 1e4)
+    assert not auditor.check(frequencies, 1.02 * result, 64, 1e4)

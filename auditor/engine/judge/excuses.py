@@ -35,12 +35,12 @@ def excused(result: Result) -> Iterator[tuple[Excuse, Result]]:
         if convolves and not result.contract.transform_bits:
             result = replace(result, contract=replace(result.contract, transform_bits=TRANSFORM_BITS))
             yield "rounding", result
-        if copying := erasing_from_copies(program):
-            yield "rounding", (result := replace(result, program=copying))
         if gates_of(program):
             got = dict(zip(result.got, outputs, strict=True))
             if gated := set(explained_gradients(program, inputs, got, truths())):
                 yield "rounding", (result := put_right(result, truths(), {x: np.array(x in gated) for x in got}))
+        if copying := erasing_from_copies(program):
+            yield "rounding", (result := replace(result, program=copying))
         dusty = _has_below(outputs, 2 * DUST * _largest(outputs))
         if dusty and any(map(np.any, (dust := _dust(on_host(result.got), truths())).values())):
             yield "rounding", (result := put_right(result, truths(), dust))

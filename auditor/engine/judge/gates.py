@@ -43,7 +43,7 @@ def explained_gradients(
 ) -> Iterator[str]:
     """The gates' gradients whose errors are those roundings, or running sums of them along some axis."""
     gates, unit = gates_of(program), fmt.unit if (fmt := coarsest_input(program)) else 0.0
-    terms = (x * truths[f"grad_{name}"] for name, x in inputs.items() if f"grad_{name}" in truths and name not in gates)
+    terms = (x * got[f"grad_{name}"] for name, x in inputs.items() if f"grad_{name}" in got and name not in gates)
     limit = _ROUNDINGS * unit * math.hypot(*(np.linalg.norm(x[np.isfinite(x)]) for x in terms))
     for name in (f"grad_{gate}" for gate in gates):
         pair = np.where(np.isfinite(truths[name]), [got[name] - truths[name], truths[name]], 0)

@@ -77,7 +77,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
             search.swept.own_shape = at_own_shape(search.findings.known, shard.job.label, shard.job.focus.statistical)
         if not runner.target.is_searched:
             judged = search.swept.own_shape and search.swept.own_shape.tried is not None
-            stop = "pass" if judged else "skipped", "its constant axes are too large for a search"
+            stop = "pass" if judged else "skipped", "it has no tensor that is small enough to search"
         environment = runner.kernel.environment(runner.target.source) if shard.index == SWEEP else None
     except Unavailable as error:
         stop = "skipped", str(error)

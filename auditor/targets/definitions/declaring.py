@@ -73,6 +73,7 @@ def _declaration(submission: Submission) -> Declaration:
     sized = inputs.sized_scalars(problem)
     tensors = {name: x for name, x in submission.entries.items() if isinstance(x, Tensor)}
     entries = {problem.names[name]: x for name, x in submission.entries.items() if name not in sized}
+    entries |= {} if tensors else {"unused": Tensor("")}  # an op must have one, though this one is never searched
 
     def arguments(given: Arguments) -> dict[str, Any]:
         """The inputs as the definition has them. Raises Unsupported for sizes that its constraints rule out."""

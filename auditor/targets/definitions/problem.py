@@ -40,8 +40,9 @@ class Problem:
         """All but those that the reference can do without."""
         self.axes = Axes(replace(definition, inputs=self.inputs))
         least = {name: self.axes.steps.get(name, 1) for name, x in self.axes.values.items() if x.is_Symbol}
-        self.is_searched = self.numbers(least) <= _MOST_SEARCHED
-        """False if its constant axes leave no case small enough to be shrunk and saved."""
+        has_tensors = any(x.shape is not None for x in self.inputs.values())
+        self.is_searched = has_tensors and self.numbers(least) <= _MOST_SEARCHED
+        """False if it takes no tensor, or its constant axes leave no case small enough to be shrunk and saved."""
         own_choice = Workload({name: size * 3 for name, size in least.items()})
         self.workloads = sorted(workloads or [own_choice] * (not self.is_searched), key=lambda x: self.numbers(x.axes))
         """The smallest first."""

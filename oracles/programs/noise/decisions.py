@@ -101,11 +101,17 @@ def _pushed(at: Site, x: Noisy, most: Tensor) -> Tensor:
 
 
 def of_exponential(errors: int, at: Site, x: Noisy) -> Noisy:
-    """Where rounding moves its argument by more than 1, its errors have a tail that no few runs would show."""
-    if at.runs.careful and len(x.rows) > 1 and not at.role.summed:  # a softmax's own total bounds its tail
+    """Where rounding moves its argument by more than 1, its errors have a tail that no few runs would show.
+
+    A softmax's own total bounds that tail. But the outer limit says nothing where another logit may then win or tie.
+    """
+    if at.runs.careful and len(x.rows) > 1 and (at.outer or not at.role.summed):
         reach = _reach(at, x.rows.clip(min=_MASKED))
         reach = at.backend.xp.where(reach > _DEVIATIONS, reach / 2, 0.0)
-        x = replace(x, rows=at.backend.fma(at.runs.pushes(x.true, at.key()), reach, x.rows))
+        if at.role.summed:
+            x = replace(x, rows=at.runs.voided(x.rows, (x.true < 0) & (x.true + reach > 0)))
+        else:
+            x = replace(x, rows=at.backend.fma(at.runs.pushes(x.true, at.key()), reach, x.rows))
     return of_function(errors, at, x)
 
 

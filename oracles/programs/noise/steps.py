@@ -39,6 +39,8 @@ class Site:
     role: Role
     sampled_terms: int
     """How many terms of a sum may be examined for patterns."""
+    outer: bool
+    """Whether the runs are those of the outer limit."""
     number_given: float = 0.0
     """Its value, if it is a lone constant."""
     keys: int = 0
