@@ -348,7 +348,7 @@ def _configurations(space: Space) -> Iterator[Recipe]:
 
 def _model_sizes(space: Space) -> Iterator[Recipe]:
     """The widths and vocabularies of real models, for which kernels have paths and tunings of their own."""
-    inputs = (space.slots[name].tensor for name in space.filled)
+    inputs = (space.signature.tensors[name] for name in space.filled)
     widths = {dim for tensor in inputs for axis in tensor.axes[-1:] for dim in axes.names(axis)}
     for name, size in product((dim for dim in space.usual_dims if dim in widths), _MODEL_SIZES):
         shapes = (space.fit(_sized(space, others) | {name: size}) for others in (2, 1))

@@ -72,11 +72,11 @@ def _fixed(program: Program, number: int, places: Array) -> Program:
 
 @cached_by_form
 def _orders_undone(program: Program) -> list[tuple[int, str]]:
-    """The orders of long lines of floats that may be scattered back into an output of their shape, as by top-p."""
+    """The orders of floats that may be scattered back into an output of their shape, as by top-p."""
     return [
         (number, name)
         for number, step in enumerate(program.steps)
-        if "order" in step.kinds and step.shape[-1] >= _LONG_LINE and 0 < step.size <= _MOST_FOLLOWED
+        if "order" in step.kinds and 0 < step.size <= _MOST_FOLLOWED
         if not (Taken.of(step).stable or STORAGE[program.steps[step.args[0]].fmt].integer)
         for name in [name for name in program.outputs if program.output(name).shape == step.shape][:1]
     ]
@@ -94,7 +94,11 @@ def _with_ties_as_shown(result: Result, number: int, name: str) -> Program:
         for order in (np.lexsort((x.value, side * shown)) for side in (1, -1)):
             if _is_legal(order, x.value, *ends_of(x), Taken.of(step)).all():
                 other = replace(result, program=_fixed(program, number, order))
-                return program if carefully(other, quickly(other)).rejects else other.program
+                found = carefully(other, quickly(other))
+                # A short line may be legal in that order by chance, so there nothing may be left to the proof.
+                judged = all(each.sums.judged == each.sums.elements for each in found.surveys.values())
+                if (judged or step.shape[-1] >= _LONG_LINE) and not found.rejects:
+                    return other.program
     return program
 
 

@@ -17,7 +17,7 @@ from oracles.programs.needs import Box, shape_of
 from oracles.programs.noise.runs import Noisy, Runs
 from oracles.programs.noise.variance import TINY, in_lines, pooled_variance
 
-_LONG_LINE = 64
+_LONG_LINE, _FEW = 64, 32
 _RMS_OF_MEAN = math.sqrt(math.pi / 2)
 _MOST_OF_AN_ELEMENT, _MOST_OF_A_LINE = 40.0, 9.0
 """No one element counts for more spreads in its line, and no line for a greater share of squares in a deep network."""
@@ -30,8 +30,8 @@ _MOST_DOUBTS = 16
 class Tile:
     """A box of results beside its true values, as matrices whose rows are lines.
 
-    If its program `decides`, an element that is zero in only some runs is `switched`, which says nothing of the rest.
-    One that is −Inf in every run is `masked`, and may be no number but the format's lowest.
+    If its program `decides`, a few elements of a line that are zero in only some runs are `switched`, and say nothing
+    of the rest. Those that are −Inf in every run are `masked`, and a result may not mask fewer than any run does.
     """
 
     def __init__(
@@ -44,8 +44,12 @@ class Tile:
         self.spacing, self.error = self.backend.spacing(self.true, out), self.got - self.true
         self.gaps = runs.deviations(stacks[0])
         self.own = self._mean_square(self.gaps)
-        self.switched = ((stacks[0] == 0) != (self.true == 0)).any(axis=0) if decides else None
-        self.masked = (stacks[0] == -math.inf).all(axis=0) if decides and len(stacks) == 1 else None
+        self.switched = self.masked = self.unmasked = None
+        if decides and len(stacks) == 1:
+            switched, masks = ((stacks[0] == 0) != (self.true == 0)).any(axis=0), stacks[0] == -math.inf
+            self.switched = switched & (switched.sum(axis=-1, keepdims=True) * _FEW <= switched.shape[-1])
+            self.masked, kept = masks.all(axis=0), abs(self.got) < out.largest
+            self.unmasked = self.masked & kept & ((~kept).sum(axis=-1) < masks.sum(axis=-1)).all(axis=0)[:, None]
         nearest = self.error
         if len(stacks) > 1:  # anything between the formulas' values is legal
             low, high = (reduce(way, (x[0] for x in stacks)) for way in (xp.minimum, xp.maximum))
@@ -103,7 +107,7 @@ class _Scores:
             self.judged = judged & (xp.isfinite(tile.got) | clear) & (reach < math.inf)
             excess = xp.where(self.judged, xp.where(xp.isfinite(tile.got), excess, math.inf), 0.0)
             if tile.masked is not None:
-                excess = xp.where(tile.masked & (abs(tile.got) < tile.out.largest), math.inf, excess)
+                excess = xp.where(tile.unmasked, math.inf, excess)
                 self.judged = self.judged | (tile.masked & (tile.got < math.inf))
         self.scores = excess * self.weights
         self.sizes, (self.lines, self.length) = abs(self.scores), excess.shape

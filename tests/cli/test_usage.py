@@ -40,7 +40,7 @@ FILES = {
         ("run --cases 0", "cases must be a positive integer"),
         (
             "run --fail-on worng",
-            "--fail-on takes one or more of wrong, edge, precision, minor, incomplete, not 'worng'",
+            "--fail-on takes one or more of wrong, edge, precision, minor, incomplete, fixed, not 'worng'",
         ),
         ("run --fill gauss", "unknown fill 'gauss'"),
         ("run --device tpu", "must be one of auto, cpu, cuda"),

@@ -145,3 +145,13 @@ def test_the_distinct_integers_and_their_counts_are_traced_and_not_only_measured
     verdict = auditor.check(reference, (out, present), x, ids)
     assert verdict.ok and not verdict.untraced
     assert not auditor.check(reference, (out, present.flip(0)), x, ids)
+
+
+@pytest.mark.parametrize("blank", [0.0, -torch.inf])
+def test_any_one_of_many_equal_values_may_be_the_one_that_is_kept(blank):
+    def greatest(x):
+        values, indices = x.topk(1)
+        return torch.full_like(x, blank).scatter(-1, indices, values)
+
+    x = torch.ones(40, 40)
+    assert auditor.check(greatest, x.where(torch.eye(40) > 0, blank), x).severity is None

@@ -66,7 +66,7 @@ def test_a_run_that_is_cut_short_says_how_little_ran(cli, tmp_path):
 def test_declined_cases_make_a_run_partial_and_every_report_has_the_reason(tmp_path):
     def kernel(a, x):
         if len(x) > 1:
-            raise MemoryError
+            raise MemoryError("Unable to allocate 2.00 GiB")
         return a @ x
 
     result = audited(kernel, cases=400, out=tmp_path, fail_on="incomplete")

@@ -23,9 +23,11 @@ _FLOAT8_BLOCK, _FLOAT8_BITS = 32, 14
 
 
 def accumulations(sample: Result, out: str) -> Iterator[tuple[Relaxation, dict[str, Array]]]:
-    """The outputs of a small program that has one matrix product, under each way of adding up its terms."""
-    program = sample.program
-    products = [at for at, step in enumerate(program.steps) if "product" in step.kinds]
+    """A small program's outputs, if its first formula has one matrix product, under each way of adding up its terms."""
+    program, used = sample.program, {first for first, *_ in sample.program.outputs.values()}
+    for number in reversed(range(len(program.steps))):
+        used.update(program.steps[number].args if number in used else ())
+    products = [at for at, step in enumerate(program.steps) if "product" in step.kinds and at in used]
     if len(products) != 1:
         return
     step, steps = program.steps[products[0]], list(program.steps)

@@ -144,13 +144,12 @@ class Shrinker:
         powers = [1 << bit for bit in range(5, size.bit_length())]
         edges = ((power, power + 1, power * 3 // 2 + 1, size % power) for power in powers)
         likely = chain(range(1, _EVERY_SIZE_UP_TO), *edges)
-        if self._cut_before.get(dims[0]) == size > _EVERY_SIZE_UP_TO**2:
-            return
-        for smaller in sorted({sizes.fit(each) for each in likely if each}):
-            if smaller >= size or self._cut_to(dims, smaller):
-                break
-            passing = smaller
-        self._bisect(dims, passing)
+        if self._cut_before.get(dims[0]) != size or size <= _EVERY_SIZE_UP_TO**2:
+            for smaller in sorted({sizes.fit(each) for each in likely if each}):
+                if smaller >= size or self._cut_to(dims, smaller):
+                    break
+                passing = smaller
+            self._bisect(dims, passing)
         # A cut moves the values, so a size that passed may fail now. If the next one down does, all are tried again.
         while (below := sizes.before(self.case.sizes[dims[0]])) and self._cut_to(dims, below):
             self._bisect(dims, 0)
