@@ -183,3 +183,13 @@ def test_a_quantiser_may_round_a_tie_either_way_but_no_other_code_in_its_row():
     assert auditor.check(to_codes, codes, x).severity is None
     codes[:, 2:] -= np.sign(codes[:, 2:])
     assert auditor.check(to_codes, codes, x).severity == "wrong"
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+@pytest.mark.parametrize("name", ["RMS norm", "softmax as a reference"])
+def test_a_lost_tail_that_scales_every_line_is_not_taken_for_chopping(name, dtype):
+    problem = next(each for each in problems.layers() if each.name == name)
+    operands = problem.operands(data.KINDS["ordinary"], dtype, np.random.default_rng(0))
+    got = problem.result(ladder.TERMS["drops the last 16 terms"], dtype, operands).astype(problems.FORMATS[dtype][1])
+    with pytest.raises(AssertionError, match="no cause found"):
+        problem.check(got, operands, auditor.assert_accurate)

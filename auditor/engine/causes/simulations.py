@@ -27,8 +27,8 @@ from oracles.programs.slicing import patch_at
 _MOST_SIMULATED, _LEAST_SIMULATIONS, _WORK_OF_A_STEP = 1 << 27, 3, 1 << 13
 """The numbers that all the simulations of one failure may compute on the host. A few are run whatever they take."""
 _GPU_SPEED = 48
-_MOST_LEFT = 0.5
-"""A simulation reproduces an error if it leaves no more than this share of it."""
+_MOST_LEFT, _CLOSE = 0.5, 0.1
+"""A simulation reproduces an error if it leaves no more than the first of these shares of it."""
 _GAIN, _MOST_PLACES, _RETRIED = 0.95, 4, 12
 """A rounding counts if it leaves less than this share of the error. So many may count, and so many that came close are
 tried again beside them."""
@@ -156,14 +156,26 @@ class _Error:
             # Results that differ by a few ULPs agree exactly by chance, so half of one is always counted as left.
             unit = max(fmt.unit for fmt in self._formats.values())
             self._total, self._floor = squares.sum(), np.square(unit * sizes[squares.argmax()] / self._scale)
+            self._varying = self._beside_a_factor(error[self._finite] / self._scale)
 
     @np.errstate(all="ignore")
     def left_by(self, values: Mapping[str, Array]) -> float:
-        """The share of its norm that is left if these are the kernel's own values, before their last rounding."""
+        """The share of its norm that is left if these are the kernel's own values, before their last rounding.
+
+        Chopping and a lost term both scale every result, so all but a close match must explain the rest of it too.
+        """
         if not self._scale:
             return math.inf
-        rest = np.square((self._got - self._stored(values))[self._finite] / self._scale).sum() + self._floor
-        return float(np.nan_to_num(np.sqrt(rest / self._total), nan=np.inf))
+        rest = (self._got - self._stored(values))[self._finite] / self._scale
+        left = (np.square(rest).sum() + self._floor) / self._total
+        if left > _CLOSE**2:
+            left = np.fmax(left, self._beside_a_factor(rest) / self._varying)
+        return float(np.nan_to_num(np.sqrt(left), nan=np.inf))
+
+    def _beside_a_factor(self, errors: Floats) -> Floats:
+        """The sum of their squares, without the part that one factor on all results would make."""
+        results = self._got[self._finite] / np.abs(self._got[self._finite]).max()
+        return np.asarray(np.square(errors - results * (errors @ results) / (results @ results)).sum())
 
     def _stored(self, values: Mapping[str, Array]) -> Floats:
         return np.concatenate([[], *(round_to(values[name], fmt).ravel() for name, fmt in self._formats.items())])
