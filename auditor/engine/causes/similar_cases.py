@@ -21,11 +21,16 @@ _NEIGHBOURS, _LONG = 12, 512
 _PLANTED = ("nan", "inf", "-inf", "largest", "least subnormal")
 
 
+def _affordable(case: Case, dims: dict[str, int]) -> bool:
+    """Whether these sizes are worth judging for this case's sake. A reference's cost may grow as a size's square."""
+    return case.op.cost(dims) <= max(_MOST_COST, 4 * case.cost)
+
+
 def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str, int]:
     """The case's sizes, with all but the `fixed` ones and the batches made at least 5, if that costs little."""
     kept = (*case.signature.batch_dims, *(dim for dim in case.dims if dim in fixed))
     dims = experiment.space.fit({dim: size if dim in kept else max(size, 5) for dim, size in case.dims.items()})
-    return dims if product_of({**case.sizes, **dims}) <= _ROOMY_COST else dict(case.dims)
+    return dims if product_of({**case.sizes, **dims}) <= _ROOMY_COST and _affordable(case, dims) else dict(case.dims)
 
 
 def ordinary_cases(experiment: Experiment, case: Case, fixed: Collection[str] = ()) -> Iterator[Case]:
@@ -108,9 +113,12 @@ def other_sums(experiment: Experiment, case: Case, fixed: Container[str]) -> Ite
     }
     spent = 0
     for seed, (sort, length, scale, fill) in enumerate(plan):
-        sizes = dims | {dim: old if dim in fixed else length for dim, old in long.items()}
         if spent > _MOST_COST and sort != "long":
             return
+        lengthened = {dim: old if dim in fixed else length for dim, old in long.items()}
+        sizes = next((x for x in (dims | lengthened, {**case.dims, **lengthened}) if _affordable(case, x)), None)
+        if sizes is None:
+            continue
         spent += case.op.cost(sizes)
         planted = () if finite or sort == "long" else (next(specials),)
         recipe = Recipe(sizes, fill, seed=seed, scale=scale, planted=planted, scalars={} if seed % 2 else needed)
