@@ -93,7 +93,7 @@ class _Call:
         formulas = [self._scaled_by_block(a, b)]
         if half and min(fmt.bits for fmt in formats) <= 8:
             formulas.append(matrix_product(self._dequantized("a", a, half), self._dequantized("b", b, half)))
-        elif self._blocks_along_k() and (half or max(fmt.bits for fmt in (*formats, FORMATS[self.case.out])) > 16):
+        elif self._blocks_along_k():
             formulas.append(matrix_product(self._dequantized("a", a, self.wide), self._dequantized("b", b, self.wide)))
         return formulas
 
