@@ -21,9 +21,9 @@ _NEIGHBOURS, _LONG = 12, 512
 _PLANTED = ("nan", "inf", "-inf", "largest", "least subnormal")
 
 
-def _affordable(case: Case, dims: dict[str, int]) -> bool:
+def _affordable(case: Case, dims: dict[str, int], most: int = _MOST_COST) -> bool:
     """Whether these sizes are worth judging for this case's sake. A reference's cost may grow as a size's square."""
-    return case.op.cost(dims) <= max(_MOST_COST, 4 * case.cost)
+    return case.op.cost(dims) <= max(most, 4 * case.cost)
 
 
 def roomy(experiment: Experiment, case: Case, fixed: Container[str]) -> dict[str, int]:
@@ -42,7 +42,7 @@ def ordinary_cases(experiment: Experiment, case: Case, fixed: Collection[str] = 
             dims = space.fit(
                 {x: size if x in fixed or x in batches else max(size, side) for x, size in case.dims.items()}
             )
-            if side == 1 or space.cost(dims) <= max(_ORDINARY_COST, 4 * case.cost):
+            if side == 1 or _affordable(case, dims, _ORDINARY_COST):
                 break
             side = side * 2 // 3
         yield experiment.like(case, Recipe(dims, NORMAL, seed=seed, pattern="random", sample=True))

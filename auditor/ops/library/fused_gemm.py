@@ -90,11 +90,11 @@ class _Call:
         a, b = (self._centred(name) for name in "ab")
         formats = [self.case.format_of(name) for name in "ab"]
         half = next((fmt for fmt in formats if fmt.bits == 16), None)
+        narrow = half if min(fmt.bits for fmt in formats) <= 8 else None
         formulas = [self._scaled_by_block(a, b)]
-        if half and min(fmt.bits for fmt in formats) <= 8:
-            formulas.append(matrix_product(self._dequantized("a", a, half), self._dequantized("b", b, half)))
-        elif self._blocks_along_k():
-            formulas.append(matrix_product(self._dequantized("a", a, self.wide), self._dequantized("b", b, self.wide)))
+        if narrow or self._blocks_along_k():
+            held = narrow or self.wide
+            formulas.append(matrix_product(self._dequantized("a", a, held), self._dequantized("b", b, held)))
         return formulas
 
     def _blocks_along_k(self) -> list[int]:

@@ -4,19 +4,21 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-import auditor
+from tests import strict
+from tests.products.quantised import spread
 
-STRICT = "wrong,edge,precision,minor"
 NARROW = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e8m0fnu]
 
 
 def elements_first(a, b, scale_a, scale_b):
     with np.errstate(all="ignore"):
-        return (a.astype(np.float32) * scale_a.repeat(32, 1)) @ (b.astype(np.float32) * scale_b.repeat(32, 0))
+        return (a.astype(np.float32) * spread(scale_a, (1, 32), a.shape)) @ (
+            b.astype(np.float32) * spread(scale_b, (32, 1), b.shape)
+        )
 
 
 def passes(c, operands):
-    return auditor.check("gemm", c.astype(ml_dtypes.bfloat16), **operands, fail_on=STRICT).ok
+    return strict.check("gemm", c.astype(ml_dtypes.bfloat16), **operands).ok
 
 
 @pytest.mark.parametrize("dtype", NARROW)
