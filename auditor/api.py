@@ -72,6 +72,7 @@ def audit(
     huge_offsets: bool = False,
     statistical: bool = True,
     exhaustive: bool = False,
+    model_sizes: bool | None = None,
     matrix: Place | None = None,
     shapes_from: Place | None = None,
     known: Place | Iterable[Place] = (),
@@ -104,6 +105,7 @@ def audit(
         huge_offsets: Also try strides that reach past 2^31 and 2^32 elements.
         statistical: Also reject errors that are far above what rounding typically gives.
         exhaustive: Try a function of one value on every float32 value.
+        model_sizes: Also try the sizes of real models. The default is to do so on a GPU.
         matrix: A Matrix Market file to use as gemmi's sparse operand.
         shapes_from: A benchmark log whose shapes are to be searched.
         known: Saved cases, or folders of them, whose findings do not fail the run.
@@ -134,6 +136,7 @@ def audit(
     focus = Focus(known_fills(fills), positive, huge_offsets, *(read_matrix(Path(matrix)) if matrix else ()))
     chosen, failing = None if contract is None else contract_of(contract), failing_outcomes(fail_on)
     focus = dataclasses.replace(focus, statistical=statistical, exhaustive=exhaustive, strict="minor" in failing)
+    focus = dataclasses.replace(focus, model_sizes=model_sizes)
     logged = None if shapes_from is None else read_log(Path(shapes_from))
     earlier = [load(path) for path in case_paths(map(Path, listed(known)))]
     kernels = listed(target) if not callable(target) else [target]

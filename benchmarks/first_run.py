@@ -59,21 +59,27 @@ def seconds(result):
 
 def described(name, result, wall):
     cases = " + ".join(f"{audit.cases:,}" + "*" * audit.partial for audit in result.audits)
-    lines = [f"{name:42} {outcome(result):26} {seconds(result):5.1f} s of {wall:3.0f}  {cases} cases"]
+    large = sum(audit.profile.coverage.get("work", {}).get("a model's sizes", 0) for audit in result.audits)
+    lines = [f"{name:42} {outcome(result):26} {seconds(result):5.1f} s of {wall:3.0f}  {cases} cases, {large} large"]
     lines += [f"    {audit.status}: {audit.reason}" for audit in result.audits if audit.reason]
     findings = {each.id: each for each in reversed(result.findings)}.values()  # the forward pass's wording
     return "\n".join([*lines, *(f"    {each.severity}: {each.cause} {each.dims}" for each in findings)])
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "benchmarks/shipped")
+def arguments(description):
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--time", type=float, help="seconds of search for each kernel")
     parser.add_argument("--only", default="", help="a regular expression for file.py::name")
     parser.add_argument("--jobs", type=int, default=1, help="kernels at a time")
     parser.add_argument("--limit", type=float, default=300, help="seconds for each kernel, compiling included")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--out", type=Path, help="where to keep the reports")
+    return parser
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("folder", nargs="?", type=Path, default=ROOT / "benchmarks/shipped")
     args = parser.parse_args()
     chosen = [each for each in kernels(args.folder) if re.search(args.only, Path(each).name)]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:

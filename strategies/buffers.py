@@ -10,6 +10,7 @@ import numpy as np
 from oracles.arrays import Array
 from oracles.formats import STORAGE, Format, format_of
 from strategies.layouts import Layout
+from strategies.repeating import Repeating
 
 BOUNDARY = 256
 PAGE = 1 << 16
@@ -66,6 +67,8 @@ class Arena:
     """Each operand's share of the image, guards included."""
     fences: tuple[int, ...] = ()
     """The addresses of the pages that the kernel must not touch."""
+    repeats: tuple[tuple[int, int, int], ...] = ()
+    """For each operand of which the image holds one period: its address, that period's bytes, and all its bytes."""
 
 
 @cache
@@ -89,11 +92,26 @@ def lay_out(operands: Mapping[str, tuple[Array, Layout]]) -> Arena:
     """An arena holding each operand in its layout."""
     views, in_image, regions, fences = {}, {}, {}, []
     windows: list[tuple[int, int, int]] = []
+    repeats, held = list[tuple[int, int, int]](), {name: values for name, (values, _) in operands.items()}
     used = address = 0
     for name, (values, layout) in operands.items():
         size, strides = values.itemsize, layout.strides(values.shape)
         widest = max(map(abs, strides), default=1) * size
         guard = _aligned(min(max(2 * widest, _GUARD_BYTES[0]), _GUARD_BYTES[1]), layout.align * size)
+        if isinstance(values, Repeating):
+            lead = guard + layout.offset * size
+            views[name], span = _placed(View(address + lead, values.shape, strides, values.fmt), guard, address)
+            count = 1 + sum((length - 1) * abs(stride) for length, stride in zip(values.shape, strides, strict=True))
+            held[name] = values.first(count)
+            in_image[name] = View(used + lead, held[name].shape, (1,), values.fmt)
+            head, end = lead + held[name].nbytes, lead + count * size
+            tail = span - end - (head + span - end) % BOUNDARY
+            _extend(windows, used, address, head)
+            _extend(windows, used + head, address + end, tail)
+            repeats.append((address + lead, held[name].nbytes, count * size))
+            regions[name] = range(used, used + head + tail)
+            used, address = used + head + tail, address + span
+            continue
         near, far, lines, pitches = list(strides), list(strides), 1, (0, 0)
         axis = layout.nesting(max(values.ndim, 1))[-1]
         if layout.far and values.size > 1 and values.shape[axis] > 1 and strides[axis]:
@@ -123,12 +141,12 @@ def lay_out(operands: Mapping[str, tuple[Array, Layout]]) -> Arena:
         used, address = used + length, address + span + (0 if trail else PAGE)
 
     image = np.empty(used, np.uint8)
-    for variant, (name, (values, layout)) in enumerate(operands.items()):
-        raw, region = bits_dtype(values.dtype), regions[name]
+    for variant, (name, values) in enumerate(held.items()):
+        raw, region, layout = bits_dtype(values.dtype), regions[name], operands[name][1]
         image[region.start : region.stop].view(raw)[...] = poison(format_of(values.dtype), variant).view(raw)
         stored = np.asarray(values.conj()) if layout.conjugated and values.dtype.kind == "c" else values
         in_image[name].of(image, raw)[...] = stored.view(raw)
-    return Arena(image, address, tuple(windows), views, in_image, regions, tuple(fences))
+    return Arena(image, address, tuple(windows), views, in_image, regions, tuple(fences), tuple(repeats))
 
 
 def poisoned(fmt: Format, shape: tuple[int, ...]) -> Array:

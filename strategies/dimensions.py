@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from strategies.choices import one_of, weighted
 from strategies.space import Space
 
-_MOST_COST, _MOST_OF_LOOPS = 1 << 22, 1 << 26
+MOST_COST, _MOST_OF_LOOPS = 1 << 22, 1 << 26
 _THIN_COST, _WORTH_THINNING = 1 << 18, 0.75
 _ALL = 100
 
@@ -69,7 +69,7 @@ def shapes(draw: st.DrawFn, space: Space) -> dict[str, int]:
         sizes |= dict.fromkeys(names, sizes[names[0]])
     if kind == "large" and len(names) <= 2:
         sizes |= {name: sizes[name] + 256 * draw(one_of([0, 0, 1, 1, 3])) for name in names}
-    most = 9 if kind == "tiny" else 3 if space.cost(sizes) < _MOST_COST >> 6 else 2
+    most = 9 if kind == "tiny" else 3 if space.cost(sizes) < MOST_COST >> 6 else 2
     sizes |= {name: min(sizes[name], most) for name in dims if name in batches and name not in standing_out}
     # Where sizes come in multiples, tiny means a few multiples.
     multiples = {name: size * space.dims[name].multiple if size < 4 else size for name, size in sizes.items()}
@@ -98,7 +98,7 @@ def is_loop_bound(sizes: dict[str, int], space: Space) -> bool:
 
 def affordable(sizes: dict[str, int], space: Space) -> dict[str, int]:
     """Halve the largest dimension, as far as the limits allow, until the case is worth its time."""
-    while space.cost(sizes) > _MOST_COST:
+    while space.cost(sizes) > MOST_COST:
         halves = {name: half for name, size in sizes.items() if (half := space.dims[name].fit(size // 2 + 1)) < size}
         halves = {name: half for name, half in halves.items() if space.has_room(sizes | {name: half})}
         if not halves:

@@ -36,6 +36,12 @@ def fill_weights(space: Space) -> dict[str, int]:
     return {name: weight for name, weight in weights.items() if weight}
 
 
+def some_choices(space: Space, turn: int) -> dict[str, Any]:
+    """Choices that differ from turn to turn, and independently of one another."""
+    sized = [(name, param.choices) for name, param in space.drawn.items() if param.at_every_size]
+    return {name: each[int(turn * (2 + 3 * at) ** 0.5 % 1 * len(each))] for at, (name, each) in enumerate(sized)}
+
+
 def layouts(freedom: Freedom) -> st.SearchStrategy[Layout]:
     """Any layout that the freedom allows. Each respect varies a third of the time, and the rarer ones less."""
     respects = []
@@ -61,7 +67,7 @@ def recipes(space: Space, sizes: st.SearchStrategy[Any] | None = None) -> st.Sea
     free = {name: layouts(slot.freedom) for name, slot in space.slots.items() if slot.freedom.choices}
     varied = one_of([(), (), *([name] for name in free), *[list(free)] * (1 + len(free))])
     counts = weighted({0: 16, 1: 3, 2: 1, 3: 1})
-    choices = {name: one_of(param.choices) for name, param in space.choices.items()}
+    choices = {name: one_of(param.choices) for name, param in space.drawn.items()}
     ignored = weighted({"": 2, "nan": 2, "inf": 1})
 
     @st.composite

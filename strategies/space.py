@@ -10,6 +10,7 @@ from oracles.formats import Format
 from strategies import axes
 from strategies.indices import demands
 from strategies.layouts import Freedom, Layout
+from strategies.settings import SETTING
 from strategies.signature import Param, Signature, Tensor
 from strategies.sparsity import Sparse
 
@@ -84,6 +85,11 @@ class Space:
         return {name: param for name, param in self.params.items() if param.kind != "scalar"}
 
     @cached_property
+    def drawn(self) -> dict[str, Param]:
+        """The choices that recipes make. The search chooses the setting afterwards."""
+        return {name: param for name, param in self.choices.items() if name != SETTING}
+
+    @cached_property
     def filled(self) -> tuple[str, ...]:
         """The tensors whose values come from a fill."""
         tensors = {name: slot.tensor for name, slot in self.slots.items()}
@@ -148,6 +154,8 @@ class Recipe:
     pattern: str = "dense"
     sample: bool = False
     """Whether accuracy is reported on it. Then indices, flags and values in a range are uniform, and never special."""
+    large: bool = False
+    """Whether its numbers are `Repeating`, so that it is built and judged where the kernel runs."""
 
 
 def with_room(dims: Mapping[str, int], signature: Signature, limits: Mapping[str, Sizes]) -> dict[str, int]:

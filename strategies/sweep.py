@@ -8,19 +8,16 @@ from typing import Any
 from strategies import axes
 from strategies.dimensions import affordable, is_loop_bound, thinned
 from strategies.fills import WEIGHTS
+from strategies.model_sizes import HEAD_WIDTHS, HIDDEN_SIZES, VOCABULARIES
 from strategies.ordinary import samples
-from strategies.recipes import ORDINARY_FILLS, fill_weights
+from strategies.recipes import ORDINARY_FILLS, fill_weights, some_choices
 from strategies.scales import SCALES
 from strategies.space import Planted, Recipe, Space
 from strategies.sparsity import PATTERNS
 from strategies.specials import EXTREME_SCALARS, SCALARS, SPECIALS
 
 _EDGES = (65, 33, 17, 2, 9, 32, 129, 257, 31, 16, 8, 64, 63, 128, 256, 1025, 4097)
-_MODEL_SIZES = (
-    *(80, 96, 192, 576),  # heads
-    *(768, 896, 1152, 1536, 2048, 2560, 2880, 3072, 3584, 4096, 5120, 7168, 8192, 11008, 12288, 14336, 18432, 28672),
-    *(32000, 50257, 128256, 151936, 262144),  # vocabularies
-)
+_MODEL_SIZES = sorted({*HEAD_WIDTHS, *HIDDEN_SIZES, *VOCABULARIES} - {*_EDGES, 1024})
 _FOR_SUMS = ("balanced", "one_term", "cancelling")
 _STRONGEST = (
     *("signed_int", "norm_dist", "loud_tail", "few_terms", "dominant", "ones", "large_offset", "few_unmasked"),
@@ -105,7 +102,7 @@ def _own_shapes(space: Space) -> Iterator[Recipe]:
         for dims in space.own_shapes
     ]
     for turn, recipe in enumerate(filter(None, chain.from_iterable(zip_longest(*recipes)))):
-        yield replace(recipe, choices=_some_choices(space, turn))
+        yield replace(recipe, choices=some_choices(space, turn))
 
 
 def _varied(space: Space, kind: Callable[[Space], Iterator[Recipe]]) -> Iterator[Recipe]:
@@ -118,13 +115,7 @@ def _varied(space: Space, kind: Callable[[Space], Iterator[Recipe]]) -> Iterator
         if (recipe.fill, recipe.other_fills, recipe.scale) == ("signed_int", {}, "unit"):
             first, rest = next(fills) if turn % 5 else ("few_terms", "full_mantissa")
             recipe = replace(recipe, fill=first, other_fills=dict.fromkeys(space.filled[1:], rest))
-        yield replace(recipe, choices=_some_choices(space, turn) | dict(recipe.choices))
-
-
-def _some_choices(space: Space, turn: int) -> dict[str, Any]:
-    """Choices that differ from turn to turn, and independently of one another."""
-    sized = [(name, param.choices) for name, param in space.choices.items() if param.at_every_size]
-    return {name: each[int(turn * (2 + 3 * at) ** 0.5 % 1 * len(each))] for at, (name, each) in enumerate(sized)}
+        yield replace(recipe, choices=some_choices(space, turn) | dict(recipe.choices))
 
 
 def small(space: Space, length: int | None = None) -> dict[str, int]:
@@ -234,7 +225,7 @@ def _specials(space: Space) -> Iterator[Recipe]:
 
 def _choices(space: Space) -> Iterator[Recipe]:
     scalars = _scalars(space, factors="power of two", addends="minus one")
-    for name, param in space.choices.items():
+    for name, param in space.drawn.items():
         for value in list(dict.fromkeys(param.choices))[1:]:
             yield Recipe(small(space), choices={name: value}, scalars=scalars)
     if sparse := space.signature.sparse:
@@ -305,7 +296,7 @@ def _large_choices(space: Space) -> Iterator[Recipe]:
     """The other values of each parameter at sizes that start threads, with the operands in either order."""
     shapes = [_sized(space, 65, spread=2), *(_sized(space, 3) | {name: 200_000} for name in space.usual_dims)]
     turned = {name: next(slot.freedom.variants(), slot.freedom.plain) for name, slot in space.slots.items()}
-    for name, param in space.choices.items():
+    for name, param in space.drawn.items():
         for value in list(dict.fromkeys(param.choices))[1:3] if param.at_every_size else ():
             for turn, dims in enumerate(shapes):
                 yield Recipe(dims, choices={name: value}, layouts=turned if turn % 2 else {})

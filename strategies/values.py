@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,29 @@ from oracles.formats import Format
 from oracles.formats.rounding import encode, join
 from strategies import axes
 from strategies.buffers import poisoned
-from strategies.domains import discrete_values, off_masks, spread_over_range, within_range
+from strategies.domains import discrete_values, off_masks, range_of, spread_over_range, within_range
 from strategies.fills import FILLS, Grid
+from strategies.repeating import PERIOD, Repeating
 from strategies.scales import SCALES, Ends
 from strategies.space import Planted, Recipe, Slot, Space
 from strategies.sparsity import Sparse
 from strategies.specials import EXTREME_SCALARS, SPECIALS, scramble_nans
 
+_FAR = 8.0
+"""No standard normal value of a large operand is so large."""
+
 
 def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sparse | None = None) -> dict[str, Array]:
     """Each operand that is not derived, in its own format. A recipe gives the same values in any layout."""
+    if recipe.large:
+        large = {
+            name: x
+            for name, x in space.slots.items()
+            if name in space.filled or (x.tensor.use == "out" and x.tensor.numeric)
+        }
+        rest = replace(space, slots={name: x for name, x in space.slots.items() if name not in large})
+        plain = replace(recipe, large=False, scale="unit", planted=())
+        return {name: _repeating(name, recipe, space) for name in large} | operands(plain, rest, params)
     rng, long = np.random.default_rng(recipe.seed), space.long_dims(recipe.dims, params)
     entries = space.signature.sparse[0] if space.signature.sparse else None
     numeric = {name: slot for name, slot in space.slots.items() if slot.tensor.numeric and slot.tensor.use != "out"}
@@ -53,6 +67,25 @@ def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sp
             for scores in _scores_picked_by(name, parts, recipe, space):
                 built[name] = off_masks(built[name], scores, rng)
     return built
+
+
+def _repeating(name: str, recipe: Recipe, space: Space) -> Any:
+    """Normal or positive values. A matrix that lacks the first input's first axis is a weight, and as small as one."""
+    slot, signature = space.slots[name], space.signature
+    shape, first = signature.shape(name, recipe.dims), signature.axes(space.filled[0], recipe.dims)[:1]
+    start = int(np.random.default_rng([recipe.seed, list(space.slots).index(name)]).integers(PERIOD))
+    values = Repeating(shape, slot.fmt.name, start)
+    if slot.tensor.use == "out":
+        return replace(values, scale=math.inf)
+    if slot.tensor.between:
+        low, high = (float(end) for end in range_of(slot.tensor.between, slot.fmt))
+        if low > -_FAR or high < _FAR:
+            low = low if low > -_FAR else min(high, 0) - 2
+            return replace(values, between=(low, high if high < _FAR else max(low, 0) + 2))
+    is_weight = len(shape) > 1 and slot.fmt.bits > 8 and not set(first) <= set(signature.axes(name, recipe.dims))
+    if is_weight:
+        return replace(values, scale=2.0 ** -(shape[-1].bit_length() // 2))
+    return replace(values, between=(0.0, 1.0)) if recipe.positive or not slot.fmt.signed else values
 
 
 def _scores_picked_by(name: str, parts: Mapping[str, Floats], recipe: Recipe, space: Space) -> Iterator[Floats]:

@@ -22,24 +22,29 @@ def replay(
         bool, typer.Option("--script", help="Print a program that shows one case without the auditor.")
     ] = False,
     pdb: Annotated[bool, typer.Option("--pdb", help="Run one case in the debugger, from the kernel's start.")] = False,
+    sanitize: Annotated[
+        bool, typer.Option("--sanitize", help="Also run each case under compute-sanitizer, which sees stray reads.")
+    ] = False,
 ) -> None:
     """Run saved cases again: still failing, fixed, or cannot run."""
     from auditor import api
     from auditor.engine.debugging import Quit
     from auditor.reporting.terminal import show_replays
+    from auditor.sanitizer import sanitized
 
-    if script and pdb:
-        raise UsageError("give either --script or --pdb")
+    if script + pdb + sanitize > 1:
+        raise UsageError("give only one of --script, --pdb and --sanitize")
     if script:
         typer.echo(api.script(_only_case(places, "--script"), target, contract, device), nl=False)
         return
     try:
         limit = seconds(timeout, "--timeout")
-        statuses = show_replays(
+        outcomes = (
             [api.debug(_only_case(places, "--pdb"), target, contract, device)]
             if pdb
             else api.replay_all(places, target=target, contract=contract, device=device, repeat=repeat, timeout=limit)
         )
+        statuses = show_replays((sanitized(each, target, device) for each in outcomes) if sanitize else outcomes)
     except Quit:
         raise typer.Exit(2) from None
     raise typer.Exit(2 if statuses["cannot run"] else 1 if statuses["still failing"] else 0)

@@ -64,6 +64,9 @@ def run(
     exhaustive: Annotated[
         bool, typer.Option("--exhaustive", help="Run functions of one value on all 2^32 float32 values. Use a GPU.")
     ] = False,
+    model_sizes: Annotated[
+        bool | None, typer.Option(help="Also try the sizes of real models.  [default: on a GPU]", show_default=False)
+    ] = None,
     known: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="Replay these saved cases first. Their findings do not fail the run."),
@@ -94,6 +97,7 @@ def run(
             huge_offsets=huge_offsets,
             statistical=statistical,
             exhaustive=exhaustive,
+            model_sizes=model_sizes,
             matrix=matrix,
             shapes_from=shapes_from,
             known=known or (),

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from oracles.formats.rounding import decode
 from strategies.buffers import poisoned
 from strategies.layouts import Layout
 from strategies.ordinary import NORMAL
+from strategies.repeating import Repeating
+from strategies.settings import DIRTY, SETTING
 from strategies.space import Recipe, Space
 
 
@@ -54,7 +57,7 @@ def adapted(case: Case, cause: Cause, target: Target, space: Space) -> Case:
 
 def recast(case: Case, op: Op, space: Space) -> Iterator[Case]:
     """A case for the same kernel in another format or direction. What it lacks, such as a gradient, is drawn."""
-    if space.fit(case.dims) != case.dims:
+    if case.is_large or space.fit(case.dims) != case.dims:
         return
     choices = {x: value for x, value in case.params.items() if x in space.choices and value in space.choices[x].choices}
     layouts = {x: space.slots[x].freedom.nearest(layout) for x, layout in case.layouts.items() if x in space.slots}
@@ -82,7 +85,7 @@ def _operand(case: Case, name: str, shape: tuple[int, ...], space: Space) -> Arr
     if values is None:
         return poisoned(STORAGE[space.signature.dtype(name, case.formats)], shape)
     if values.size == math.prod(shape):
-        return values.reshape(shape)
+        return replace(values, shape=shape) if isinstance(values, Repeating) else values.reshape(shape)
     return np.broadcast_to(values.ravel(), shape).copy() if values.size == 1 else None
 
 
@@ -90,13 +93,13 @@ def _params(
     case: Case, dims: dict[str, int], space: Space, needed: Container[str]
 ) -> tuple[dict[str, object], list[str]]:
     """The case's parameters that the target takes, with the rest plain, and those that it cannot do without."""
-    params, lost = {name: param.plain for name, param in space.params.items()}, []
+    params, lost = {name: param.plain for name, param in space.params.items()} | {SETTING: DIRTY}, []
     for name, value in case.params.items():
         own, theirs = case.signature.params.get(name), space.params.get(name)
         if own and own.kind == "axis" and (dims.keys() != case.dims.keys() or not theirs):
             rank = len(case.axes(own.tensors[0]))
             value = value % rank - rank  # counted from the end, it is the same axis at any rank
-        way_of_calling = name in (INVALID, ALONGSIDE) or (name == SCALARS and name in needed)
+        way_of_calling = name in (INVALID, ALONGSIDE, SETTING) or (name == SCALARS and name in needed)
         matters = value != own.plain if own else value and way_of_calling
         if theirs and value in ("inf", "-inf"):  # as JSON spells them
             value = next((choice for choice in theirs.choices if str(choice) == value), value)

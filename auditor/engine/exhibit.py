@@ -13,7 +13,10 @@ from auditor.ops.case import Case
 from oracles.arrays import Array
 from oracles.formats import FORMATS, Format
 from oracles.formats.rounding import decode, join, round_to, unusual_nans
+from oracles.programs.liveness import unused_entries
 from strategies.layouts import COLUMN_MAJOR, ROW_MAJOR
+from strategies.repeating import Repeating
+from strategies.settings import MASKED, SETTING, UNREAD
 from strategies.space import Space
 
 _SHOWN = 6
@@ -93,6 +96,9 @@ def observation(witness: Witness, case: Case, typical: bool = False) -> str:
 
 def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earlier: Sequence[Case]) -> Exhibit:
     """Turn a case into text for the reports. `wrong` is the judgement of its values, if those are what is wrong."""
+    if case.is_large:
+        drawn = [_drawn(name, x) for name, x in case.repeating.items() if not case.overwritten(name)]
+        return Exhibit([], [_sizes(case), *drawn, *_settings(case, space)], seen)
     calls = [
         [_sizes(x), *(f"{each.name} = {each.line}" for each in _operands(x)), *_settings(x, space)] for x in earlier
     ]
@@ -104,6 +110,12 @@ def exhibit(case: Case, space: Space, seen: str, wrong: Measurement | None, earl
         got = _matrix("got", _numbers(wrong.got[output]), case.format_of(output), along, index)
         true = _matrix("true", wrong.truth(output) + 0.0, FORMATS["float64"], along, index)
     return Exhibit(_operands(case, weights), _settings(case, space), seen, list(map("   ".join, calls)), got, true)
+
+
+def _drawn(name: str, values: Repeating) -> str:
+    if values.between:
+        return "{} is uniform from {:g} to {:g}".format(name, *values.between)
+    return f"{name} is standard normal" + f" times {values.scale:g}" * (values.scale != 1)
 
 
 def _weights(case: Case, wrong: Measurement | None) -> dict[str, Array]:
@@ -140,7 +152,8 @@ def _operands(case: Case, weights: Mapping[str, Array] = {}) -> list[Matrix]:
 
 def _shown(case: Case) -> list[str]:
     """List the operands to show: all but an output that arrives as zeros and is not read."""
-    return [name for name, values in case.operands.items() if not case.overwritten(name) or decode(values).any()]
+    held = (name for name in case.operands if name not in case.repeating)
+    return [name for name in held if not case.overwritten(name) or decode(case.operands[name]).any()]
 
 
 def _numbers(stored: Array) -> Array:
@@ -153,7 +166,7 @@ def _settings(case: Case, space: Space) -> list[str]:
     A reference's own parameters are always shown, since a reader cannot know which value is the plain one.
     """
     settings = []
-    for name, param in space.params.items():
+    for name, param in ((name, param) for name, param in space.params.items() if name != SETTING):
         value, scalar = case.params[name], param.kind == "scalar"
         own = case.signature.traced and name in case.signature.params
         if own or value != param.plain or (scalar and not value and set(param.tensors) & set(_shown(case))):
@@ -162,6 +175,10 @@ def _settings(case: Case, space: Space) -> list[str]:
         if words := layout_words(layout.differences(space.slots[name].freedom.plain)):
             strides = layout.strides(case.operands[name].shape)
             settings.append(f"{name} {words}" + f": strides {strides}" * (not layout.far))
+    if case.setting in (UNREAD, MASKED) and case.op.program:
+        for name, unused in unused_entries(case.op.program, case.operands, case.setting == MASKED).items():
+            more = f" and {unused.sum() - 1:,} more" * int(unused.sum() > 1)
+            settings.append(f"NaN is put in {name}[{','.join(map(str, np.argwhere(unused)[0]))}]{more}")
     for name in _shown(case):
         for bits in unusual_nans(case.operands[name], case.format_of(name))[:1]:
             settings.append(f"{name} holds a NaN with the bits {bits:#x}")

@@ -101,7 +101,7 @@ def replay_case(
     """Replay one case. Without a `contract`, the target's applies, or the saved one if the run overrode that."""
     outcome = Replay(path, "cannot run", source or saved.target, saved.dtype, saved.finding, "")
     try:
-        runner, contract = _runner_for(path, saved, kernel, source, contract, timeout)
+        runner, contract = runner_for(path, saved, kernel, source, contract, timeout)
         target, again = runner.target, rerun(saved, runner, contract, repeat)
         trial, here = again.trial, kernel.environment(target.source)
         outcome = _concluded(outcome, saved, trial)
@@ -118,19 +118,20 @@ def replay_case(
 
 
 def script_for(path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None) -> str:
-    """A program that shows a saved case without the auditor. The kernel is loaded, but never called."""
-    runner, contract = _runner_for(path, saved, kernel, source, contract, math.inf)
-    *earlier, case = _calls(saved, runner)
+    """A program that shows a saved case without the auditor. The kernel is called only for a large case."""
+    runner, contract = runner_for(path, saved, kernel, source, contract, math.inf)
+    *earlier, case = calls_of(saved, runner)
     case = runner.traced(case) or case
     got = {name: values.reshape(case.shape(name)) for name, values in saved.observed.items()}
     witness = witness_of(Trial(case, got=got).under(contract), saved.cause.symptom) if got else None
-    return script_of(saved, runner.target, runner.target.source, [*earlier, case], witness)
+    witness = runner.run(case, contract).witness if case.is_large and saved.cause.symptom == VALUES else witness
+    return script_of(saved, runner.target, runner.target.source, [*earlier, case], witness, runner.second_call(case))
 
 
 def debug_case(path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None) -> Replay:
     """Run a saved case once in this process, and stop in the debugger as its kernel begins."""
-    runner, contract = _runner_for(path, saved, kernel, source, contract, math.inf)
-    *earlier, case = _calls(saved, runner)
+    runner, contract = runner_for(path, saved, kernel, source, contract, math.inf)
+    *earlier, case = calls_of(saved, runner)
     for each in earlier:
         runner.observe(each)
     then = saved.environment
@@ -143,7 +144,7 @@ def debug_case(path: Path, saved: Saved, kernel: KernelClient, source: str | Non
     return outcome if trial.declined else _concluded(outcome, saved, trial)
 
 
-def _runner_for(
+def runner_for(
     path: Path, saved: Saved, kernel: KernelClient, source: str | None, contract: Contract | None, timeout: float
 ) -> tuple[CaseRunner, Contract]:
     targets, op = kernel.describe(source_of(saved, path) if source is None else source, saved.case), saved.case.op.name
@@ -157,7 +158,7 @@ def _runner_for(
     return CaseRunner(kernel, target, space, timeout), contract
 
 
-def _calls(saved: Saved, runner: CaseRunner) -> list[Case]:
+def calls_of(saved: Saved, runner: CaseRunner) -> list[Case]:
     return [adapted(each, saved.cause, runner.target, runner.space) for each in (*saved.earlier_calls, saved.case)]
 
 
@@ -174,7 +175,7 @@ def _concluded(outcome: Replay, saved: Saved, trial: Trial) -> Replay:
 
 def rerun(saved: Saved, runner: CaseRunner, contract: Contract, repeats: int) -> Rerun:
     """Run a saved case, after its earlier calls. It passes only if it does so in a fresh process, often enough."""
-    *earlier, case = _calls(saved, runner)
+    *earlier, case = calls_of(saved, runner)
     rate, used = saved.cause.rate, bool(runner.kernel.history)
     needed = math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))) if rate else 1
     tries = max(repeats, min(needed, _MOST_TRIES), _LEAST_TRIES * (repeats == 1 and not earlier))

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -30,6 +30,7 @@ from oracles.programs.program import Origin, Program, Step
 from oracles.programs.validation import program_flaw
 from strategies.buffers import BOUNDARY
 from strategies.layouts import Layout
+from strategies.repeating import MOST_REPEATING, Repeating
 from strategies.signature import Signature
 from strategies.space import MOST_ELEMENTS
 
@@ -48,6 +49,8 @@ class _Stored(Struct, omit_defaults=True):
     member: str | None = None
     """Their name in the .npz file."""
     layout: Layout | None = None
+    repeating: Repeating | None = None
+    """The recipe of a large operand, which has no bits here."""
 
 
 class _Traced(Struct):
@@ -105,6 +108,8 @@ def save(saved: Saved, path: Path) -> None:
     large: dict[str, Any] = {}
 
     def stored(values: Array, layout: Layout | None = None) -> _Stored:
+        if isinstance(values, Repeating):
+            return _Stored(values.fmt, list(values.shape), layout=layout, repeating=values)
         width = format_of(values.dtype).real.dtype.itemsize
         bits = np.ascontiguousarray(values).reshape(-1).view(f"u{width}")
         if bits.size <= _MOST_INLINE:
@@ -206,8 +211,9 @@ def _case(call: _Call, file: _File, path: Path) -> Case:
         op = TracedOp(
             traced.signature, Program(traced.steps, traced.outputs, constants, traced.origins), traced.calling
         )
-    if op.cost(call.dims) > _MOST_COST or op.signature.largest_tensor(call.dims) > MOST_ELEMENTS:
-        raise UsageError(f"{path}: {call.dims} is past the limit of {MOST_ELEMENTS:,} elements an operand")
+    most = MOST_REPEATING if any(stored.repeating for stored in call.operands.values()) else MOST_ELEMENTS
+    if op.cost(call.dims) > _MOST_COST or op.signature.largest_tensor(call.dims) > most:
+        raise UsageError(f"{path}: {call.dims} is past the limit of {most:,} elements an operand")
     operands = {name: _array(name, stored, file, path) for name, stored in call.operands.items()}
     layouts = {name: stored.layout for name, stored in call.operands.items() if stored.layout}
     for name, layout in layouts.items():
@@ -241,6 +247,14 @@ def _check_layout(name: str, layout: Layout, shape: tuple[int, ...]) -> None:
 
 def _array(name: str, stored: _Stored, file: _File, path: Path) -> Array:
     fmt, count = STORAGE.get(stored.dtype) or format_named(stored.dtype), math.prod(stored.shape)
+    if large := stored.repeating:
+        if (
+            (large.fmt, list(large.shape)) != (fmt.name, stored.shape)
+            or not 0 < count <= MOST_REPEATING
+            or not large.scale > 0
+        ):
+            raise ValueError(f"the recipe of {name} does not suit its shape {stored.shape} and its format")
+        return cast(Array, large)
     if math.prod(max(size, 1) for size in stored.shape) > MOST_ELEMENTS:
         raise UsageError(f"{path}: {name} has shape {stored.shape}, past the limit of {MOST_ELEMENTS:,} elements")
     if not fmt.stored:

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from oracles.contract import Contract
+from strategies.settings import SETTING
 
 Severity = Literal["wrong", "edge", "precision", "minor"]
 """The worst first."""
@@ -18,6 +19,9 @@ VALUES = "values"
 SUSPECT = "suspect"
 """Values that only the measured verdict rejects."""
 LEAK, REBOUND = "leak", "memory:rebound"
+OVERRUN, REUSED = "memory:allocated", "memory:result"
+DIFFERS, PASSES_NAN = "other bits", "NaN from nowhere"
+"""A call in some setting breaks a promise to give the bits of a plain call, or gives a NaN where that gave none."""
 RELATIVE = "relative"
 FATAL = ("crash", "hang")
 EDGE_VALUES = ("nan", "inf", "huge", "subnormal", "minute")
@@ -112,5 +116,8 @@ class Cause(Struct, frozen=True, omit_defaults=True):
             named = (f"{name}={value}" if isinstance(value, str) else name for name, value in self.relaxation.items())
             return ",".join(sorted(named)).replace(own_format, "its own format")
         features = (feature for condition in self.conditions if not condition.minor for feature in condition.any_of)
-        codes = {f"{'ragged' if x.tile else x.kind}:{x.detail if x.kind == 'values' else x.subject}" for x in features}
+        codes = {
+            f"{'ragged' if x.tile else x.kind}:{x.detail if x.kind == 'values' or x.subject == SETTING else x.subject}"
+            for x in features
+        }
         return ",".join([self.symptom, *sorted(codes), *["flaky"] * (self.rate is not None)])

@@ -7,7 +7,17 @@ from msgspec import Struct
 from auditor.model.cause import Severity
 
 Kind = Literal[
-    "inaccurate", "nonfinite", "suspect", "memory", "leak", "arguments", "malformed", "exception", "crash", "hang"
+    "inaccurate",
+    "nonfinite",
+    "suspect",
+    "memory",
+    "leak",
+    "arguments",
+    "malformed",
+    "exception",
+    "crash",
+    "hang",
+    "promise",
 ]
 State = Literal["new", "known", "fixed"]
 

@@ -16,6 +16,8 @@ from oracles.programs.program import Program
 from strategies.domains import within_range
 from strategies.indices import flaws, mended
 from strategies.layouts import Layout
+from strategies.repeating import Repeating
+from strategies.settings import CLEAN, DIRTY, SETTING
 from strategies.signature import Signature
 
 if TYPE_CHECKING:
@@ -42,7 +44,7 @@ class Case:
         object.__setattr__(self, "layouts", layouts)
         # Memory holds one value along a broadcast axis, so the operand must too.
         for name, layout in layouts.items():
-            if layout.broadcast and (values := self.operands[name]).size:
+            if layout.broadcast and isinstance(values := self.operands[name], np.ndarray) and values.size:
                 first = tuple(slice(1 if axis in layout.broadcast else None) for axis in range(-values.ndim, 0))
                 same = np.broadcast_to(values[first], values.shape).copy()
                 object.__setattr__(self, "operands", {**self.operands, name: same})
@@ -68,6 +70,23 @@ class Case:
     @cached_property
     def cost(self) -> int:
         return self.op.cost(self.dims)
+
+    @property
+    def setting(self) -> str:
+        return self.params.get(SETTING, CLEAN)
+
+    @cached_property
+    def repeating(self) -> dict[str, Repeating]:
+        """The operands that are only a recipe."""
+        operands: Mapping[str, object] = self.operands
+        return {name: x for name, x in operands.items() if isinstance(x, Repeating)}
+
+    @property
+    def is_large(self) -> bool:
+        return bool(self.repeating)
+
+    def in_setting(self, setting: str) -> "Case":
+        return self.with_params(**{SETTING: setting})
 
     @property
     def reduced(self) -> tuple[str, ...]:
@@ -110,8 +129,11 @@ class Case:
         """The case with entries of a numeric operand replaced, as nearly as its format and its range allow.
 
         `values` and `where` broadcast to the decoded operand. Other entries keep their bits, NaN payloads included.
+        A `Repeating` operand has no entries of its own, and stays as it is.
         """
         stored, fmt = self.operands[name], self.format_of(name)
+        if isinstance(stored, Repeating):
+            return self
         parts = within_range(np.where(where, values, decode(stored)), self.signature.tensors[name], fmt)
         changed = np.broadcast_to(where, parts.shape).any(axis=0)
         return self.with_operands(**{name: np.where(changed, encode(join(parts), fmt), stored)})
@@ -138,6 +160,7 @@ class Case:
     def digest(self) -> str:
         """Equal for equal cases, bit for bit."""
         params = {name: complex(x) + 0j if isinstance(x, Complex) else x for name, x in self.params.items()}
+        params = {name: x for name, x in params.items() if (name, x) != (SETTING, DIRTY)}  # which a case may not name
         layouts = {name: sorted(layout.differences(Layout()).items()) for name, layout in self.layouts.items()}
         settings = [sorted(each.items()) for each in (self.dims, layouts, params)]
         digest = hashlib.sha256(repr((self.op.name, self.out, settings)).encode())

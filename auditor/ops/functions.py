@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -11,10 +12,31 @@ from auditor.ops.nesting import is_nested, root_of, with_leaves
 F = TypeVar("F", bound=Callable[..., Any])
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """Also of a module, a PyTorch operator or a function that pybind11 made. Raises ValueError if there is none."""
+    operator: Any = getattr(function, "_opoverload", function)  # what `torch.library.custom_op` gives
+    if type(operator).__name__ == "OpOverloadPacket":
+        names = operator.overloads()
+        operator = getattr(operator, "default" if "default" in names else names[0])
+    if schema := getattr(operator, "_schema", None):
+        return inspect.Signature([_parameter(x.name, x.kwarg_only, x.has_default_value()) for x in schema.arguments])
+    if inspect.isbuiltin(function) and (
+        line := re.match(rf"{function.__name__}\((\w+: .*)\) -> ", function.__doc__ or "")
+    ):
+        parts = re.findall(r"(\w+): (.*?)(?=, \w+: |$)", line[1])
+        return inspect.Signature([_parameter(name, False, " = " in kind) for name, kind in parts])
+    return inspect.signature(getattr(function, "forward", function))
+
+
+def _parameter(name: str, by_name_only: bool, has_default: bool) -> inspect.Parameter:
+    kind = inspect.Parameter.KEYWORD_ONLY if by_name_only else inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return inspect.Parameter(name, kind, default=... if has_default else inspect.Parameter.empty)
+
+
 def parameters_of(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     """The parameters of a function, or of a module's `forward`. A built-in that does not say may take anything."""
     try:
-        return inspect.signature(getattr(function, "forward", function)).parameters
+        return signature_of(function).parameters
     except (TypeError, ValueError):
         return inspect.signature(lambda *args, **kwargs: None).parameters
 
@@ -26,6 +48,7 @@ def required_names(function: Callable[..., Any]) -> list[str]:
 
 def name_of(function: Callable[..., Any]) -> str:
     function = getattr(function, "_orig_mod", function)  # a module under torch.compile
+    function = getattr(function, "_init_fn", function)  # what `torch.library.custom_op` was given
     name = getattr(function, "__name__", None) or getattr(getattr(function, "func", None), "__name__", None)
     return (name or type(function).__name__).strip("<>")
 
@@ -40,6 +63,17 @@ def by_name(function: Callable[..., Any], positional: Iterable[str] | None = Non
         return function(*[given.pop(name) for name in leading if name in given], **given)
 
     return call
+
+
+def in_order(function: Callable[..., Any], names: Sequence[str]) -> Callable[..., Any]:
+    """A compiled function whose arguments have none of these names, such as `arg0`, as one that takes them in order."""
+    is_compiled = inspect.isbuiltin(function) or type(function).__module__.startswith(("torch._ops", "torch._library"))
+    own = required_names(function) if is_compiled else []
+    if not own or len(own) > len(names) or set(own) & set(names):
+        return function
+    return taking(
+        name_of(function), names[: len(own)], lambda **given: function(*(given[x] for x in names[: len(own)]))
+    )
 
 
 def require_arguments(function: Callable[..., Any], names: list[str]) -> None:

@@ -17,6 +17,7 @@ from oracles.programs.program import Program
 from strategies import axes
 from strategies.domains import outside_range, within_range
 from strategies.indices import flaws, mended, renumbered
+from strategies.repeating import Repeating, some_values
 from strategies.signature import LEADING, Signature
 from strategies.space import Recipe, Space, product_of
 from strategies.sparsity import Sparse
@@ -169,7 +170,7 @@ class Op:
         for name, values in case.operands.items():
             if values.shape != (shape := case.shape(name)) and (self.program or not signature.tensors[name].argument):
                 return f"{name} has shape {values.shape}, where the others call for {shape}"
-            if domain := outside_range(values, signature.tensors[name]):
+            if domain := outside_range(some_values(values), signature.tensors[name]):
                 return f"{name} must be {domain}"
         if flaw := next(flaws(case.operands, signature, case.sizes), None):
             return flaw
@@ -225,7 +226,9 @@ class Op:
             for at, axis in enumerate(case.axes(name)):
                 if dim in axes.names(axis):
                     values, kept = taken[name], axes.kept_places(axis, sizes, dim, places)
-                    if values.shape[at]:
+                    if isinstance(values, Repeating):
+                        taken[name] = replace(values, shape=(*values.shape[:at], len(kept), *values.shape[at + 1 :]))
+                    elif values.shape[at]:
                         taken[name] = values.take(kept, at)
                     else:
                         one = within_range(np.array(float(tensor.plain)), tensor, case.format_of(name))

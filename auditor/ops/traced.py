@@ -18,6 +18,7 @@ from oracles.programs.oracle import Evaluation, ProgramOracle
 from oracles.programs.program import Program, Step
 from strategies import axes
 from strategies.buffers import poisoned
+from strategies.repeating import Repeating
 from strategies.signature import Signature, Tensor
 
 Term = tuple[float, Mapping[str, int]]
@@ -101,9 +102,8 @@ class TracedOp(Op):
                 tensors[name] = self._as_traced(tensor, steps[name], case.dims)
                 fmt, shape = STORAGE[steps[name].fmt], steps[name].shape
                 if name in operands and (operands[name].shape, operands[name].dtype) != (shape, fmt.dtype):
-                    operands[name] = (
-                        poisoned(fmt, shape) if tensor.use == "out" else refitted(operands[name], shape, fmt)
-                    )
+                    is_blank = tensor.use == "out" and not isinstance(operands[name], Repeating)
+                    operands[name] = poisoned(fmt, shape) if is_blank else refitted(operands[name], shape, fmt)
         op = replace(self, signature=replace(self.signature, tensors=tensors), program=program)
         return replace(case, op=op, operands=operands)
 
@@ -138,6 +138,8 @@ def fixed_case(name: str, program: Program, arrays: Mapping[str, Array], out: st
 
 def refitted(values: Array, shape: tuple[int, ...], fmt: Format) -> Array:
     """Values cut or repeated to another shape."""
+    if isinstance(values, Repeating):
+        return replace(values, shape=shape, fmt=fmt.name)
     if not values.size:
         return np.ones(shape, fmt.dtype)
     places: Any = np.ix_(*(np.arange(size) % old for size, old in zip(shape, values.shape, strict=False)))

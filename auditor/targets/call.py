@@ -9,12 +9,11 @@ from auditor.ops.case import Case
 from auditor.ops.running import OUT, grouped, numbered
 from auditor.targets import blas_form
 from auditor.targets.packing import PACKED_AXIS, packed, widened
-from auditor.targets.target import ALONGSIDE, INVALID, SCALARS, Target
+from auditor.targets.target import INVALID, SCALARS, Target
 from oracles.arrays import Array
-from oracles.formats.rounding import decode
-from strategies.buffers import Arena, lay_out
+from strategies.buffers import Arena, View, lay_out
 from strategies.layouts import Layout
-from strategies.space import Space
+from strategies.settings import CLEAN
 
 MOST_OUTPUT = 4000
 """The characters that are kept of what one call prints, and again of its traceback."""
@@ -33,6 +32,14 @@ class Call:
     formats: frozenset[str]
     alongside: "Call | None" = None
     """A call that another thread keeps making meanwhile."""
+    setting: str = CLEAN
+    other: "Call | None" = None
+    """The second call that its setting needs: on other values, with NaN in some entries, or of its last row."""
+    is_held_to_bits: bool = False
+    repeats: tuple[tuple[int, int, int], ...] = ()
+    """A large case has some. Its results then stay where they are."""
+    written: dict[str, View] = field(default_factory=dict)
+    """The outputs that the kernel writes into: in the image or, for a large case, in the arena."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +51,8 @@ class Reply:
     """The arena afterwards."""
     results: dict[str, Array] = field(default_factory=dict)
     seconds: float = 0.0
+    formats: dict[str, str] = field(default_factory=dict)
+    """Those of the results, which a large case does not send back."""
     compiling: float = 0.0
     """Seconds spent compiling or starting a process, which `seconds` leaves out."""
     missing: str = ""
@@ -57,7 +66,11 @@ class Reply:
     rebound: str = ""
     """An argument to which the kernel gave another shape, other strides or other memory."""
     restarted: bool = False
-    """The process had grown so much that it was ended after the call."""
+    """The process was ended after the call, since it had grown so much, or a capture had broken its stream."""
+    faults: dict[str, str] = field(default_factory=dict)
+    """By symptom: what the kernel's own process saw, apart from the arena."""
+    is_plain: bool = False
+    """Its setting made no difference to this kernel."""
 
     @property
     def may_be_setup(self) -> bool:
@@ -104,7 +117,11 @@ def call_of(case: Case, target: Target) -> tuple[Call, Arena]:
     returns = {name: (case.shape(name), case.format_of(name).name) for name in signature.outputs if name not in held}
     passed = {name: arguments[name] for name in wanted}
     formats = frozenset(case.formats.values())
-    return Call(arena.image, arena.size, arena.windows, arena.fences, passed, returns, formats), arena
+    call = Call(arena.image, arena.size, arena.windows, arena.fences, passed, returns, formats, repeats=arena.repeats)
+    written = {x: (arena.views if arena.repeats else arena.in_image)[x] for x in signature.outputs if x in held}
+    return replace(
+        call, setting=case.setting, is_held_to_bits=target.is_held_to_bits(case.setting), written=written
+    ), arena
 
 
 def _as_passed(case: Case, name: str, target: Target) -> Array:
@@ -112,19 +129,3 @@ def _as_passed(case: Case, name: str, target: Target) -> Array:
     if target.packs(name, case.format_of(name)):
         return packed(values, PACKED_AXIS[tensor.role])
     return widened(values) if tensor.use == "in" else values
-
-
-def other_caller(case: Case, space: Space) -> Case | None:
-    """What a second thread calls meanwhile, if the case asks for one. It follows from the case, so that it replays."""
-    if not (kind := case.params.get(ALONGSIDE)) or invalid_argument(case):
-        return None
-    other = case
-    for name in case.numeric:
-        other = other.with_values(name, 1 - 2 * decode(case.operands[name]))
-    if kind == "another layout":
-        turned = {name: next(slot.freedom.variants(), slot.freedom.plain) for name, slot in space.slots.items()}
-        plain = {name: slot.freedom.plain for name, slot in space.slots.items()}
-        other = other.with_layouts(**{x: plain[x] if case.layouts[x] == turned[x] else turned[x] for x in turned})
-    for dim, size in case.dims.items() if kind == "another size" else ():
-        other = case.op.resized(other, dim, space.dims[dim].fit(size // 2 + 2))
-    return other

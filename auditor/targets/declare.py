@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from auditor.errors import UsageError
 from auditor.ops.autograd import DIFFERENTIATING, gradients_by
-from auditor.ops.functions import by_name, name_of, parameters_of, taking
+from auditor.ops.functions import by_name, in_order, name_of, parameters_of, taking
 from auditor.ops.inference import draft_op, inferred_op
 from auditor.ops.library import op_named, reference_named, resolved
 from auditor.ops.op import Op
@@ -105,6 +105,7 @@ def target(
     scalars: str = "host",
     validates: bool = False,
     concurrent: bool = False,
+    promises: Iterable[str] | str = (),
     contract: Contract | str | Mapping[Any, Contract | str] = "ieee",
     backward: bool | Iterable[str] = False,
     overwrites: Iterable[str] | str = (),
@@ -136,6 +137,8 @@ def target(
         scalars: Whether alpha and beta are on the "host", on the "device", or "both".
         validates: Also make invalid calls, which must raise `InvalidArgument`.
         concurrent: Also call it from two threads at once.
+        promises: When it gives the same bits: any of "deterministic", "batch-invariant", "cuda-graph" and
+            "ignores-masked".
         contract: The arithmetic that it may use: a `Contract`, a preset's name, or a mapping by format.
         backward: Also audit the gradients that autograd or `jax.vjp` gives. A list names the tensors.
         overwrites: Inputs that it may use as scratch space.
@@ -157,14 +160,22 @@ def target(
     if not isinstance(options, Mapping | None):
         raise UsageError(f'options go by argument, as in {{"eps": 1e-5}}, not {options!r}')
     given["arrays"] = arrays or (reference.library if reference and reference.library in LIBRARIES else "numpy")
-    for each in ("dtypes", "other_dtypes", "overwrites", "without", "shapes"):  # they are read more than once
+    for each in (
+        "dtypes",
+        "other_dtypes",
+        "overwrites",
+        "without",
+        "shapes",
+        "promises",
+    ):  # they are read more than once
         given[each] = given[each] if given[each] is None else listed(given[each])
 
     def declare(function: F) -> F:
         name = getattr(function, "__name__", None) or name_of(function)
         try:
-            chosen = for_kernel(reference, parameters_of(function), options or {}) if reference else whole
-            declaration = _declaration(name, function, chosen, given)
+            called = in_order(function, list(reference.entries) if reference else keywords.offered(whole)[0])  # type: ignore[arg-type]
+            chosen = for_kernel(reference, parameters_of(called), options or {}) if reference else whole
+            declaration = _declaration(name, called, chosen, given)
             if backward:
                 declaration = replace(declaration, backward=_of_gradient(declaration, chosen, given))
         except UsageError as error:
@@ -306,6 +317,7 @@ def _target(function: Callable[..., Any], op: Op, given: Mapping[str, Any]) -> T
         scalars=one_of("scalars", given["scalars"], ("host", "device", "both")),
         validates=bool(given["validates"]),
         concurrent=bool(given["concurrent"]),
+        promises=keywords.promises(given["promises"] or (), arrays),
         contracts={fmt: contract_of(each) for fmt, each in by_format(given["contract"]).items()},
         overwrites=keywords.scratch_inputs(overwrites, op),
         without=tuple(one_of("a value in without", x, ("nan", "inf", "subnormal")) for x in given["without"] or ()),

@@ -1,10 +1,11 @@
 """Making a call in this process."""
 
-import inspect
 import re
 import sysconfig
 import time
 import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,12 @@ from typing import Any
 import numpy as np
 
 from auditor.errors import InvalidArgument, Unavailable, Unsupported, UsageError
+from auditor.model.cause import OVERRUN
+from auditor.ops.functions import parameters_of
 from auditor.ops.nesting import matched
 from auditor.ops.running import OUT, results_in
 from auditor.targets.arrays import library_named
+from auditor.targets.arrays.allocations import NAN_BYTE
 from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.compiled import always_compiled
 from auditor.targets.declare import Declaration
@@ -22,6 +26,7 @@ from auditor.targets.triton import interpreter
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
+from strategies.settings import DIRTY
 
 _OURS = str(Path(__file__).parents[1])
 _LIBRARIES = _OURS, sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen"
@@ -39,6 +44,10 @@ _NO_GPU = (
 )
 
 
+Manner = Callable[[Call, Callable[[], Any]], dict[str, Array]]
+"""From a call that is in place, and a function that launches it, it gives the results."""
+
+
 class _Malformed(Exception):
     """What is wrong with the form of a result, then a colon and what to do if that is meant."""
 
@@ -48,8 +57,10 @@ class Invoker:
         self.function, self.target = declaration.function, declaration.target
         self.arrays = library_named(self.target.arrays, gpu)
         self.arrays.native_bfloat16 = self.target.bfloat16 == "native"
+        self.watches = True
+        """Whether what the kernel allocates is filled and guarded."""
         self._autotuners = declaration.autotuners()
-        parameters = inspect.signature(self.function).parameters.values()
+        parameters = parameters_of(self.function).values()
         self._positional = {p.name: p.default for p in parameters if p.kind is p.POSITIONAL_ONLY}
 
     def place(self, call: Call) -> dict[str, Any]:
@@ -57,6 +68,8 @@ class Invoker:
         self.arrays.reserve(call.size)
         for place, address, length in call.windows:
             self.arrays.write(address, call.image[place : place + length])
+        for repeat in call.repeats:
+            self.arrays.repeat(*repeat)
         return {name: self._placed(argument) for name, argument in call.arguments.items()}
 
     def _placed(self, argument: Any) -> Any:
@@ -69,22 +82,24 @@ class Invoker:
             leading = [named.pop(name, default) for name, default in self._positional.items()]
             return self.function(*leading, **named)
 
-    def call(self, call: Call) -> Reply:
+    def call(self, call: Call, manner: Manner | None = None) -> Reply:
         """Raises UsageError if the audit cannot go on. What the kernel does wrong is in the reply."""
-        started = time.perf_counter()
+        started, allocations = time.perf_counter(), self.arrays.allocations
+
+        def launch() -> Any:
+            byte = NAN_BYTE if call.setting == DIRTY else 0
+            with np.errstate(all="ignore"), allocations.watched(byte) if self.watches else nullcontext():
+                return always_compiled(lambda: self.launch(arguments), lambda: self.place(call))
+
         try:
             arguments = self.place(call)
             placed = {name: _placement(x) for name, x in arguments.items() if isinstance(call.arguments[name], View)}
             started = time.perf_counter()
-            with self.arrays.fenced(call.fences):
-                try:
-                    with np.errstate(all="ignore"):
-                        returned = always_compiled(lambda: self.launch(arguments), lambda: self.place(call))
-                finally:
-                    self.arrays.synchronize()
-            results, seconds = self._results(returned, call), time.perf_counter() - started
+            results = (manner or self._directly)(call, launch)
+            seconds = time.perf_counter() - started
             moved = (name for name, before in placed.items() if _placement(arguments[name]) != before)
-            return Reply("returned", "", self._read(call), results, seconds, rebound=next(moved, ""))
+            faults = {OVERRUN: overrun} if self.watches and (overrun := allocations.overrun()) else {}
+            return Reply("returned", "", self._read(call), results, seconds, rebound=next(moved, ""), faults=faults)
         except UsageError:
             raise
         except _Malformed as error:
@@ -97,6 +112,9 @@ class Invoker:
             return Reply("refused", str(error), self._read(call))
         except (Exception, SystemExit) as error:
             message, seconds = describe(error), time.perf_counter() - started
+            if "not resizable" in message and allocations.guards:  # as a storage between guards is not
+                allocations.guards = False
+                return self.call(call, manner)
             if lacks_memory(message) and not _asks_too_much(message, call):
                 return Reply("declined", "out of memory")
             if lacks_gpu(message):
@@ -104,8 +122,16 @@ class Invoker:
             missing = error.name or "a module" if isinstance(error, ModuleNotFoundError) else ""
             missing *= "." not in missing  # then its package is there, and the name is wrong
             reply = Reply("exception", message, seconds=seconds, missing=missing, output=_traceback(error))
-            reply = replace(reply, interpreted=interpreter.has_run())
-            return reply if self._healthy() else replace(reply, status="crash")
+            reply = replace(reply, interpreted=interpreter.has_run(), restarted=self.arrays.is_broken)
+            return reply if reply.restarted or self._healthy() else replace(reply, status="crash")
+
+    def _directly(self, call: Call, launch: Callable[[], Any]) -> dict[str, Array]:
+        with self.arrays.fenced(call.fences):
+            try:
+                returned = launch()
+            finally:
+                self.arrays.synchronize()
+        return self.results(returned, call)
 
     def _healthy(self) -> bool:
         """False after a sticky CUDA error, which fails every later call in this process."""
@@ -119,8 +145,11 @@ class Invoker:
         pieces = [self.arrays.read(address, length) for _, address, length in call.windows]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
-    def _results(self, returned: Any, call: Call) -> dict[str, Array]:
-        """The outputs that the kernel does not write into: one array, or several, by path or in order."""
+    def results(self, returned: Any, call: Call) -> dict[str, Array]:
+        """Copies of the outputs that the kernel returns: one array, or several, by path or in order.
+
+        Those of a large case stay on their device, and include the ones that it writes into.
+        """
         names = list(call.returns)
         if self.target.op.signature.traced:
             values = matched(names, results_in(returned))
@@ -129,12 +158,17 @@ class Invoker:
             values = matched(names, dict(enumerate(returned if listed else [returned])))  # type: ignore[arg-type]
         if values is None and len(names) > 1:
             raise _Malformed(f"returned {_kind(returned)}: return a tuple of {', '.join(names)}")
-        return {name: self._result(name, values[name] if values else returned, call) for name in names}
+        results = {name: self._result(name, values[name] if values else returned, call) for name in names}
+        written = call.written.items() if call.repeats else ()
+        return results | {
+            name: self.arrays.held(self.arrays.view(x), STORAGE[x.dtype], copy=True) for name, x in written
+        }
 
     def _result(self, name: str, returned: Any, call: Call) -> Array:
         (shape, dtype), tensor = call.returns[name], self.target.op.signature.tensors[name]
         try:
-            result = self.arrays.to_host(returned, STORAGE[dtype])
+            fmt = STORAGE[dtype]
+            result = self.arrays.held(returned, fmt, copy=True) if call.repeats else self.arrays.to_host(returned, fmt)
         except TypeError:
             raise _Malformed(
                 f"returned {_kind(returned)}: return the result, or take `{tensor.argument or name}` and write into it"

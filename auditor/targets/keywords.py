@@ -1,6 +1,5 @@
 """Checking the keywords of `@auditor.target`, and the parameters of the function that it decorates."""
 
-import inspect
 import math
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -9,15 +8,17 @@ from typing import Any
 from auditor.errors import UsageError
 from auditor.numba_support import MLIR_KERNELS
 from auditor.ops.arguments import entries_of
-from auditor.ops.functions import parameters_of, required_names
+from auditor.ops.functions import parameters_of, required_names, signature_of
 from auditor.ops.op import Op
 from auditor.targets import blas_form
 from auditor.targets.arrays import LIBRARIES
 from auditor.targets.choices import known_format, listed
 from auditor.targets.reachable import reachable
+from auditor.targets.target import WITH_STREAMS
 from oracles.formats import FORMATS
 from strategies.buffers import BOUNDARY
 from strategies.layouts import FAMILIES
+from strategies.settings import GRAPH, PROMISES, SETTINGS
 from strategies.signature import LEADING
 from strategies.space import MOST_ELEMENTS, Sizes
 
@@ -74,7 +75,7 @@ def packing(packed: bool | None, op: Op, parameters: tuple[str, ...], arrays: st
 def parameters_taken(function: Callable[..., Any], op: Op, configs: Collection[str]) -> tuple[str, ...]:
     required, optional = offered(op)
     try:
-        given = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        given = signature_of(function).parameters.values()
     except (TypeError, ValueError):
         raise UsageError(f"its parameters cannot be read; wrap it in a function of {', '.join(required)}") from None
     named = [p for p in given if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
@@ -197,6 +198,15 @@ def magnitudes(given: Any) -> tuple[float, float] | None:
     raise UsageError(
         f"magnitudes takes a least size of up to 1 and a limit of 2 or more, as in (0, 2**16), not {given!r}"
     )
+
+
+def promises(given: Iterable[str], arrays: str) -> tuple[str, ...]:
+    made = tuple(one_of("a promise", each, PROMISES) for each in given)
+    if SETTINGS[GRAPH].promise in made and arrays not in WITH_STREAMS:
+        raise UsageError(
+            f'the promise "cuda-graph" needs arrays="torch" or "cupy", since {arrays} has no current stream'
+        )
+    return made
 
 
 def scratch_inputs(overwrites: Any, op: Op) -> tuple[str, ...]:

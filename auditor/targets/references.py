@@ -91,7 +91,10 @@ def _run(reference: Reference, case: Case, gpu: bool) -> dict[str, Array]:
 
 
 def _in_library(library: str, arrays: Mapping[str, Array], gpu: bool) -> dict[str, Any]:
-    adapter, arena = library_named(library, gpu), lay_out({name: (x, Layout()) for name, x in arrays.items()})
+    adapter, arena = (
+        library_named(library, gpu),
+        lay_out({name: (np.asarray(x), Layout()) for name, x in arrays.items()}),
+    )
     adapter.reserve(arena.size)
     adapter.write(0, arena.image)
     return {name: adapter.view(view) for name, view in arena.views.items()}

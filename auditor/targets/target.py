@@ -13,6 +13,7 @@ from oracles.contract import Contract
 from oracles.formats import FORMATS, STORAGE, Format
 from strategies.buffers import BOUNDARY
 from strategies.layouts import COLUMN_MAJOR, FAMILIES, ROW_MAJOR, Freedom, Order, freedom
+from strategies.settings import CLEAN, EARLIER_RESULT, FRESH_COMPILE, MASKED, SETTING, SETTINGS, SIDE_STREAM, UNREAD
 from strategies.signature import Param
 from strategies.space import Sizes, Slot, Space
 
@@ -21,6 +22,8 @@ SCALARS, INVALID, ALONGSIDE = "scalars", "invalid", "second caller"
 what another thread is doing."""
 
 BACKWARD = ".backward"
+
+WITH_STREAMS = ("torch", "cupy")
 
 _NO_NEGATIVE_STRIDES = ("torch",)
 
@@ -71,6 +74,7 @@ class Target:
     """For a model: the lines of a script that build it from the `names` that its files define."""
     is_searched: bool = True
     """False for a definition whose every case is too large, and which is judged on its workloads alone."""
+    promises: tuple[str, ...] = ()
     has_own_shape: bool = False
     """It is a whole model, which is also judged at one large shape. Its sweep is cut short if it is slow."""
 
@@ -78,6 +82,22 @@ class Target:
     def kernel(self) -> str:
         """The name that it shares with its gradient."""
         return self.name.removesuffix(BACKWARD)
+
+    @property
+    def settings(self) -> tuple[str, ...]:
+        """Those that it may be called in. Only PyTorch and CuPy have a current stream."""
+        lacking = {
+            UNREAD: "nan" in self.without,
+            MASKED: "nan" in self.without and not self.is_held_to_bits(MASKED),
+            EARLIER_RESULT: self.arrays == "jax" or set(self.op.signature.outputs) <= set(self.parameters),
+            SIDE_STREAM: self.arrays not in WITH_STREAMS,
+            FRESH_COMPILE: self.arrays != "torch",
+        }
+        usual = (x for x, each in SETTINGS.items() if not lacking.get(x, each.promise and not self.is_held_to_bits(x)))
+        return CLEAN, *usual
+
+    def is_held_to_bits(self, setting: str) -> bool:
+        return setting in SETTINGS and SETTINGS[setting].promise in self.promises
 
     @property
     def blas(self) -> bool:
@@ -164,7 +184,7 @@ class Target:
             | ({"untraced": reason} if (reason := getattr(self.op, "untraced", None)) else {})
             | {
                 name: value
-                for name in ("overwrites", "shapes", "configs", "options", "without", "magnitudes")
+                for name in ("overwrites", "shapes", "configs", "options", "without", "magnitudes", "promises")
                 if (value := getattr(self, name))
             }
         )
@@ -185,7 +205,7 @@ class Target:
             ways[INVALID] = Param(("",) * (99 - len(invalid)) + tuple(invalid), at_every_size=False)
         if self.concurrent:
             ways[ALONGSIDE] = Param(("",) * 17 + ("another layout", "other values", "another size"))
-        return ways
+        return ways | {SETTING: Param(self.settings)}
 
     def _freedom(self, name: str, fmt: Format, huge_offsets: bool, fences: bool) -> Freedom:
         signature, size = self.op.signature, fmt.dtype.itemsize

@@ -22,6 +22,7 @@ from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.target import Target
 from oracles.arrays import Array
 from strategies.layouts import COLUMN_MAJOR
+from strategies.settings import SETTING
 from strategies.space import Sizes
 
 _MOST_VARIED = 1 << 16
@@ -126,12 +127,13 @@ def from_saved_case(kernel: Callable[..., Any], case: Case) -> Declaration:
     if calling.by_autograd:
         call = gradients_by(calling.arrays, call, [name.removeprefix("grad_") for name in signature.outputs])
     arguments = dict.fromkeys(signature.tensors[name].argument or name for name in case.operands)
-    configs = {name: (value,) for name, value in case.params.items() if name not in signature.params}
+    params = {name: value for name, value in case.params.items() if name != SETTING}
+    configs = {name: (value,) for name, value in params.items() if name not in signature.params}
     declared = Target(
         name="",
         source="",
         op=op,
-        parameters=(*arguments, *case.params),
+        parameters=(*arguments, *params),
         dtypes={"": case.formats},
         other_dtypes=(),
         outputs={},

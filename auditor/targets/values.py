@@ -1,5 +1,7 @@
 """Keeping to the values that a target takes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from auditor.ops.case import Case
@@ -7,6 +9,7 @@ from auditor.targets.target import Target
 from oracles.arrays import Floats
 from oracles.formats import Format
 from oracles.formats.rounding import decode, mantissa
+from strategies.repeating import Repeating, some_values
 
 
 def taken(case: Case, target: Target) -> Case:
@@ -18,6 +21,13 @@ def taken(case: Case, target: Target) -> Case:
     if not (target.without or target.magnitudes):
         return case
     for name in (name for name in case.numeric if case.signature.tensors[name].use != "out"):
+        if isinstance(large := case.operands[name], Repeating):
+            values = decode(some_values(large))
+            if (_moved(values, case.format_of(name), target) != values).any() and not case.signature.tensors[
+                name
+            ].between:
+                case = case.with_operands(**{name: replace(large, between=(1.0, 1.5))})  # which every target takes
+            continue
         values = decode(case.operands[name])
         if (changed := (moved := _moved(values, case.format_of(name).real, target)) != values).any():
             changed &= ~np.isnan(moved)

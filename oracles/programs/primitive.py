@@ -38,6 +38,7 @@ Kind: TypeAlias = Literal[
     "whole at powers of two",  # and must be exact there, if it is then rounded to a whole number
     "special",  # only mpmath has it in more than float64
     "equality",
+    "selection",  # its first operand says which of the other two it gives
     "maximum",  # of its operands' elements
     "tie",  # it marks the flags by which a maximum's gradient is shared
     "measured",  # it stands for a whole reference that was run and not traced, so its rule proves nothing

@@ -14,6 +14,20 @@ class Fault(NamedTuple):
     on_cpu: bool  # whether it can show at small sizes in Triton's interpreter or on the CPU runner
 
 
+CAUSES = {
+    "dirty memory": "allocates is dirty",
+    "overrun": "writes outside an array that it allocates",
+    "earlier result": "an earlier result",
+    "unread": "never reads",
+    "masked": "masks out",
+    "side stream": "side stream",
+    "cuda-graph": "CUDA graph",
+    "deterministic": "the call is repeated",
+    "batch-invariant": "without the others",
+    "size": r"≥ \d{3}|is about [\d,]+ or more",
+}
+"""For each kind, a pattern that a right cause matches."""
+
 FAULTS = [
     Fault("triton_memory.py", "adds_into_empty", "dirty memory", True),
     Fault("triton_memory.py", "skips_idle_splits", "dirty memory", True),

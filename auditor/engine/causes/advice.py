@@ -14,6 +14,7 @@ from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import VALUES, Cause, Condition, Feature
 from auditor.ops.case import Case
 from oracles.contract import Contract
+from strategies.settings import MASKED
 
 NO_LINE = "no line is offered to accept this, since it would let an error of 2% pass too"
 
@@ -32,7 +33,7 @@ def line_to_accept(runner: CaseRunner, case: Case, contract: Contract, cause: Ca
 
 def declaration_to_avoid(cause: Cause, case: Case) -> str | None:
     """Keywords of `auditor.target` that rule out one condition of an exception, or of a failure on edge values."""
-    if cause.excuse == "range" or (cause.severity == "minor" and not cause.excuse):
+    if cause.excuse == "range" or (cause.severity == "minor" and not cause.excuse and case.setting != MASKED):
         return f"magnitudes=(0, {_power(EXTREME)})"
     if cause.severity == "edge":
         return _without(next(each for each in cause.conditions if all(x.edge for x in each.any_of)), case)

@@ -21,6 +21,7 @@ from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
 from strategies.layouts import FENCES
+from strategies.settings import CLEAN, FRESH_COMPILE, SETTING, SETTINGS
 from strategies.specials import plain_scalars
 
 _MOST_LAYOUTS_NAMED = 3
@@ -38,7 +39,7 @@ def conditions_of(experiment: Experiment, case: Case, slight: bool) -> list[Cond
     named = {name for each in sizes for name in terms(each.any_of[0].subject)}
     ragged = {x.subject for each in sizes for x in each.any_of if x.tile or x.period}
     needed = [x for x in needed if not (x.detail == SHORT and x.subject in ragged)]  # that says it more exactly
-    choices = [each for each in _choice_conditions(experiment, case) if each.any_of[0].subject not in named]
+    choices = [each for each in choice_conditions(experiment, case) if each.any_of[0].subject not in named]
     call = [*layouts, *choices, *_scalar_conditions(experiment, case, needed)]
     # Other values are tried at the same lengths, so that they meet no other bug, but on more outputs.
     features = (x for each in sizes for x in each.any_of)
@@ -90,8 +91,9 @@ def _layout_text(feature: Feature, case: Case, experiment: Experiment) -> str:
     return f"{feature.subject} {layout_words({feature.detail: getattr(case.layouts[feature.subject], feature.detail)})}"
 
 
-def _choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
-    for name, param in experiment.space.choices.items():
+def choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
+    yield from setting_condition(experiment, case)
+    for name, param in experiment.space.drawn.items():
         if case.params[name] == param.plain and name in experiment.runner.target.configs:
             yield from _first_config_condition(experiment, case, name)
         if case.params[name] == param.plain or not _cures(experiment, case, Feature("choice", name)):
@@ -107,6 +109,12 @@ def _choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition
             yield Condition(f"{' or '.join(failing)} is invalid", features)
         else:
             yield Condition(f"{name} = {' or '.join(failing)}", features)
+
+
+def setting_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
+    """Code that has just been compiled stays in use, so no experiment here can take a fresh compile away."""
+    if case.setting == FRESH_COMPILE or (case.setting and experiment.passes(case.in_setting(CLEAN))):
+        yield Condition(SETTINGS[case.setting].when, (Feature("choice", SETTING, case.setting),))
 
 
 def _first_config_condition(experiment: Experiment, case: Case, name: str) -> Iterator[Condition]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from auditor.engine.causes.arithmetic import by_bound, by_simulation, lean_in, ordinary_trials
 from auditor.engine.causes.conditions import conditions_of, trait_text
 from auditor.engine.causes.features import has, meets, without
+from auditor.engine.causes.large import large_conditions
 from auditor.engine.causes.quantities import point_of
 from auditor.engine.causes.relations import FEW
 from auditor.engine.causes.relaxation import Relaxation
@@ -18,11 +19,12 @@ from auditor.engine.judge.excuses import EXTREME, has_extremes
 from auditor.engine.judge.grades import GROSS, is_mild, worst_line_error
 from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.cause import VALUES, Cause, Condition
+from auditor.model.cause import DIFFERS, OVERRUN, PASSES_NAN, REUSED, VALUES, Cause, Condition
 from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
 from strategies.layouts import FENCES, Layout
+from strategies.settings import SETTING, SETTINGS
 
 NO_CAUSE = "no cause found"
 
@@ -33,6 +35,10 @@ _SYMPTOMS = {
     "memory:outside": "writes outside its output",
     "memory:input": "changes an input",
     "memory:rebound": "reshapes or rebinds an argument",
+    OVERRUN: "writes outside an array that it allocates",
+    REUSED: "writes over a result that it has returned",
+    DIFFERS: "gives other bits",
+    PASSES_NAN: "gives NaN",
     "arguments": "does not refuse a bad call cleanly",
     "arguments:refused": "refuses a valid call",
     "malformed": "returns a result of the wrong shape or format",
@@ -47,6 +53,8 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     Also returns a sentence on the nearest case that passes, if one does.
     """
     case, symptom = minimal.case, experiment.symptom
+    if case.is_large:
+        return _of_large(experiment, minimal, rate)
     experiment.outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     experiment.spread_too = bool(minimal.measurement and minimal.measurement.kind == "nonfinite")
     # An error that is only just past the limit is only just within it at other sizes, and is not cured there.
@@ -85,6 +93,14 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     if cause.severity == "edge" and _needs_extremes(experiment, seen, conditions):
         return replace(cause, grade="minor"), passing
     return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing
+
+
+def _of_large(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
+    conditions, mild = large_conditions(experiment, minimal.case), minimal.severity == "precision"
+    text = symptom_text(experiment.symptom, mild) + (f" on {rate:.0%} of identical calls," if rate else "")
+    text += f" when {_all_of(conditions)}" if conditions else " on a large case"
+    cause = Cause(experiment.symptom, text, {}, tuple(conditions), rate=rate, grade="precision" if mild else None)
+    return cause, _passing(experiment, minimal.case, conditions)
 
 
 def widened(
@@ -243,6 +259,8 @@ def _change(case: Case, changed: Case, condition: Condition) -> str:
             return "an axis of size 1 is dropped"
         case "layout":
             return f"{name} {layout_words(changed.layouts[name].differences(Layout())) or 'is contiguous'}"
+        case "choice" if name == SETTING:
+            return SETTINGS[case.setting].without
         case "choice" if name in (ALONGSIDE, INVALID):
             return "it is called alone" if name == ALONGSIDE else "the call is valid"
         case "choice" | "scalar":

@@ -30,8 +30,9 @@ from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from oracles.contract import Contract, allows_more
 from oracles.formats.rounding import decode
+from strategies.repeating import some_values
 
-_REPEATS, _MOST_RERUN = (12, 60), 1 << 17
+_REPEATS, MOST_RERUN = (12, 60), 1 << 17
 _NARROWINGS = {"extra_roundings", "narrowed", "accumulate"}
 
 
@@ -103,7 +104,7 @@ class Attribution:
             return None, [saved for saved in self.findings if saved.cause.relaxation]
         while suspect := self.suspect(trial, symptom):
             parts.append(suspect)
-            if trial.case.cost > _MOST_RERUN and (suspect.finding.state, suspect.finding.severity) == ("new", "wrong"):
+            if trial.case.cost > MOST_RERUN and (suspect.finding.state, suspect.finding.severity) == ("new", "wrong"):
                 return None, parts  # the run fails anyway, and a second bug would show once that one is mended
             changed = (without(trial.case, each, self.runner.space) for each in _conditions(suspect, trial.case))
             reruns = (self.runner.run(case, self.relaxed) for case in changed)
@@ -131,11 +132,15 @@ class Attribution:
                 return saved
         return None
 
-    def defused(self, case: Case) -> Case:
-        """The case without what is known to crash or hang, since each of those costs a process."""
+    def stepped_around(self, case: Case, every_finding: bool) -> Case:
+        """The case without what is known to crash or hang, since each of those costs a process.
+
+        With `every_finding`, it is also without what would only show another finding again, and so hide a new one.
+        """
         for saved in self.findings:
-            fatal, conditions = saved.cause.symptom in FATAL, saved.cause.conditions
-            if fatal and conditions and not _passed(saved, case) and all(meets(case, each) for each in conditions):
+            cause, conditions = saved.cause, saved.cause.conditions
+            is_costly = cause.symptom in FATAL or (every_finding and not (cause.relaxation or cause.slight))
+            if is_costly and conditions and not _passed(saved, case) and all(meets(case, each) for each in conditions):
                 rarest = max(conditions, key=lambda each: (not each.minor, each.any_of[0].kind != "size"))
                 case = without(case, rarest, self.runner.space)
         return case
@@ -224,7 +229,9 @@ def _overflows(trial: Trial) -> bool:
 
 
 def _is_ordinary(case: Case) -> bool:
-    return all((np.abs(decode(case.operands[x])) < LARGE).all() for x in case.numeric if not case.overwritten(x))
+    return all(
+        (np.abs(decode(some_values(case.operands[x]))) < LARGE).all() for x in case.numeric if not case.overwritten(x)
+    )
 
 
 def _about_values(condition: Condition) -> bool:

@@ -19,6 +19,7 @@ from auditor.model.cause import Condition, Feature
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
+from strategies.settings import SETTING
 
 _SPECIAL = "special"
 _NEARLY_EQUAL = 1.25
@@ -57,7 +58,7 @@ def _may_be_too_narrow(condition: Condition) -> bool:
 def _is_a_bound(feature: Feature) -> bool:
     if feature.kind == "size":
         return not (feature.tile or feature.period or feature.not_power_of_two or feature.edge)
-    is_parameter = feature.kind == "choice" and feature.subject not in (ALONGSIDE, INVALID)
+    is_parameter = feature.kind == "choice" and feature.subject not in (ALONGSIDE, INVALID, SETTING)
     return is_parameter or feature.kind == "cost" or bool(_family(feature))
 
 

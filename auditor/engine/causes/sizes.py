@@ -1,7 +1,7 @@
 """The sizes and the indices at which a minimal failure shows, found by trying it at others."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Literal
 
@@ -95,9 +95,9 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
     size, ladder = point_of(case)[dim], _larger_sizes(experiment, case, dim)
     outcomes = {x: _shows_at(experiment, case, {dim: x}) for x in ladder if x <= size + 2 or not experiment.expired}
     failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
-    tried = f"it fails at {dim} = {_listed([size, *failing])}" + f", but not at {_listed(passing)}" * bool(passing)
+    tried = outcomes_text(dim, size, outcomes)
     if not passing:
-        return _from(dim, least, tried, always=True)
+        return from_size(dim, least, tried, always=True)
     # A slight error comes and goes with the order of a sum, which can pass for a pattern.
     patterned = (
         (size or dim not in case.sizes)
@@ -120,7 +120,12 @@ def _condition(experiment: Experiment, case: Case, dim: str, least: int, slight:
         if last < _FAR_SIZES[0] or size == last:
             start = size if least or size <= 1 else 1
             return _stated(Feature("size", dim, RELATIVE * (dim not in case.sizes), least=start, most=last), tried)
-    return _from(dim, least, tried, always=False)
+    return from_size(dim, least, tried, always=False)
+
+
+def outcomes_text(dim: str, size: int, outcomes: Mapping[int, bool | None]) -> str:
+    failing, passing = ([each for each in outcomes if outcomes[each] is wanted] for wanted in (True, False))
+    return f"it fails at {dim} = {_listed([size, *failing])}" + f", but not at {_listed(passing)}" * bool(passing)
 
 
 def _stated(feature: Feature, tried: str) -> Condition:
@@ -174,7 +179,7 @@ def _last_failing(experiment: Experiment, case: Case, dim: str, last: int, beyon
     return last
 
 
-def _from(dim: str, least: int, tried: str, always: bool) -> Condition | None:
+def from_size(dim: str, least: int, tried: str, always: bool) -> Condition | None:
     text = f"{dim} ≥ {least}" + SOME_SIZES * (not always)
     return Condition(text, (Feature("size", dim, least=least),), minor=least <= FEW, tried=tried) if least > 1 else None
 

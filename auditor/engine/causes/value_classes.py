@@ -10,6 +10,7 @@ from auditor.ops.case import Case
 from oracles.arrays import Floats
 from oracles.formats import Format
 from oracles.formats.rounding import decode, mantissa, significant_bits, with_bits
+from strategies.repeating import some_values
 
 LARGE, _TINY, _HUGE, MINUTE = 16.0, 2.0**-10, 2.0**16, 2.0**-24
 
@@ -138,5 +139,5 @@ def without(case: Case, holder: str, name: str) -> Case:
 
 def _values(case: Case, holder: str) -> tuple[Floats, Format]:
     if holder in case.operands:
-        return decode(case.operands[holder]), case.format_of(holder).real
+        return decode(some_values(case.operands[holder])), case.format_of(holder).real
     return decode(np.array(complex(case.params[holder]))), case.op.scalar_format(case).real

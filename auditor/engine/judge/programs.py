@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from auditor.engine.processes.kernel_client import KernelClient
-from auditor.errors import Unsupported
+from auditor.errors import Unsupported, UsageError
 from auditor.ops.case import Case
 from auditor.ops.examples import shapes_of
 from auditor.ops.inference import require_outputs
@@ -17,6 +17,7 @@ from auditor.targets.target import Target
 from oracles.arrays import Array
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
+from strategies.repeating import Repeating
 
 _MOST_KEPT, _MOST_BYTES, _BYTES_A_STEP = 256, 1 << 28, 400
 
@@ -47,7 +48,7 @@ class Programs:
         """
         op = self._target.op
         if not isinstance(op, TracedOp) or op.program:
-            if not op.program and case.program and (reason := too_large(case.program)):
+            if not (op.program or case.is_large) and case.program and (reason := too_large(case.program)):
                 raise Unsupported(reason)
             return case
         tensors, case = op.signature.tensors, op.aligned(case)
@@ -60,9 +61,9 @@ class Programs:
             raise Unsupported(program)
         return op.with_program(case, program)
 
-    def in_formats_of(self, case: Case, results: Mapping[str, Array]) -> Case:
+    def in_formats_of(self, case: Case, formats: Mapping[str, str]) -> Case:
         """The case with its outputs rounded to any narrower formats that a kernel gave, as all later cases will be."""
-        if narrower := {name: x.dtype.name for name, x in results.items() if x.dtype != case.format_of(name).dtype}:
+        if narrower := {name: fmt for name, fmt in formats.items() if fmt != case.format_of(name).dtype.name}:
             self._casts, self._kept = self._casts | narrower, {}
             return self.completed(case)
         return case
@@ -71,7 +72,7 @@ class Programs:
         """Parameters go by their reprs, which tell 1 from True."""
         read = [hashlib.sha256(inputs[name].tobytes()).digest() for name in sorted(self._reads & inputs.keys())]
         params = [repr(case.params[name]) for name in self._target.op.signature.params]
-        return *shapes_of(inputs).items(), *params, *read, case.out
+        return *shapes_of(inputs).items(), *params, *read, case.out, case.is_large
 
     def _traced(self, case: Case, inputs: Mapping[str, Array]) -> Program | str:
         """Get the program, or why there is none."""
@@ -79,15 +80,20 @@ class Programs:
         params, contract = {x: case.params[x] for x in target.op.signature.params}, target.contract_for(case.formats)
         changes = tuple(name for name in target.op.signature.outputs if name in inputs)
         try:
-            call = shapes_of(inputs), params, casts, inputs, contract, changes
+            readable = {name: x for name, x in inputs.items() if not isinstance(x, Repeating)}
+            call = shapes_of(inputs), params, casts, readable, contract, changes
             program = self._kernel.ask("trace", target.source, *call)
-        except Unsupported as error:
+        except (Unsupported, UsageError) as error:
+            if (
+                isinstance(error, UsageError) and not case.is_large
+            ):  # whose numbers the reference may have wanted to read
+                raise
             found: Program | str = str(error)
         else:
             require_outputs(target.op.name, list(target.op.signature.outputs), program)
             self._reads |= program.reads
             self._bytes += sum(constant.nbytes for constant in program.constants) + _BYTES_A_STEP * len(program.steps)
-            found = too_large(program) or program
+            found = (not case.is_large and too_large(program)) or program
         if self._bytes > _MOST_BYTES:  # each program of a model has a copy of its weights
             self._kept, self._bytes = {}, 0
         if len(self._kept) >= _MOST_KEPT:

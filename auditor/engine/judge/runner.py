@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
+from auditor.engine.judge.large import Judged
 from auditor.engine.judge.programs import Programs
-from auditor.engine.judge.trial import Trial, trial_of
+from auditor.engine.judge.trial import Fault, Trial, trial_of
 from auditor.engine.processes.kernel_client import KernelClient
 from auditor.errors import Unavailable, Unsupported, UsageError
 from auditor.model.cause import FATAL
 from auditor.ops.case import Case
-from auditor.targets.call import Reply, call_of, invalid_argument, other_caller
+from auditor.targets.call import Reply, call_of, invalid_argument
+from auditor.targets.companions import NEEDING_ONE, companion, other_caller
 from auditor.targets.target import Target
 from auditor.targets.values import taken
 from oracles.arrays import Array
@@ -33,6 +35,8 @@ class CaseRunner:
     def __init__(self, kernel: KernelClient, target: Target, space: Space, timeout: float) -> None:
         self.kernel, self.target, self.space, self.timeout = kernel, target, space, timeout
         self.op = target.op
+        self.statistical = True
+        """Whether a large case gets the measured verdict."""
         self.compiling = 0.0
         """Seconds so far that no budget is charged for."""
         self._compilations, self._programs = 0, Programs(kernel, target)
@@ -42,8 +46,7 @@ class CaseRunner:
     def run(self, case: Case, contract: Contract | None, *, effort: float | None = None, timeout: float = 0.0) -> Trial:
         """Call the kernel. Its values are judged if there is a contract, with the `effort` that `measure` takes."""
         history = self.kernel.history.mark()
-        trial = self.observe(case, timeout)
-        trial = trial.under(contract, effort) if contract else trial
+        trial = self._judged(self.observe(case, timeout), self.kernel, contract, effort)
         return replace(trial, history=history()) if trial.faults else trial
 
     def observe(self, case: Case, timeout: float = 0.0) -> Trial:
@@ -60,7 +63,11 @@ class CaseRunner:
         kernel = self.kernel.second(fresh)
         for each in earlier:
             self._observe(each, kernel)
-        return self._observe(case, kernel).under(contract)
+        return self._judged(self._observe(case, kernel), kernel, contract)
+
+    def second_call(self, case: Case) -> Case | None:
+        """The other call that the setting of a case needs. The case must have its program."""
+        return (other := companion(case, self.target, self.space)) and self.traced(other)
 
     def traced(self, case: Case) -> Case | None:
         """The case with its program, unless the reference refuses it. The kernel is not called."""
@@ -76,13 +83,30 @@ class CaseRunner:
     def refusal(self, case: Case, symptom: str) -> str | None:
         """Why a case that fails is no legal call after all, if its reference raises on it when it really runs."""
         raised = symptom.partition("exception:")[2]
-        doubtful = case.op.program and (raised or any(case.format_of(name).integer for name in case.operands))
+        doubtful = (
+            case.op.program
+            and not case.is_large
+            and (raised or any(case.format_of(name).integer for name in case.operands))
+        )
         return self.kernel.ask("refusal", self.target.source, case, raised) if doubtful else None
 
     def expected_seconds(self, dims: dict[str, int]) -> float:
         """A guess from the largest similar case so far. It only serves to spare a slow kernel the largest cases."""
         done, seconds = self._pace.get(self._longest(dims), (1, 0.0))
         return seconds * self.op.cost(dims) / done if done >= _LEAST_TIMED_COST else 0.0
+
+    def _judged(
+        self, trial: Trial, kernel: KernelClient, contract: Contract | None, effort: float | None = None
+    ) -> Trial:
+        """The results of a large case are still in the kernel's process."""
+        if not (trial.case.is_large and trial.has_returned):
+            return trial.under(contract, effort) if contract else trial
+        found: Judged = kernel.ask("judge", self.target.source, trial.case, contract, self.statistical)
+        self._note_compiling(found.compiling)
+        faults = {symptom: Fault(*fault) for symptom, fault in found.faults.items()}
+        return replace(
+            trial, faults=faults | trial.faults, severity=found.severity, witness=found.witness, declined=found.declined
+        )
 
     def _observe(self, case: Case, kernel: KernelClient, timeout: float = 0.0) -> Trial:
         if taken(case, self.target) is not case:
@@ -100,17 +124,20 @@ class CaseRunner:
         if any(size != case.dims[dim] and size not in self.space.dims[dim] for dim, size in passed.items()):
             return Trial(case, declined="outside its limits once transposed", undeclared=True)
         call = replace(call, alongside=call_of(other, self.target)[0]) if other else call
+        call = replace(call, other=call_of(other, self.target)[0]) if (other := self.second_call(case)) else call
         reply = kernel.call(self.target.source, call, timeout or self.timeout)
-        kernel.history.add(case, reply.status in FATAL or reply.restarted)
+        if (fatal := reply.status in FATAL or reply.restarted) or not case.is_large:
+            kernel.history.add(case, fatal)
         self._note_compiling(reply.compiling)
         if reply.status == "returned":
             self._has_returned = True
             self._note_pace(case, reply.seconds)
-            case = self._programs.in_formats_of(case, reply.results)
+            case = self._programs.in_formats_of(case, reply.formats)
         elif reply.may_be_setup and not invalid_argument(case):
             self._require_a_result(reply)
         trial = trial_of(case, call, arena, reply, self.target.overwrites)
-        return replace(trial, output=reply.output, held=reply.held)
+        is_plain = reply.is_plain or (case.setting in NEEDING_ONE and not call.other)
+        return replace(trial, output=reply.output, held=reply.held, is_plain=is_plain)
 
     def _completed(self, case: Case) -> Case:
         started = time.monotonic()
@@ -160,7 +187,7 @@ class CaseRunner:
     def _note_pace(self, case: Case, seconds: float) -> None:
         key, scalars = self._longest(dict(case.dims)), self.space.scalars
         idle = any(param.plain and not case.params[name] for name, param in scalars.items())
-        if not idle and all(case.dims.values()) and case.cost >= self._pace.get(key, (0, 0.0))[0]:
+        if not (idle or case.is_large) and all(case.dims.values()) and case.cost >= self._pace.get(key, (0, 0.0))[0]:
             self._pace[key] = case.cost, seconds
 
     def _longest(self, dims: dict[str, int]) -> str:

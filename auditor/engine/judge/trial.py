@@ -9,8 +9,8 @@ import numpy as np
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.grades import Grade, grade_of
 from auditor.engine.judge.measured import measured, result_of, witness_of
-from auditor.engine.judge.values import Measurement, measure
-from auditor.model.cause import REBOUND, SUSPECT, VALUES
+from auditor.engine.judge.values import Measurement, Witness, measure
+from auditor.model.cause import DIFFERS, PASSES_NAN, REBOUND, SUSPECT, VALUES, Severity
 from auditor.model.finding import Kind
 from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
@@ -18,6 +18,9 @@ from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.measured.verdict import Measured, Result
 from strategies.buffers import Arena, bits_dtype
+
+_WITHOUT_RESULT = ("arguments", "malformed", "exception", "crash", "hang")
+_KINDS: dict[str, Kind] = {DIFFERS: "promise", PASSES_NAN: "nonfinite"}
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,16 @@ class Trial:
     """The open files and the bytes of memory that the kernel's process had afterwards."""
     measured: Measured | None = None
     """The measured verdict, if it has had that."""
+    severity: Severity | None = None
+    witness: Witness | None = None
+    """Of a large case's wrong values."""
+    is_plain: bool = False
+    """Its setting made no difference to this kernel."""
     _judged: dict[Contract, "Trial"] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def has_returned(self) -> bool:
+        return not self.declined and all(x.kind not in _WITHOUT_RESULT for x in self.faults.values())
 
     @property
     def gross(self) -> bool:
@@ -117,7 +129,7 @@ def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[
 
     assert reply.image is not None
     got = dict(reply.results)
-    for name in (name for name in (*case.signature.outputs, *scratch) if name not in got):
+    for name in (name for name in (*case.signature.outputs, *scratch) if name in arena.in_image):
         place = arena.in_image[name]  # with each output copied over, any other difference is a stray write
         written = place.of(reply.image).copy()
         place.of(arena.image, bits_dtype(written.dtype))[...] = written.view(bits_dtype(written.dtype))
@@ -125,7 +137,8 @@ def trial_of(case: Case, call: Call, arena: Arena, reply: Reply, scratch: tuple[
     faults = _memory_faults(arena, reply.image)
     if reply.rebound and reply.rebound not in scratch:
         faults[REBOUND] = Fault("memory", f"gave its argument {reply.rebound} another shape, strides or storage")
-    return Trial(case, faults, got, seconds=reply.seconds)
+    faults |= {symptom: Fault(_KINDS.get(symptom, "memory"), message) for symptom, message in reply.faults.items()}
+    return Trial(case, faults, None if case.is_large else got, seconds=reply.seconds)
 
 
 def _invalid_call_faults(name: str, value: object, reply: Reply, arena: Arena) -> dict[str, Fault]:

@@ -15,7 +15,7 @@ from auditor.engine.exhibit import observation
 from auditor.engine.judge.grades import GROSS, Grade, grade_of, is_mild, is_on_edge_values
 from auditor.engine.judge.measured import constrained_shares, may_be_measured, result_of, witness_of
 from auditor.engine.judge.patches import Proof, on_host, worst_proof
-from auditor.engine.judge.values import measure
+from auditor.engine.judge.values import Witness, measure
 from auditor.model.cause import Severity
 from auditor.model.profile import Errors, Ulps
 from auditor.model.result import USUAL_FAIL_ON
@@ -108,6 +108,12 @@ class Judgement:
             return None
         return name + (str(list(map(int, place))) if place else "")
 
+    @cached_property
+    def witness(self) -> Witness | None:
+        if self.proof and (self.ok or self.proved):
+            return self.proof.witness()
+        return witness_of(self.measured, self.case) if self.measured else None
+
     @property
     def least_slack(self) -> float:
         """The least error, over the size of its neighbours, that some line could have had and passed."""
@@ -121,8 +127,7 @@ class Judgement:
         severity = self.severity(is_explained)
         proof, measured, result = self.proof, self.measured, self.result
         suspect, shares = not (self.ok or self.proved), self.constrained(outer="minor" not in fail_on)
-        witness = proof.witness() if proof and not suspect else measured and witness_of(measured, self.case)
-        if self.proved and witness and witness.passes:
+        if (witness := self.witness) and self.proved and witness.passes:
             raise OracleError("the fast check rejected an element that mpmath accepts")
         wide = result and working_dtype(result.program) is not np.float64
         figures = self.first and self.first.figures

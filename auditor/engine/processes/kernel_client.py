@@ -22,10 +22,12 @@ from auditor.targets.declare import Declaration
 from auditor.targets.loading import adopted
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
+from strategies.settings import CLEAN, DIRTY
 
 _MOST_LOADING = _MOST_COMPILING = 600.0
 _FIRST_CALL_GRACE = 10.0
 """Libraries load their device code during the first call, where no Python frame shows it."""
+_CALLS_IN_A_SETTING = 4
 _MOST_TIMING = 1e6
 _MOST_SCREENING = 30.0
 _LEAST_BYTES_A_SECOND = 20e6
@@ -141,12 +143,12 @@ class KernelProcess:
         setup = time.perf_counter() - started
         grace = 0.0 if formats in self._warm_ups else _FIRST_CALL_GRACE
         reply = self._call(source, call, timeout + grace)
+        is_small = reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES and not call.repeats
         if not self._warm_ups.get(formats):
-            self._warm_ups[formats] = call if reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES else None
+            self._warm_ups[formats] = replace(call, setting=CLEAN, other=None) if is_small else None
         if grace and reply.status == "returned":
             reply = replace(reply, seconds=0.0, compiling=reply.compiling + reply.seconds)
-        restarted = reply.status == "returned" and call.size < _MOST_WARM_UP_BYTES and self._growth.too_much(reply.held)
-        if restarted:
+        if restarted := reply.restarted or (is_small and self._growth.too_much(reply.held)):
             self._stop()
         return replace(reply, compiling=reply.compiling + setup, restarted=restarted)
 
@@ -198,7 +200,8 @@ class KernelProcess:
         compiling = _Compiling()
         if self._output.seek(0, os.SEEK_END):
             self._output.truncate(0)
-        limit = timeout + call.image.nbytes / _LEAST_BYTES_A_SECOND
+        limit = timeout * (_CALLS_IN_A_SETTING if call.setting not in (CLEAN, DIRTY) else 1)
+        limit += call.image.nbytes / _LEAST_BYTES_A_SECOND
         try:
             reply: Reply = self._started().request("call", source, call, notified=compiling, timeout=limit)
         except TimeoutError:

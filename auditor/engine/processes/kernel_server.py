@@ -11,7 +11,8 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from typing import Any
 from msgspec.structs import replace as replace_struct
 
 from auditor import hostcuda, numba_support
+from auditor.engine.judge.large import Judged, judge_large
 from auditor.engine.tables.screening import Screened, Screener, Setup
 from auditor.import_hooks import on_import
 from auditor.model.result import Environment, OwnShape
@@ -32,6 +34,7 @@ from auditor.targets.invoke import Invoker
 from auditor.targets.loading import load
 from auditor.targets.machine import code_digest, environment
 from auditor.targets.references import made_tensors, reference_outputs, refusal
+from auditor.targets.settings import call_in_setting
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing, time_calls
 from auditor.targets.triton import interpreter
@@ -61,6 +64,7 @@ class KernelServer:
         self._invokers: dict[str, Invoker] = {}
         self._second_invokers: dict[str, Invoker] = {}
         self._screener: Screener | None = None
+        self._last: tuple[Call, dict[str, Array]] | None = None
         self._code = ""
         self._switches_to_set: dict[str, Any] = {}
         self._carried: dict[str, Any] = {}
@@ -126,31 +130,50 @@ class KernelServer:
 
     def call(self, source: str, call: Call) -> Reply:
         invoker = self.invoker(source)
-        self._caller, self._compiling = threading.get_ident(), 0.0
-        try:
-            reply = self._call_with_company(source, call, call.alongside) if call.alongside else invoker.call(call)
-        finally:
-            self._caller = None
+        with self._watched():
+            if call.alongside:
+                reply = self._call_with_company(source, call, call.alongside)
+            else:
+                reply = call_in_setting(invoker, lambda: self._second_invoker(source), call)
         if self._switches_to_set and self._set_switches():  # the call imported their library, and ran without them
             return self.call(source, call)
-        seconds = max(reply.seconds - self._compiling, 0.0)
-        return replace(reply, seconds=seconds, compiling=self._compiling, held=self._held())
+        self._last = (call, reply.results) if call.repeats else None
+        seconds, results = max(reply.seconds - self._compiling, 0.0), {} if call.repeats else reply.results
+        formats = {name: x.dtype.name for name, x in reply.results.items()}
+        return replace(
+            reply, results=results, formats=formats, seconds=seconds, compiling=self._compiling, held=self._held()
+        )
+
+    def judge(self, source: str, case: Case, contract: Contract | None, statistical: bool) -> Judged:
+        """Judge the large case that was called last, and let its results go."""
+        assert self._last
+        (call, results), self._last = self._last, None
+        with self._watched():
+            found = judge_large(
+                self.invoker(source), self._second_invoker(source), call, case, results, contract, statistical
+            )
+        return replace(found, compiling=self._compiling)
+
+    def release(self, source: str) -> None:
+        """Give back the memory that large cases took, since other workers share the device."""
+        for invoker in (self.invoker(source), self._second_invoker(source)):
+            invoker.arrays.release()
 
     def screen(self, setup: Setup | None, codes: range, most: int) -> dict[str, Screened] | str:
         """One call of a float32 table. Without a setup, the last one stands."""
         self._screener = Screener(self.invoker(setup.source), setup) if setup else self._screener
         assert self._screener
-        self._caller = threading.get_ident()
-        try:
+        with self._watched():
             return self._screener.screen(codes, most)
-        finally:
-            self._caller = None
 
     def time(self, source: str, call: Call, warm_ups: int, iterations: int) -> Timing | str:
+        self.invoker(source).arrays.allocations.unhook()
         return time_calls(self.invoker(source), call, warm_ups, iterations)
 
     def close(self) -> None:
         self._closed.set()
+        for invoker in self._invokers.values():
+            invoker.arrays.allocations.unhook()
 
     def _reference(self, source: str) -> Reference:
         self.invoker(source)
@@ -162,9 +185,17 @@ class KernelServer:
         invoker = self.invoker(source)
         if invoker.target.arrays == "numba" and hostcuda.installed():
             return Reply("declined", "the CPU runner takes one caller at a time")
+        second = self._second_invoker(source)
+        invoker.watches = second.watches = False  # one hook could not tell whose memory is whose
+        try:
+            return call_concurrently(invoker.call, second.call, call, other)
+        finally:
+            invoker.watches = second.watches = True
+
+    def _second_invoker(self, source: str) -> Invoker:
         if source not in self._second_invokers:
             self._second_invokers[source] = Invoker(self._declared[source], self._gpu)
-        return call_concurrently(invoker.call, self._second_invokers[source].call, call, other)
+        return self._second_invokers[source]
 
     def _set_switches(self) -> bool:
         """Set the caller's switches of each library that is loaded by now. Returns whether that changed any."""
@@ -172,6 +203,15 @@ class KernelServer:
         self._carried |= {name: self._switches_to_set[name] for name in changed if changed[name]}
         self._switches_to_set = {name: value for name, value in self._switches_to_set.items() if name not in changed}
         return any(changed.values())
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        """Count the seconds that this thread spends compiling."""
+        self._caller, self._compiling = threading.get_ident(), 0.0
+        try:
+            yield
+        finally:
+            self._caller = None
 
     def _watch(self) -> None:
         """Sample the caller's stack: that notices every JIT's compiling in the same way, and costs a call nothing."""

@@ -10,7 +10,7 @@ import numpy as np
 from auditor.engine.judge.measured import witness_of as measured_witness
 from auditor.engine.judge.trial import Trial
 from auditor.engine.judge.values import Witness
-from auditor.engine.script import kernels
+from auditor.engine.script import kernels, settings
 from auditor.engine.script.arrays import Arrays, literal
 from auditor.errors import Unavailable
 from auditor.model.cause import FATAL, LEAK, REBOUND, SUSPECT, VALUES
@@ -26,6 +26,8 @@ from auditor.targets.triton import autotuning
 from oracles.formats.rounding import decode
 from strategies.buffers import Arena, View
 from strategies.layouts import Layout
+from strategies.repeating import some_values
+from strategies.settings import DIRTY, GRAPH, SIDE_STREAM
 
 _RESERVED = {
     "kernel",
@@ -44,13 +46,17 @@ _RESERVED = {
     "jnp",
     "inf",
     "nan",
+    *settings.VARIABLES,
 }
 _CHANCE_OF_LUCK, _MOST_REPEATS = 1e-4, 2000
 _OUTSIDE, _CHANGED = "memory:outside", "memory:input"
 
 
-def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witness: Witness | None) -> str:
+def script_of(
+    saved: Saved, target: Target, source: str, cases: list[Case], witness: Witness | None, other: Case | None
+) -> str:
     """`cases` are the calls to make, of which the last fails. `source` is where the script finds the kernel.
+    `other` is the second call of the last one's setting.
 
     Raises Unavailable for a finding that no such program can show.
     """
@@ -66,11 +72,14 @@ def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witn
     arrays = Arrays(
         target.arrays, saved.environment.device, [x for x, _ in calls], target.bfloat16 == "native", separate
     )
-    body = [line for call, _ in calls[:-1] for line in (*_called(call, case, target, arrays, ""), "")]
-    body += [
-        *_called(calls[-1][0], case, target, arrays, symptom),
-        *_judged(*calls[-1], case, target, arrays, symptom, witness),
+    body = [
+        line
+        for call, arena in calls[:-1]
+        for line in (*_made(call, arena, case, arrays), *arrays.around(call, _launch(call, case, target, arrays)), "")
     ]
+    own = _lines(*calls[-1], case, target, arrays, symptom, witness)
+    second = _lines(*call_of(other, target), other, target, arrays, "", None) if other else None
+    body += settings.body(case.setting, symptom, arrays, own, second)
     if rate := saved.cause.rate:
         repeats = min(math.ceil(math.log(_CHANCE_OF_LUCK) / math.log1p(-min(rate, 0.9))), _MOST_REPEATS)
         body = [f"for _ in range({repeats}):  # it fails only now and then", *(f"    {x}".rstrip() for x in body)]
@@ -81,6 +90,7 @@ def script_of(saved: Saved, target: Target, source: str, cases: list[Case], witn
         [*_guards(symptom), *kernels.before_imports(saved.environment, arrays), *arrays.imports],
         list(kernels.switches(saved.environment)),
         [*kernels.definition(target, source), *autotuning.script(case.params)],
+        settings.allocator(case.setting, symptom, arrays),
         arrays.setup,
         body,
     ]
@@ -91,14 +101,17 @@ def witness_of(trial: Trial, symptom: str) -> Witness | None:
     """The element that a script watches, with the results that are legal there."""
     if symptom == SUSPECT and (found := trial.with_measured_verdict().measured):
         return measured_witness(found, trial.case)
-    return trial.measurement.confirm() if symptom in (VALUES, SUSPECT) and trial.measurement else None
+    return trial.measurement.confirm() if symptom in (VALUES, SUSPECT) and trial.measurement else trial.witness
 
 
 def _needs_no_arena(case: Case, symptom: str, witness: Witness | None) -> bool:
     """Whether neither the operands' layouts nor the NaN around them can play a part."""
-    if any(layout != Layout() for layout in case.layouts.values()) or symptom.startswith(("memory", *FATAL)):
+    if any(layout != Layout() for layout in case.layouts.values()) or symptom in (_OUTSIDE, _CHANGED, *FATAL):
         return False
-    ordinary = all(np.isfinite(decode(case.operands[name])).all() for name in case.signature.inputs)
+    if case.setting in (SIDE_STREAM, GRAPH):  # whose calls must find other values at the same addresses
+        return False
+    ordinary = all(np.isfinite(decode(some_values(case.operands[name]))).all() for name in case.signature.inputs)
+    ordinary &= case.setting != DIRTY
     return not (witness and ordinary and any(math.isnan(part.got) for part in witness.parts))
 
 
@@ -122,12 +135,26 @@ def _views(arguments: Mapping[str, Any]) -> dict[str, View]:
     return found
 
 
-def _called(call: Call, case: Case, target: Target, arrays: Arrays, symptom: str) -> Iterator[str]:
-    views = _views(call.arguments)
-    names = {id(view): name for name, view in views.items()}
-    yield from (f"{name} = {arrays.made(view, call)}" for name, view in views.items())
-    if symptom in (_OUTSIDE, _CHANGED):
-        yield f"before = {arrays.copy('memory')}"
+def _lines(
+    call: Call, arena: Arena, case: Case, target: Target, arrays: Arrays, symptom: str, witness: Witness | None
+) -> settings.Lines:
+    made = [
+        *_made(call, arena, case, arrays),
+        *[f"before = {arrays.copy('memory')}"] * (symptom in (_OUTSIDE, _CHANGED)),
+    ]
+    outputs = [_output(name, call, arena, case, target, arrays) for name in case.signature.outputs]
+    launch, checks = _launch(call, case, target, arrays), _judged(call, arena, case, target, arrays, symptom, witness)
+    return settings.Lines(made, launch, list(arrays.around(call, launch)), outputs, list(checks))
+
+
+def _made(call: Call, arena: Arena, case: Case, arrays: Arrays) -> Iterator[str]:
+    large = {arena.views[name]: values for name, values in case.repeating.items()}
+    for name, view in _views(call.arguments).items():
+        yield f"{name} = {arrays.made(view, call, large.get(view))}"
+
+
+def _launch(call: Call, case: Case, target: Target, arrays: Arrays) -> list[str]:
+    names = {id(view): name for name, view in _views(call.arguments).items()}
 
     def text(value: Any) -> str:
         if isinstance(value, tuple):
@@ -141,19 +168,33 @@ def _called(call: Call, case: Case, target: Target, arrays: Arrays, symptom: str
     listed = [*(given.pop(name) for name in leading if name in given), *(f"{x}={y}" for x, y in given.items())]
     launch = f"kernel({', '.join(listed)})"
     wanted = [_variable(name.removeprefix("grad_")) for name in case.signature.outputs]
-    yield from arrays.around(call, arrays.gradients(launch, wanted, seeds) if seeds else [f"result = {launch}"])
+    if seeds:
+        return arrays.gradients(launch, wanted, seeds)
+    is_lone_gradient = len(call.returns) == 1 and next(iter(call.returns)).startswith("grad_")
+    return [f"result = {launch}", *["result = result[0] if isinstance(result, tuple) else result"] * is_lone_gradient]
+
+
+def _returned(call: Call, target: Target) -> dict[str, str]:
+    if any(name.startswith((f"{OUT}[", f"{OUT}.")) for name in call.returns):
+        return {name: name.replace(OUT, "result", 1) for name in call.returns}
+    if len(call.returns) == 1 and not getattr(target.op, "calling", Calling()).by_autograd:
+        return dict.fromkeys(call.returns, "result")
+    return {name: f"result[{at}]" for at, name in enumerate(call.returns)}
+
+
+def _output(name: str, call: Call, arena: Arena, case: Case, target: Target, arrays: Arrays) -> str:
+    """An expression for an output, after the call."""
+    if name in call.returns or arrays.separate:
+        return arrays.fetched(
+            _returned(call, target).get(name) or _holder(name, call, arena), case.format_of(name).name
+        )
+    return arrays.view("memory", arena.views[name])
 
 
 def _judged(
     call: Call, arena: Arena, case: Case, target: Target, arrays: Arrays, symptom: str, witness: Witness | None
 ) -> Iterator[str]:
-    returned = {name: f"result[{at}]" for at, name in enumerate(call.returns)}
-    if any(name.startswith((f"{OUT}[", f"{OUT}.")) for name in returned):
-        returned = {name: name.replace(OUT, "result", 1) for name in returned}
-    elif len(returned) == 1 and not getattr(target.op, "calling", Calling()).by_autograd:
-        returned = dict.fromkeys(returned, "result")
-        if any(name.startswith("grad_") for name in returned):
-            yield "result = result[0] if isinstance(result, tuple) else result"
+    returned = _returned(call, target)
     if symptom == "malformed":
         for name, (shape, dtype) in call.returns.items():
             yield f"assert tuple({returned[name]}.shape) == {shape} and {dtype!r} in str({returned[name]}.dtype)"
@@ -164,10 +205,7 @@ def _judged(
         yield '    sys.exit("it wrote to memory that is not its output")'
     elif witness:
         name, index = witness.output, f"[{', '.join(map(str, witness.index)) or '()'}]"
-        if name in returned or arrays.separate:
-            array = arrays.fetched(returned.get(name) or _holder(name, call, arena), case.format_of(name).name)
-        else:
-            array = arrays.view("memory", arena.views[name])
+        array = _output(name, call, arena, case, target, arrays)
         which = max(range(len(witness.parts)), key=lambda at: not witness.parts[at].passes)
         part, suffix = witness.parts[which], (".real", ".imag")[which] if len(witness.parts) == 2 else witness.part
         yield f"got = {'complex' if suffix else 'float'}({array}{index}){suffix}"

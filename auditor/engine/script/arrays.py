@@ -15,6 +15,8 @@ from oracles.arrays import Array
 from oracles.formats import STORAGE
 from oracles.formats.rounding import unusual_nans
 from strategies.buffers import PAGE, View
+from strategies.layouts import Layout
+from strategies.repeating import Repeating
 
 _MOST_NESTED, _LEAST_RUN, _WIDTH = 32, 6, 110
 
@@ -97,7 +99,7 @@ class Arrays:
             lines.append(f"    return {_ON_DEVICE[self.library]}\n")
         return lines
 
-    def made(self, view: View, call: Call) -> str:
+    def made(self, view: View, call: Call, large: Repeating | None = None) -> str:
         """An array with the values that the call has at this view. A broadcast axis has them once."""
         if view.pairs:
             raise Unavailable("a script cannot spell out values that are packed two to a byte")
@@ -107,10 +109,13 @@ class Arrays:
                 size if stride else min(size, 1) for size, stride in zip(view.shape, view.strides, strict=True)
             ),
         )
-        values, cast = _values(once, call), ""
-        if view.itemsize <= 8 and len(unusual_nans(values, STORAGE[view.dtype])):  # only bits can spell those
-            values, cast = values.view(f"u{view.itemsize}"), f".view({self._dtype(view.dtype)})"
-        listed, dtype = _listed(values, hex if cast else literal), values.dtype.name
+        if large:
+            listed, dtype, cast = _repeated(large, once), view.dtype, ""
+        else:
+            values, cast = _values(once, call), ""
+            if view.itemsize <= 8 and len(unusual_nans(values, STORAGE[view.dtype])):  # only bits can spell those
+                values, cast = values.view(f"u{view.itemsize}"), f".view({self._dtype(view.dtype)})"
+            listed, dtype = _listed(values, hex if cast else literal), values.dtype.name
         if self.separate:
             return self._separate(f"{listed}, dtype={self._dtype(dtype)}", cast, view)
         made = f"place({listed}, {self._place(replace(once, dtype=dtype))}){cast}"
@@ -149,7 +154,11 @@ class Arrays:
         elif self.library == "jax":
             yield "jax.block_until_ready(result)"
         elif self.gpu:
-            yield _SYNCHRONIZE[self.library]
+            yield self.synchronize
+
+    @property
+    def synchronize(self) -> str:
+        return _SYNCHRONIZE[self.library]
 
     def gradients(self, launch: str, wanted: Sequence[str], seeds: str) -> list[str]:
         names = ", ".join(wanted)
@@ -183,6 +192,15 @@ class Arrays:
     def _dtype(self, name: str) -> str:
         own = {"torch": "torch", "jax": "jnp"}.get(self.library)
         return f"{own or ('np' if STORAGE[name].dtype.isbuiltin == 1 else 'ml_dtypes')}.{name}"
+
+
+def _repeated(values: Repeating, view: View) -> str:
+    """They fill the view's memory in order, from its lowest address."""
+    if view.strides == Layout().strides(view.shape):
+        return f"np.resize({values.expression}, {view.shape})"
+    first, strides = (view.start - view.flat().start) // view.itemsize, tuple(4 * stride for stride in view.strides)
+    filled = f"np.resize({values.expression}, {view.flat().shape})"
+    return f"np.lib.stride_tricks.as_strided({filled}[{first}:], {view.shape}, {strides}).copy()"
 
 
 def _values(view: View, call: Call) -> Array:

@@ -31,6 +31,7 @@ def with_imports(script: str) -> str:
     lines = [f"import {name}" for name in _STANDARD if re.search(rf"(?<![\w.]){name}\.", rest)]
     lines += ["from math import inf, nan"] * bool(re.search(r"\b(inf|nan)\b", rest))
     lines += ["from unittest.mock import MagicMock"] * ("MagicMock" in rest)
+    lines += ["\nimport numpy as np"] * ("np." in rest.replace("jnp.", "") and "import numpy as np" not in rest)
     lines += ["\nimport ml_dtypes"] * ("ml_dtypes." in rest)
     return "\n".join([head, *lines, "", rest])
 

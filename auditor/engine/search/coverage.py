@@ -50,6 +50,10 @@ class Coverage:
         reason = re.sub(r"[\[(][\d, ]+[\])]", "…", reason)[:120]
         self.declines[reason if reason in self.declines or len(self.declines) < 4 else "other reasons"] += 1
 
+    def add_setting(self, setting: str) -> None:
+        """Count a further call of a case that has been added."""
+        self._covered["setting", setting] += 1
+
     def add(self, recipe: Recipe, trial: Trial) -> None:
         case, measured = trial.case, trial.measurement
         self.cases += 1
@@ -105,7 +109,7 @@ class Coverage:
         seen = {("fill", name) for name in (recipe.fill, *recipe.other_fills.values())} | {("scale", recipe.scale)}
         seen |= {("special", planted.value) for planted in recipe.planted}
         seen |= {(name, recipe.scalars.get(name, "one" if x.plain else "zero")) for name, x in space.scalars.items()}
-        seen |= {(name, str(case.params[name]) or "none") for name in space.choices if name != INVALID}
+        seen |= {(name, str(case.params[name]) or "none") for name in space.drawn if name != INVALID}
         for dim, size in case.dims.items():
             seen.add((f"size of {dim}", next((text for most, text in _SIZE_CLASSES if size <= most), "65,536 and up")))
         for name, layout in case.layouts.items():
@@ -117,6 +121,8 @@ class Coverage:
             ("work", "past a million"): case.cost > _LARGE,
             ("pattern", recipe.pattern): space.signature.sparse and not space.matrix,
             ("rank", str(len(case.axes(case.signature.inputs[0])))): case.signature.optional_dims,
+            ("setting", case.setting): case.setting,
+            ("work", "a model's sizes"): case.is_large,
             ("invalid", invalid_argument(case)): invalid_argument(case),
         }
         return seen | {key for key, present in rare.items() if present}

@@ -17,9 +17,11 @@ from auditor.engine.search.investigation import adopted, investigate, joined, sa
 from auditor.engine.search.minor import biased_finding, is_biased, minor_finding
 from auditor.engine.search.shard import SWEEP, Shard
 from auditor.engine.search.suspects import explaining, proofs, suspect_finding
-from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause, Excuse
+from auditor.model.cause import LEAK, PASSES_NAN, SUSPECT, VALUES, Cause, Excuse
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
+from auditor.targets.companions import as_unread_nans
+from strategies.settings import UNREAD
 from strategies.space import Recipe
 from strategies.sweep import small
 
@@ -161,12 +163,14 @@ class Findings:
         for _ in range(_MOST_FINDINGS_A_CASE):
             if self._enough(symptom):
                 break
-            explanation = self.known.explain(trial, symptom)
+            explanation = self._able_to_explain(trial.case).explain(trial, symptom)
             stray, known = explanation.stray, explanation.known
             for saved in explanation.parts:
                 self.explained[saved.case.digest].add(trial.case.digest)
             if not stray:
                 break
+            if symptom == VALUES and (unread := self._by_unread_nans(stray.case)):
+                return self.consider(unread)
             if self._adopt(symptom):
                 continue
             sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
@@ -174,9 +178,27 @@ class Findings:
             biased = symptom == VALUES and biased_finding(known, self.label, stray, self.patience())
             if isinstance(found := biased or investigate(known, self.label, stray, symptom, self.patience()), str):
                 return found
+            if isinstance(found, Trial):
+                return self.consider(found)
             self._investigated += 1
             self._admit(self._apart_from_known(found, stray, known))
         return None
+
+    def _by_unread_nans(self, case: Case) -> Trial | None:
+        """The same failure in its setting, if it comes from special values that happen to lie in unread entries."""
+        runner = self.known.runner
+        if UNREAD not in runner.target.settings or not (finite := as_unread_nans(case)):
+            return None
+        trial = runner.run(finite, self.known.relaxed)
+        return trial if trial.faults.keys() == {PASSES_NAN} else None
+
+    def _able_to_explain(self, case: Case) -> Attribution:
+        """No experiment can change a large case's values, so a small finding explains one only if it fails the run."""
+        if not case.is_large:
+            return self.known
+        return self.known.among(
+            x for x in self.known.findings if x.case.is_large or x.cause.relaxation or x in self._new_and_wrong()
+        )
 
     def _adopt(self, symptom: str) -> bool:
         """Try the kernel's findings in other formats and directions, each once. Returns whether any shows here too."""
@@ -247,7 +269,7 @@ def _covers(saved: Saved, excuse: Excuse) -> bool:
     """Whether a finding with no excuse of its own says all that one for this excuse would."""
     cause, everywhere = saved.cause, all(each.minor for each in saved.cause.conditions)
     if excuse == "range":
-        return cause.grade == "minor"
+        return cause.grade == "minor" and cause.symptom == VALUES
     return (excuse, saved.finding.state, cause.grade) == ("rounding", "new", "precision") and everywhere
 
 
@@ -255,5 +277,5 @@ def _may_replace(later: Saved, earlier: Saved) -> bool:
     """Whether a finding may replace an earlier one. It may not make a large error look milder, or lose a cause."""
     milder = earlier.finding.severity == "wrong" != later.finding.severity and not earlier.cause.slight
     vaguer = earlier.cause.relaxation and not later.cause.relaxation
-    alike = earlier.steady and later.steady and earlier.cause.symptom == later.cause.symptom
+    alike = earlier.steady and later.steady and not later.case.is_large and earlier.cause.symptom == later.cause.symptom
     return earlier.finding.state == "new" and alike and not milder and not vaguer

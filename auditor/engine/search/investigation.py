@@ -22,6 +22,7 @@ from auditor.engine.judge.values import Measurement, measure
 from auditor.engine.script import script_of, witness_of
 from auditor.engine.shrink.experiment import Experiment
 from auditor.engine.shrink.history import with_earlier_calls
+from auditor.engine.shrink.large import LargeShrinker, built, fits_the_host
 from auditor.engine.shrink.shrinker import Shrinker
 from auditor.errors import Unavailable
 from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES, Cause, Severity
@@ -32,6 +33,8 @@ from auditor.ops.case import Case
 from auditor.targets.target import BACKWARD
 from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
+from strategies.repeating import Repeating
+from strategies.settings import MASKED
 
 _SHRINKING = 0.5
 """The share of an investigation's time that shrinking gets."""
@@ -40,8 +43,11 @@ _SHORT_TIMEOUT = 0.5
 _MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
 
 
-def investigate(known: Attribution, label: str, failure: Trial, symptom: str, seconds: float) -> Saved | str:
-    """The finding, or the reason why this is no failure after all. It takes about so many seconds at the most."""
+def investigate(known: Attribution, label: str, failure: Trial, symptom: str, seconds: float) -> Saved | Trial | str:
+    """The finding, or the reason why this is no failure after all. It takes about so many seconds at the most.
+
+    A large failure that shrinks to an ordinary one gives that instead, since it may be a known one.
+    """
     runner, contract = known.runner, known.relaxed
 
     def rate_of(trial: Trial, repeats: int) -> float:
@@ -65,7 +71,11 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
         return "its process was killed from outside"
     if rate:
         experiment.tries = _tries(rate)
-        minimal = Shrinker(experiment, failure).shrink()
+        minimal = (LargeShrinker if failure.case.is_large else Shrinker)(experiment, failure).shrink()
+        if minimal.case.is_large and fits_the_host(minimal.case):
+            small = runner.run(built(minimal.case), known.contract).with_measured_verdict()
+            if small.is_red:
+                return small
         if symptom == "hang" and not _really_hangs(known, minimal.case):
             return "too slow"
         repeats = _repeats(minimal, symptom)
@@ -74,7 +84,9 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
 
     fresh = (runner.run_elsewhere(minimal.case, contract, fresh=not turn) for turn in range(2 * _tries(rate or 1) - 1))
     stands_alone = not runner.kernel.isolated or any(symptom in trial.faults for trial in fresh)
-    for trial in (minimal, failure)[: 1 + (minimal is not failure)] if not stands_alone else ():
+    for trial in (
+        (minimal, failure)[: 1 + (minimal is not failure)] if not (stands_alone or minimal.case.is_large) else ()
+    ):
         if again := with_earlier_calls(runner, contract, symptom, trial):
             count = len(again.history)
             cause = _bare(symptom, f"only after {'an earlier call' if count == 1 else f'{count} earlier calls'}")
@@ -106,7 +118,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
 def joined(known: Attribution, label: str, earlier: Saved, later: Saved) -> Saved | None:
     """One finding in place of two new ones, if their cases pass without the same conditions."""
     pair, symptom = (earlier, later), later.cause.symptom
-    plain = all(x.steady and not x.cause.relaxation and x.cause.severity != "minor" for x in pair)
+    plain = all(x.steady and not (x.cause.relaxation or x.case.is_large) and x.cause.severity != "minor" for x in pair)
     if not plain or earlier.cause.symptom != symptom or symptom in (SUSPECT, LEAK, "hang"):
         return None
     if earlier.finding.state != "new" or any(x.case.digest in y.passed for x, y in (pair, pair[::-1])):
@@ -153,6 +165,8 @@ def saved_finding(
 ) -> Saved:
     """A failure as a finding. A wrong value is confirmed in mpmath first."""
     runner, fault = known.runner, trial.faults[cause.symptom]
+    if trial.case.setting == MASKED and not runner.target.is_held_to_bits(MASKED):
+        cause = replace_struct(cause, grade="minor")
     seen, wrong_values = fault.message, trial.measurement if cause.symptom == VALUES else None
     if wrong_values:
         if not (witness := wrong_values.confirm()) or witness.passes:
@@ -188,10 +202,20 @@ def saved_finding(
 def _short_script(saved: Saved, known: Attribution, trial: Trial) -> str | None:
     """Write the finding's program, if it can be short. Its paths are relative, so it runs on another machine."""
     target, cases = known.runner.target, [*saved.earlier_calls, saved.case]
-    if sum(x.size for case in cases for x in case.operands.values()) > _MOST_SCRIPTED_VALUES:
+    if (
+        sum(x.size for case in cases for x in case.operands.values() if not isinstance(x, Repeating))
+        > _MOST_SCRIPTED_VALUES
+    ):
         return None
     try:
-        script = script_of(saved, target, target.name, cases, witness_of(trial, saved.cause.symptom))
+        script = script_of(
+            saved,
+            target,
+            target.name,
+            cases,
+            witness_of(trial, saved.cause.symptom),
+            known.runner.second_call(trial.case),
+        )
     except Unavailable:
         return None
     return script if len(script) <= _MOST_SCRIPT else None

@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
@@ -13,16 +13,19 @@ from itertools import count
 import numpy as np
 from hypothesis.strategies import SearchStrategy
 
+from auditor.engine.causes.duplicates import MOST_RERUN
 from auditor.engine.judge.measured import SHORT_SUM
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
 from auditor.engine.replay import rerun
 from auditor.engine.search.coverage import Coverage
 from auditor.engine.search.findings import Findings
+from auditor.engine.search.model_sizes import ModelSizes
 from auditor.engine.search.own_shape import at_own_shape
 from auditor.engine.search.samples import sample_of
+from auditor.engine.search.settings import Settings
 from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
-from auditor.engine.tables.function import Function, functions_of
+from auditor.engine.tables.function import EVERY_VALUE, Function, functions_of
 from auditor.engine.tables.tabulation import Tabulation
 from auditor.errors import Unavailable, UsageError
 from auditor.model.cause import FATAL, VALUES, Cause
@@ -33,6 +36,7 @@ from auditor.targets.values import taken
 from oracles.judging.expectation import OracleError
 from strategies.ordinary import is_ordinary
 from strategies.rounds import scatter
+from strategies.settings import DIRTY
 from strategies.space import Recipe
 from strategies.sweep import sweep
 
@@ -43,6 +47,8 @@ _MOST_SPOT_CHECK_TERMS = 2048
 _LEAST_CASES, _LEAST_PATIENCE = 2, 1.0
 _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
+_ROUNDS_A_FRESH_COMPILE = 16
+_LEAST_LARGE, _LEAST_LARGE_SECONDS = 6, 3.0
 _PROGRESS_SECONDS, _INTERIM_SECONDS = 0.25, 2.0
 
 Notify = Callable[[Saved | ShardResult | str | int | float], None]
@@ -72,7 +78,7 @@ def run_shard(shard: Shard, runner: CaseRunner, recipes: SearchStrategy[Recipe],
         except _ShardEnds:
             if search.error:
                 raise search.error from None
-        search.findings.settle()
+        search.finish()
         if shard.index == SWEEP and runner.target.has_own_shape:
             search.swept.own_shape = at_own_shape(search.findings.known, shard.job.label, shard.job.focus.statistical)
         if not runner.target.is_searched:
@@ -109,6 +115,10 @@ class _Search:
         self.error: Exception | None = None
         self.fatal_in_a_row = 0
         self.findings = Findings(runner, shard, self._report, notify, self._patience)
+        self.settings = Settings(self.findings, self.coverage)
+        self.model_sizes = ModelSizes(runner, shard, self.space)
+        self._has_been_large = False
+        runner.statistical = shard.job.focus.statistical
         self._most_cases, self._interim_due = shard.cases, 0.0
         self._started = self._notified = time.monotonic() - runner.compiling
 
@@ -126,7 +136,7 @@ class _Search:
 
     def sweep(self) -> None:
         """Run the sweep. If the budget of cases is too small for all of it, some are left for the random search."""
-        recipes, swept = sweep(self.space), self.swept
+        recipes, swept, large = sweep(self.space), self.swept, self.model_sizes.recipes()
         swept.planned = len(recipes)
         self._replay_known()
         functions = functions_of(self.runner, self.shard.job.focus)
@@ -136,13 +146,27 @@ class _Search:
         self._started = time.monotonic() - self.runner.compiling
         with suppress(_ShardEnds):
             for recipe in recipes:
+                if self.spent > self.shard.seconds * SWEEP_SHARE:
+                    self._try_large(large)
                 trial = self._note_swept(self._try(recipe))
                 if trial and recipe.sample and (sample := sample_of(self.runner, self.space, recipe, trial)):
                     swept.samples.append(sample)
+            self._try_large(large)
         # Tables come last, since a failure that a small case shows shrinks better from there.
         self._most_cases = self.shard.cases
         for function in functions:
             self._tabulate(function)
+
+    def finish(self) -> None:
+        self.findings.settle()
+        if self.shard.index % _ROUNDS_A_FRESH_COMPILE == SWEEP and self.spent <= self.shard.seconds + self.shard.grace:
+            self.settings.compile_afresh()
+        if self._has_been_large:
+            self._release()
+
+    def _release(self) -> None:
+        self._has_been_large = False
+        self.runner.kernel.ask("release", self.runner.target.source)
 
     def draw(self, recipes: SearchStrategy[Recipe]) -> None:
         """Try random recipes until the shard's budget ends it."""
@@ -155,10 +179,19 @@ class _Search:
                 self.error = error
                 raise _ShardEnds from None
 
+        self._try_large(self.model_sizes.recipes())
         for attempt in count():
             key = f"{self.shard.seed} {job.target.op.name} {job.label} {self.shard.index} {attempt}"
             seed = int.from_bytes(hashlib.sha256(key.encode()).digest()[:8])
             scatter(recipes, examine, seed)
+
+    def _try_large(self, recipes: Iterator[Recipe]) -> None:
+        """After the first few, they stop once they have taken half as long as the cases before them."""
+        before = self.spent
+        for done, recipe in enumerate(recipes):
+            if done < _LEAST_LARGE or self.spent - before < max(before / 2, _LEAST_LARGE_SECONDS):
+                self._keep_budget(timed=True)
+                self._examine(recipe, self.runner.op.build(recipe, self.space))
 
     def _note_swept(self, trial: Trial | None) -> Trial | None:
         """Count a case of the sweep. Returns its trial if it was judged."""
@@ -205,7 +238,8 @@ class _Search:
         least = len(self.space.shapes) if self.space.shapes and shard.index == SWEEP else _LEAST_CASES
         own = shard.index == SWEEP and any(dims.items() <= recipe.dims.items() for dims in self.space.own_shapes)
         self._keep_budget(timed=coverage.attempted >= least and not own)
-        if not (self.space.shapes or own) and self._too_slow(recipe):
+        recipe = self.model_sizes.fitted(recipe)
+        if not (self.space.shapes or own or recipe.large) and self._too_slow(recipe):
             return None
         return self._examine(recipe, self.runner.op.build(recipe, self.space))
 
@@ -232,13 +266,24 @@ class _Search:
         if self.fatal_in_a_row >= _MOST_FATAL_IN_A_ROW:
             raise _ShardEnds
         self._tell(self.coverage.cases)
-        case = taken(self.findings.known.defused(case), self.runner.target)
-        trial = self.runner.run(case, self.contract, effort=_EFFORT)
+        # A small case of the sweep is run as it is, and again without a finding's conditions if it fails.
+        is_fixed = (
+            recipe.fill == EVERY_VALUE or recipe.sample or (self.shard.index == SWEEP and case.cost <= MOST_RERUN)
+        )
+        avoids = case.is_large or (not is_fixed and (self.shard.index == SWEEP or recipe.seed % 4 > 0))
+        case = taken(self.findings.known.stepped_around(case.in_setting(DIRTY), avoids), self.runner.target)
+        if self._has_been_large and not case.is_large:
+            self._release()
+        self._has_been_large |= case.is_large
+        trial = self.runner.run(case, self.findings.known.relaxed if case.is_large else self.contract, effort=_EFFORT)
         arrays = [*case.operands.values(), *(trial.case.program.constants if trial.case.program else ())]
         longest = max(size for x in arrays for size in (0, *x.shape))
         if self.shard.job.focus.statistical and is_ordinary(recipe) and longest > SHORT_SUM:
             trial = trial.with_measured_verdict()
-        return self._account(recipe, trial)
+        trial = self._account(recipe, trial)
+        if not (trial.declined or trial.is_red) and recipe.fill != EVERY_VALUE:
+            self.settings.follow(trial, is_ordinary(recipe))
+        return trial
 
     def _account(self, recipe: Recipe, trial: Trial) -> Trial:
         coverage, case = self.coverage, trial.case

@@ -38,6 +38,8 @@ class Focus:
     """Whether cases of ordinary random values get the measured verdict too."""
     exhaustive: bool = False
     """Whether a function of one value is run on every float32 value, whatever the budget."""
+    model_sizes: bool | None = None
+    """Whether it also tries the sizes of real models. By default it does on a GPU."""
     strict: bool = False
     """Whether minor findings fail the run."""
 

@@ -104,7 +104,7 @@ class Experiment:
     def could_show(self, case: Case) -> bool:
         """Whether the symptom could have shown. It cannot in a declined call, or in the result of one that failed."""
         trial, in_result = self.run(case), self.symptom.startswith((VALUES, "memory"))
-        return not trial.declined and not (in_result and trial.got is None and trial.faults)
+        return not (trial.declined or trial.is_plain or (in_result and not trial.has_returned))
 
     def like(self, case: Case, recipe: Recipe) -> Case:
         """A case with the recipe's sizes and values, and any scalars that it names, called the way that this one is."""

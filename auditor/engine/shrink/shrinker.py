@@ -22,6 +22,7 @@ from strategies.indices import demands
 from strategies.layouts import FENCES
 from strategies.recipes import fill_weights
 from strategies.scales import SCALES
+from strategies.settings import FRESH_COMPILE
 from strategies.space import Planted, Recipe, product_of
 from strategies.specials import plain_scalars
 
@@ -90,7 +91,7 @@ class Shrinker:
 
     def _simplify_call(self) -> None:
         for name, param in self.space.choices.items():
-            if self.case.params[name] != param.plain:
+            if self.case.params[name] not in (param.plain, FRESH_COMPILE):  # whose code a plain call would reuse
                 self.attempt(self.case.with_params(**{name: param.plain}))
         for name, slot in self.space.slots.items():
             plain, layout = slot.freedom.plain, self.case.layouts[name]

@@ -94,7 +94,9 @@ class Function:
     def holds(self, case: Case, codes: range) -> bool:
         """Whether a case begins with these codes, and has this function's parameters."""
         held = case.operands[self.argument].ravel()[: len(codes)]
-        return case.params == self.blank.params and held.tobytes() == self.values(codes).tobytes()
+        return (
+            case.params == self.blank.in_setting(case.setting).params and held.tobytes() == self.values(codes).tobytes()
+        )
 
     def judged(self, output: str, codes: Ints, got: Floats, contract: Contract) -> Figures:
         """The host's verdict on some results: how many are wrong, and the worst of those in each region."""

@@ -1,13 +1,16 @@
 """CuPy's arrays, which live on a GPU. A format that CuPy lacks travels as unsigned bits."""
 
-from functools import cache
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache, cached_property
 from typing import Any
 
 import cupy
 import numpy as np
 
 from auditor.errors import Unavailable
-from auditor.targets.arrays.host import HostArrays
+from auditor.targets.arrays.allocations import Allocations
+from auditor.targets.arrays.host import DELAY, HostArrays, StreamedArrays
 from oracles.arrays import Array
 from oracles.formats import STORAGE, Format
 from strategies.buffers import View, bits_dtype
@@ -21,7 +24,28 @@ def carrier(fmt: Format) -> np.dtype[Any]:
         return bits_dtype(fmt.dtype)
 
 
-class CupyArrays(HostArrays):
+class _CupyAllocations(Allocations):
+    def hooked(self) -> AbstractContextManager[Any]:
+        usual = cupy.cuda.get_allocator()
+
+        def malloc(size: int) -> Any:
+            if not size or cupy.cuda.get_current_stream().is_capturing():
+                return usual(size)
+            block, start = self.allocate(size, usual)
+            return block + start
+
+        return cupy.cuda.using_allocator(malloc)
+
+    def fill(self, block: Any, start: int, stop: int, byte: int) -> None:
+        (block + start).memset_async(byte, stop - start)
+
+    def read(self, block: Any, start: int, stop: int) -> Array:
+        return cupy.ndarray(stop - start, np.uint8, block + start).get()
+
+
+class CupyArrays(StreamedArrays):
+    allocations = _CupyAllocations()
+
     def __init__(self) -> None:
         try:
             self.device = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
@@ -46,6 +70,26 @@ class CupyArrays(HostArrays):
 
     def synchronize(self) -> None:
         cupy.cuda.runtime.deviceSynchronize()
+
+    @cached_property
+    def _stream(self) -> Any:
+        return cupy.cuda.Stream(non_blocking=True)
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        return self._stream
+
+    def delay(self, cycles: int) -> None:
+        cupy.RawKernel(DELAY, "delay")((1,), (1,), (np.int64(cycles),))
+
+    def captured(self, launch: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
+        self._stream.begin_capture()
+        try:
+            returned = launch()
+        finally:
+            self.is_broken = True
+            graph = self._stream.end_capture()
+            self.is_broken = False
+        return returned, graph.launch
 
     def to_host(self, result: Any, fmt: Format) -> Array:
         values = super().to_host(result, fmt)

@@ -4,19 +4,27 @@ import ctypes
 import math
 import mmap
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from auditor.targets.arrays.allocations import Allocations
+from auditor.targets.arrays.numpy_allocations import NumpyAllocations
 from auditor.targets.arrays.reading import to_host
 from oracles.arrays import Array
+from oracles.backends.choice import on_gpu
 from oracles.formats import Format
+from oracles.resident import Resident
 from strategies.buffers import PAGE, View
 
 SLACK = 1 << 24
 """Unused bytes on either side of an arena, so that a kernel that runs past the guards still hits only our memory."""
+
+DELAY = 'extern "C" __global__ void delay(long long n) { for (long long t = clock64(); clock64() - t < n;) {} }'
+"""A kernel in CUDA C++ that waits for so many cycles."""
 
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0
 _MOST_KEPT = 1 << 30
@@ -28,8 +36,14 @@ class HostArrays:
     device = "CPU"
     native_bfloat16 = False
     """For Numba, whose arrays otherwise hold it as bits."""
+    is_broken = False
+    """A capture could not be ended, so the process is of no more use."""
     capacity = 0
     memory: Any
+
+    @cached_property
+    def allocations(self) -> Allocations:
+        return NumpyAllocations() if type(self) is HostArrays else Allocations()
 
     def reserve(self, size: int) -> None:
         # A huge arena is let go at the next small case, so that it does not crowd out other workers.
@@ -37,6 +51,11 @@ class HostArrays:
             self.memory, self.capacity = None, 0
             capacity = size if size > _MOST_KEPT // 2 else max(2 * size, 1 << 22)
             self.memory, self.capacity = self.allocate(capacity + 2 * SLACK)[SLACK:], capacity
+
+    def release(self) -> None:
+        """Let the arena go. Allocating also empties a library's own pool."""
+        self.capacity = 0
+        self.reserve(1)
 
     def allocate(self, size: int) -> Any:
         """Pages that are never touched cost nothing, which is what makes offsets past 2**31 affordable."""
@@ -68,6 +87,15 @@ class HostArrays:
     def read(self, address: int, length: int) -> Array:
         return self.memory[address : address + length].copy()
 
+    def repeat(self, address: int, period: int, length: int) -> None:
+        """Fill so many bytes with copies of their first period."""
+        while period < length:
+            self.move(address, address + period, count := min(period, length - period))
+            period += count
+
+    def move(self, source: int, address: int, length: int) -> None:
+        self.memory[address : address + length] = self.memory[source : source + length]
+
     def view(self, view: View) -> Any:
         return view.of(self.memory)
 
@@ -85,3 +113,29 @@ class HostArrays:
 
     def to_host(self, result: Any, fmt: Format) -> Array:
         return np.array(to_host(result))
+
+    def held(self, result: Any, fmt: Format, copy: bool) -> Any:
+        """As `to_host`, but an array on a GPU stays there as a `Resident`."""
+        if not on_gpu(result):
+            return self.to_host(result, fmt)
+        dtype = self.to_host(result[(slice(0),) * len(result.shape)] if result.shape else result, fmt).dtype
+        return Resident(self.copied(result) if copy else result, dtype, lambda part: self.to_host(part, fmt))
+
+    def copied(self, array: Any) -> Any:
+        return array.copy()
+
+
+class StreamedArrays(HostArrays):
+    """An arena on a GPU, of a library that has a current stream."""
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        """Make a stream current that does not wait for the default one."""
+        raise NotImplementedError
+
+    def delay(self, cycles: int) -> None:
+        """Keep the current stream busy."""
+        raise NotImplementedError
+
+    def captured(self, launch: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
+        """Capture a launch on the current stream. Gives what it returned, and a function that replays it."""
+        raise NotImplementedError

@@ -1,14 +1,19 @@
 """Numba's device arrays, on a GPU or on the CPU runner. A format that Numba lacks travels as unsigned bits."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from auditor import hostcuda, numba_support
 from auditor.errors import Unavailable
+from auditor.targets.arrays.allocations import Allocations
 from auditor.targets.arrays.host import HostArrays
 from oracles.arrays import Array
+from oracles.backends.choice import backend_for, on_gpu
+from oracles.backends.host import HOST
 from oracles.formats import STORAGE, Format
 from strategies.buffers import View, bits_dtype
 
@@ -34,8 +39,36 @@ def _over(cuda: Any, address: int, shape: tuple[int, ...], strides: tuple[int, .
     return cuda.from_cuda_array_interface(interface, owner=owner, sync=False)
 
 
+class _NumbaAllocations(Allocations):
+    """Every device array takes its memory from the context, on a GPU and on the CPU runner."""
+
+    @contextmanager
+    def hooked(self) -> Iterator[None]:
+        cuda = importlib.import_module("numba.cuda")
+        self._driver, context = cuda.cudadrv.driver, cuda.current_context()
+        usual = context.memalloc
+
+        def memalloc(size: int) -> Any:
+            block, start = self.allocate(size, usual)
+            return block.view(start, start + size) if start else block
+
+        context.memalloc = memalloc
+        try:
+            yield
+        finally:
+            del context.memalloc
+
+    def fill(self, block: Any, start: int, stop: int, byte: int) -> None:
+        self._driver.device_memset(block.view(start, stop), byte, stop - start)
+
+    def read(self, block: Any, start: int, stop: int) -> Array:
+        self._driver.device_to_host(content := np.empty(stop - start, np.uint8), block.view(start, stop), stop - start)
+        return content
+
+
 class RunnerArrays(HostArrays):
     device = "CPU, running CUDA kernels compiled for it"
+    allocations: Allocations = _NumbaAllocations()
 
     def view(self, view: View) -> Any:
         if self.native_bfloat16 and view.dtype == "bfloat16":
@@ -52,6 +85,7 @@ class DeviceArrays(RunnerArrays):
         if not cuda.is_available():
             raise Unavailable(f'there is a GPU, but Numba finds no CUDA toolkit: pip install "{package}[cu13]"')
         self.cuda = cuda
+        self.allocations = self.allocations if package == "numba-cuda" else Allocations()
         name = cuda.get_current_device().name
         self.device = name.decode() if isinstance(name, bytes) else name
 
@@ -71,6 +105,15 @@ class DeviceArrays(RunnerArrays):
         return _over(
             self.cuda, start, view.shape, view.byte_strides, fmt.dtype if native else carrier(fmt), self.memory
         )
+
+    def move(self, source: int, address: int, length: int) -> None:
+        self._bytes(address, length).copy_to_device(self._bytes(source, length))
+
+    def held(self, result: Any, fmt: Format, copy: bool) -> Any:
+        """CuPy computes for Numba's arrays."""
+        if not on_gpu(result) or backend_for(result) is HOST:
+            return self.to_host(result, fmt)
+        return super().held(importlib.import_module("cupy").asarray(result), fmt, copy)
 
     def synchronize(self) -> None:
         self.cuda.synchronize()

@@ -1,12 +1,17 @@
 """PyTorch's tensors, on the CPU or on a GPU. They are strided views of the arena, but have no negative strides."""
 
+import warnings
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from auditor.errors import Unavailable
-from auditor.targets.arrays.host import HostArrays
+from auditor.targets.arrays.host import HostArrays, StreamedArrays
+from auditor.targets.arrays.torch_allocations import TorchAllocations
 from auditor.targets.packing import unpacked
 from oracles.arrays import Array
 from oracles.formats import FORMATS
@@ -39,11 +44,15 @@ def _over(memory: Any, view: View) -> Any:
 
 
 class CpuTensors(HostArrays):
+    allocations = TorchAllocations("cpu")
+
     def view(self, view: View) -> Any:
         return _over(torch.from_numpy(self.memory), view)
 
 
-class CudaTensors(HostArrays):
+class CudaTensors(StreamedArrays):
+    allocations = TorchAllocations("cuda")
+
     def __init__(self) -> None:
         if not torch.cuda.is_available():
             raise Unavailable(
@@ -66,6 +75,32 @@ class CudaTensors(HostArrays):
 
     def synchronize(self) -> None:
         torch.cuda.synchronize()
+
+    def copied(self, array: Any) -> Any:
+        return array.detach().clone()
+
+    @cached_property
+    def _stream(self) -> Any:
+        return torch.cuda.Stream()
+
+    def side_stream(self) -> AbstractContextManager[Any]:
+        return torch.cuda.stream(self._stream)
+
+    def delay(self, cycles: int) -> None:
+        torch.cuda._sleep(cycles)
+
+    def captured(self, launch: Callable[[], Any]) -> tuple[Any, Callable[[], None]]:
+        graph = torch.cuda.CUDAGraph()
+        graph.capture_begin()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # it says that this mode is a prototype
+                torch.cuda.set_sync_debug_mode("error")  # which refuses a read before that spoils the capture
+            return launch(), graph.replay
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+            self.is_broken = True
+            graph.capture_end()
+            self.is_broken = False
 
 
 def adapter(gpu: bool) -> HostArrays:

@@ -90,6 +90,7 @@ def _exact_choice(values: ExactValues, step: Step, place: int) -> Exact:
 
 @primitive(
     "select",
+    "selection",
     "pointwise",
     "carries",
     exact=_exact_choice,

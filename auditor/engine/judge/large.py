@@ -1,0 +1,73 @@
+"""In the kernel's process: judging a large case where its arrays lie."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from auditor.engine.judge.values import Witness
+from auditor.engine.judge.verdict import judge
+from auditor.float_mode import default_float_mode
+from auditor.model.cause import VALUES, Severity
+from auditor.model.finding import Kind
+from auditor.ops.case import Case
+from auditor.targets.call import Call, call_of
+from auditor.targets.invoke import Invoker, describe, lacks_memory
+from auditor.targets.settings import first_difference
+from oracles.arrays import Array
+from oracles.backends.choice import backend_among
+from oracles.contract import Contract
+from strategies.repeating import Repeating
+from strategies.settings import CLEAN, DIRTY
+
+
+@dataclass(frozen=True)
+class Judged:
+    faults: dict[str, tuple[Kind, str]] = field(default_factory=dict)
+    """By symptom. Values that are only minor are none."""
+    severity: Severity | None = None
+    witness: Witness | None = None
+    """Of wrong values."""
+    declined: str | None = None
+    compiling: float = 0.0
+
+
+def judge_large(
+    invoker: Invoker,
+    second: Invoker,
+    call: Call,
+    case: Case,
+    results: Mapping[str, Array],
+    contract: Contract | None,
+    statistical: bool,
+) -> Judged:
+    """The second invoker's arena gets the operands as they were before the call."""
+    target, views = invoker.target, call_of(case, invoker.target)[1].views
+    inputs = {name: x for name, x in case.operands.items() if case.signature.tensors[name].use != "out"}
+    large = [name for name, x in inputs.items() if isinstance(x, Repeating)]
+    kept = [
+        x for x in large if x not in (*case.signature.outputs, *target.overwrites) and case.setting in (CLEAN, DIRTY)
+    ]
+    try:
+        second.place(call)
+        before, after = (
+            {x: each.arrays.held(each.arrays.view(views[x]), case.format_of(x), copy=False) for x in names}
+            for each, names in ((second, large), (invoker, kept))
+        )
+        with default_float_mode():
+            if change := first_difference(after, before):
+                return Judged({"memory:input": ("memory", f"changed its input {change[0]}")})
+            if not contract:
+                return Judged()
+            resident = replace(case, operands=inputs | before, layouts={})
+            return judged_in_place(resident, results, contract, statistical)
+    except Exception as error:
+        if not lacks_memory(describe(error)):
+            raise
+        return Judged(declined="out of memory")
+
+
+def judged_in_place(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
+    found = judge(case, got, contract, statistical, backend_among({**case.operands, **got}))
+    if found.ok or found.is_minor:
+        return Judged()
+    verdict = found.verdict()
+    return Judged({VALUES: (verdict.kind or "suspect", str(verdict.worst))}, verdict.severity, found.witness)
