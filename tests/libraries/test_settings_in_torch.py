@@ -108,7 +108,9 @@ def test_dynamo_does_not_compile_the_hook():
 
     @torch.compile(backend=lambda graph, example: graphs.append(graph) or graph)
     def kernel(x):
-        return 2 * x.to_sparse().to_dense()
+        y = 2 * x
+        torch._dynamo.graph_break()
+        return y.to_sparse().to_dense()
 
     assert auditor.audit(auditor.target(doubled, **PLAIN)(kernel), cases=3, device="cpu", isolate=False).ok
     assert graphs and not any("uint8" in graph.code or "255" in graph.code for graph in graphs)
