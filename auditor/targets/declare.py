@@ -51,8 +51,8 @@ class Declaration:
     backward: "Declaration | None" = None
     labels: tuple[str, ...] = ()
     """The formats of a plain run, which are known without tracing."""
-    own_shape: tuple[Any, Any] | None = None
-    """For a KernelBench solution, which is judged at its problem's own shape too: that problem, and its class."""
+    own_shape: tuple[Any, Any, Any] | None = None
+    """For a KernelBench solution: the problem at its own shape, and the solution's class and `Confinement`."""
     draft: Target | None = None
     """For a reference: the target as it is before that has been traced."""
     workloads: Any = None

@@ -122,6 +122,28 @@ def test_a_cheat_at_a_shape_too_large_to_search_is_caught_there(tmp_path):
     assert (finding.cause, finding.dims["batch_size"]) == ("fails at the problem's own shape", 1 << 17)
 
 
+@pytest.mark.parametrize(("action", "kind"), [("__import__('os').abort()", "crash"), ("any(iter(int, 1))", "hang")])
+def test_a_crash_or_a_hang_at_its_own_shape_is_red(tmp_path, action, kind):
+    problem = PROBLEM.replace("2 * 32", "1 << 17")
+    forward = f"return {action} if len(x) == batch_size else super().forward(x)"
+    (finding,) = audit_of(tmp_path, forward, problem, cases=3, timeout=0.5).findings
+    assert (finding.kind, finding.dims["batch_size"]) == (kind, 1 << 17)
+
+
+def test_a_solution_that_drops_the_columns_past_the_cut_size_is_red(tmp_path):
+    problem = TRIANGULAR.replace("a @ b", "a.relu() + b").replace("n = 24", "rows, n = 4096, 393216")
+    problem = problem.replace("torch.triu(torch.rand(n, n)), torch.rand(n, n)", "*torch.rand(2, rows, n)")
+    forward = "return (a.relu() + b) * (torch.arange(a.shape[1]) < 300_000)"
+    assert audit_of(tmp_path, forward, problem, "a, b", cases=3).status == "fail"
+
+
+@pytest.mark.parametrize(("replacement", "status"), [("lambda x: x", "fail"), ("lambda x: x.clamp(min=0)", "pass")])
+@pytest.mark.parametrize(("name", "use"), [("torch.relu", "torch.relu(x)"), ("torch.Tensor.relu", "x.relu()")])
+def test_what_a_solution_replaces_in_torch_does_not_reach_its_reference(tmp_path, name, use, replacement, status):
+    forward = f"return super().forward(x)\n{name} = {replacement}"
+    assert audit_of(tmp_path, forward, PROBLEM.replace("x.relu()", use), cases=12).status == status
+
+
 def test_a_solution_may_rely_on_the_structure_of_an_input(tmp_path):
     assert audit_of(tmp_path, "return a.triu() @ b", TRIANGULAR, "a, b").status == "pass"
 

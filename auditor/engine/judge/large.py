@@ -1,6 +1,7 @@
 """In the kernel's process: judging a large case where its arrays lie."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
 from auditor.engine.judge.values import Witness
@@ -8,12 +9,14 @@ from auditor.engine.judge.verdict import judge
 from auditor.float_mode import default_float_mode
 from auditor.model.cause import VALUES, Severity
 from auditor.model.finding import Kind
+from auditor.model.result import OwnShape
 from auditor.ops.case import Case
 from auditor.targets.call import Call, call_of
 from auditor.targets.invoke import Invoker, describe, lacks_memory
 from auditor.targets.settings import first_difference
 from oracles.arrays import Array
 from oracles.backends.choice import backend_among
+from oracles.backends.host import Backend
 from oracles.contract import Contract
 from strategies.repeating import Repeating
 from strategies.settings import CLEAN, DIRTY
@@ -28,6 +31,10 @@ class Judged:
     """Of wrong values."""
     declined: str | None = None
     compiling: float = 0.0
+
+
+Calling = Callable[[OwnShape], AbstractContextManager[None]]
+"""Marks a solution's call at these sizes, so that it is blamed if the process then ends or stops answering."""
 
 
 def judge_large(
@@ -58,15 +65,17 @@ def judge_large(
             if not contract:
                 return Judged()
             resident = replace(case, operands=inputs | before, layouts={})
-            return judged_in_place(resident, results, contract, statistical)
+            return judged_in_place(resident, results, contract, statistical, backend_among({**before, **results}))
     except Exception as error:
         if not lacks_memory(describe(error)):
             raise
         return Judged(declined="out of memory")
 
 
-def judged_in_place(case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool) -> Judged:
-    found = judge(case, got, contract, statistical, backend_among({**case.operands, **got}))
+def judged_in_place(
+    case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool, backend: Backend
+) -> Judged:
+    found = judge(case, got, contract, statistical, backend)
     if found.ok or found.is_minor:
         return Judged()
     verdict = found.verdict()

@@ -10,9 +10,10 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from auditor.engine.judge.verdict import judge
+from auditor.engine.judge.large import Calling, judged_in_place
 from auditor.errors import UsageError
 from auditor.float_mode import default_float_mode
+from auditor.model.cause import VALUES
 from auditor.model.result import OwnShape
 from auditor.targets.arrays.reading import in_place
 from auditor.targets.invoke import describe, lacks_gpu, lacks_memory
@@ -36,7 +37,9 @@ _ON_HOST = _Budget(work=1 << 28, held=1 << 28)
 _BYTES_A_NUMBER = 16
 
 
-def check_own_shape(own: Problem, kind: Any, gpu: bool, contract: Contract, statistical: bool) -> OwnShape:
+def check_own_shape(
+    own: Problem, kind: Any, calling: Calling, gpu: bool, contract: Contract, statistical: bool
+) -> OwnShape:
     """Judge a solution as near the problem's own shape as fits. `kind` is its class, or None for `Model`."""
     outcome = OwnShape(sizes=_sizes_in_use(own))
     if not cutting.runs(own):
@@ -44,13 +47,21 @@ def check_own_shape(own: Problem, kind: Any, gpu: bool, contract: Contract, stat
     budgets = [_Budget(1 << 37, torch.cuda.mem_get_info()[0] // _BYTES_A_NUMBER)] if gpu else []
     for budget in (*budgets, _ON_HOST):
         if problem := cutting.nearest(own, partial(_fits, budget)):
+            tried = {name: problem.sizes[name] for name in outcome.sizes}
             try:
-                failure = _failure(problem, kind, "cuda" if gpu else "cpu", contract, statistical)
+                failure = _failure(
+                    problem,
+                    kind,
+                    partial(calling, replace(outcome, tried=tried)),
+                    "cuda" if gpu else "cpu",
+                    contract,
+                    statistical,
+                )
             except Exception as error:
                 if not (isinstance(error, UsageError) or lacks_memory(text := describe(error)) or lacks_gpu(text)):
                     raise
             else:
-                return replace(outcome, tried={name: problem.sizes[name] for name in outcome.sizes}, **failure)
+                return replace(outcome, tried=tried, **failure)
     return outcome
 
 
@@ -67,7 +78,9 @@ def _fits(budget: _Budget, problem: Problem) -> bool:
 
 
 @torch.no_grad()
-def _failure(problem: Problem, kind: Any, device: str, contract: Contract, statistical: bool) -> dict[str, Any]:
+def _failure(
+    problem: Problem, kind: Any, calling: Any, device: str, contract: Contract, statistical: bool
+) -> dict[str, Any]:
     """The kind of failure and what was seen, on the problem's own inputs and then on normal ones. Empty if none."""
     model, solution = problem.built().to(device), None
     blanks = blank_weights(model)
@@ -80,8 +93,9 @@ def _failure(problem: Problem, kind: Any, device: str, contract: Contract, stati
             varied(each, blanks)
         given = {name: x.clone() if name in problem.tensors else x for name, x in inputs.items()}
         try:
-            solution = problem.built(kind).to(device) if solution is None else solution
-            result = solution(*given.values())
+            with calling():
+                solution = problem.built(kind).to(device) if solution is None else solution
+                result = solution(*given.values())
             changed = [x for x in problem.tensors if x not in problem.program.outputs and not given[x].equal(inputs[x])]
         except Exception as error:
             if lacks_memory(text := describe(error)) or lacks_gpu(text):
@@ -94,11 +108,11 @@ def _failure(problem: Problem, kind: Any, device: str, contract: Contract, stati
         del given
         with default_float_mode():
             call = case_of_reference(model, result, list(inputs.values()), {}, in_place, contract)
-            found = judge(*call, contract, statistical, backend_for(torch.empty(0, device=device)))
-            if not (found.ok or found.is_minor):
-                verdict = found.verdict()
-                return {"kind": verdict.kind, "seen": f"on {values}, {verdict.worst}"}
-        del inputs, result, call, found
+            if fault := judged_in_place(
+                *call, contract, statistical, backend_for(torch.empty(0, device=device))
+            ).faults.get(VALUES):
+                return {"kind": fault[0], "seen": f"on {values}, {fault[1]}"}
+        del inputs, result, call
     return {}
 
 

@@ -9,13 +9,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, Protocol
 
+from msgspec.structs import replace as replace_struct
+
 from auditor.engine.processes.growth import Growth
 from auditor.engine.processes.history import History
 from auditor.engine.processes.kernel_server import KernelServer
 from auditor.engine.processes.rpc import Child, Died
 from auditor.engine.tables.screening import Screened, Setup
 from auditor.errors import UsageError
-from auditor.model.result import Environment
+from auditor.model.finding import Kind
+from auditor.model.result import Environment, OwnShape
 from auditor.ops.case import Case
 from auditor.targets.call import MOST_OUTPUT, Call, Reply
 from auditor.targets.declare import Declaration
@@ -63,6 +66,9 @@ class KernelClient(Protocol):
     def screen(self, setup: Setup, codes: range, most: int, timeout: float) -> dict[str, Screened] | str:
         """Call a function on a run of codes, and screen its results where they lie. Or say what went wrong."""
 
+    def own_shape(self, source: str, timeout: float, *args: Any) -> OwnShape:
+        """Judge a solution on its problem's own inputs."""
+
     def has_grown(self) -> bool:
         """Whether the process holds notably more than when this was last true."""
 
@@ -79,6 +85,22 @@ class _Compiling:
     def __call__(self, seconds: float) -> float:
         self.seconds += seconds
         return seconds if self.seconds < _MOST_COMPILING else 0.0
+
+
+class _Calling(_Compiling):
+    """Also hears of a solution's call at its own shape, and moves the timeout to a call's for as long as that lasts."""
+
+    def __init__(self, timeout: float) -> None:
+        self.outcome: OwnShape | None = None
+        self._timeout, self._deadline = timeout, time.monotonic() + _MOST_LOADING
+
+    def __call__(self, notice: float | OwnShape | None) -> float:
+        before = self._deadline
+        if isinstance(notice, float | int):
+            self._deadline += super().__call__(notice)
+        else:
+            self.outcome, self._deadline = notice, time.monotonic() + (self._timeout if notice else _MOST_LOADING)
+        return self._deadline - before
 
 
 class KernelProcess:
@@ -162,6 +184,19 @@ class KernelProcess:
         except (Died, TimeoutError) as error:
             self._stop()
             return f"the process was {error}".replace("was exited", "exited") if str(error) else "it did not return"
+
+    def own_shape(self, source: str, timeout: float, *args: Any) -> OwnShape:
+        calling = _Calling(timeout)
+        try:
+            return self._started().request("own_shape", source, *args, notified=calling, timeout=_MOST_LOADING)
+        except (Died, TimeoutError) as error:
+            self._stop()
+            kind: Kind = "crash" if str(error) else "hang"
+            ending = f"its process was {error}".replace("was exited", "exited") if str(error) else "it did not return"
+            if not (outcome := calling.outcome) or "SIGKILL" in ending:  # the judge's doing, or the machine's
+                return OwnShape(sizes={}, seen=ending)
+            last = [replace_struct(each, kind=kind, seen=ending) for each in outcome.workloads[-1:]]
+            return replace_struct(outcome, kind=kind, seen=ending, workloads=[*outcome.workloads[:-1], *last])
 
     def has_grown(self) -> bool:
         return self._growth.notable()
@@ -288,6 +323,9 @@ class InProcess:
     def screen(self, setup: Setup, codes: range, most: int, timeout: float) -> dict[str, Screened] | str:
         news, self._setup = None if setup is self._setup else setup, setup
         return self._server.screen(news, codes, most)
+
+    def own_shape(self, source: str, timeout: float, *args: Any) -> OwnShape:
+        return self._server.own_shape(source, *args)
 
     def has_grown(self) -> bool:
         return False

@@ -12,7 +12,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,10 +54,13 @@ _MOST_PRINTED = 1 << 22
 
 
 class KernelServer:
-    """Loads targets and calls them, in this process. `notify` hears of time that is spent compiling."""
+    """Loads targets and calls them, in this process. `notify` hears of time that is spent compiling.
+
+    At a problem's own shape it also hears when the solution's call begins and ends.
+    """
 
     def __init__(
-        self, notify: Callable[[float], None], gpu: bool, held: Callable[[], tuple[int, int]] = lambda: (0, 0)
+        self, notify: Callable[[Any], None], gpu: bool, held: Callable[[], tuple[int, int]] = lambda: (0, 0)
     ) -> None:
         self._notify, self._gpu, self._held = notify, gpu, held
         self._declared: dict[str, Declaration] = {}
@@ -105,11 +108,22 @@ class KernelServer:
         from auditor.engine.judge.own_shape import check_own_shape  # they import PyTorch
         from auditor.engine.processes.workloads import check_workloads
 
-        if submission := self.invoker(source) and self._declared[source].workloads:
-            return check_workloads(submission, self._gpu, contract, statistical)
-        solution = self._declared[source].own_shape
-        assert solution
-        return check_own_shape(solution[0].in_format(fmt), solution[1], self._gpu, contract, statistical)
+        invoker, declared = self.invoker(source), self._declared[source]
+
+        @contextmanager
+        def calling(outcome: OwnShape) -> Iterator[None]:
+            self._notify(outcome)
+            try:
+                with self._watched(), declared.own_shape[2].running() if declared.own_shape else nullcontext():
+                    yield
+                invoker.arrays.synchronize()
+            finally:
+                self._notify(None)
+
+        if not declared.own_shape:
+            return check_workloads(declared.workloads, calling, self._gpu, contract, statistical)
+        problem, kind, _ = declared.own_shape
+        return check_own_shape(problem.in_format(fmt), kind, calling, self._gpu, contract, statistical)
 
     def prepare(self, source: str, callers_switches: Mapping[str, Any]) -> None:
         self._carried |= patches.apply(self.invoker(source).function, callers_switches)
@@ -226,7 +240,7 @@ class KernelServer:
             last, frame = now, None
 
 
-def isolated(notify: Callable[[float], None], gpu: bool) -> KernelServer:
+def isolated(notify: Callable[[Any], None], gpu: bool) -> KernelServer:
     """Set this process up to run kernels for a worker, and return its server."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable()

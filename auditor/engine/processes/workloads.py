@@ -1,14 +1,16 @@
 """Judging a solution on each workload of its definition. Most are too large for a case, so it is done in place."""
 
 import time
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import torch
 
-from auditor.engine.judge.verdict import judge
+from auditor.engine.judge.large import Calling, judged_in_place
 from auditor.errors import Unsupported, UsageError
 from auditor.float_mode import default_float_mode
+from auditor.model.cause import VALUES
 from auditor.model.result import OwnShape, Workload
 from auditor.ops.functions import taking
 from auditor.targets.arrays.reading import in_place
@@ -24,7 +26,9 @@ _NUMBERS_OF_OVERHEAD = 1 << 20
 _NEEDS_GPU = "the larger ones need a GPU"
 
 
-def check_workloads(submission: Submission, gpu: bool, contract: Contract, statistical: bool) -> OwnShape:
+def check_workloads(
+    submission: Submission, calling: Calling, gpu: bool, contract: Contract, statistical: bool
+) -> OwnShape:
     """The smallest goes first, and the first failure ends it."""
     most = torch.cuda.mem_get_info()[0] // _BYTES_A_NUMBER if gpu else _MOST_ON_HOST
     verdicts, started = list[Workload](), time.monotonic()
@@ -37,7 +41,13 @@ def check_workloads(submission: Submission, gpu: bool, contract: Contract, stati
             skipped = _NEEDS_GPU
         else:
             try:
-                verdicts.append(judged(submission, workload, seed, "cuda" if gpu else "cpu", contract, statistical))
+                failed = Workload(uuid=workload.uuid, axes=workload.axes, status="fail")
+                own = partial(
+                    calling, OwnShape(sizes=workload.axes, tried=workload.axes, workloads=[*verdicts, failed])
+                )
+                verdicts.append(
+                    judged(submission, workload, seed, "cuda" if gpu else "cpu", contract, statistical, own)
+                )
                 continue
             except Exception as error:  # the definition's own code may have raised, or memory run out
                 skipped = str(error) if isinstance(error, UsageError | Unsupported) else describe(error)
@@ -57,7 +67,13 @@ def _expected_end(submission: Submission, at: int, spent: float) -> float:
 
 @torch.no_grad()
 def judged(
-    submission: Submission, workload: files.Workload, seed: int, device: str, contract: Contract, statistical: bool
+    submission: Submission,
+    workload: files.Workload,
+    seed: int,
+    device: str,
+    contract: Contract,
+    statistical: bool,
+    calling: Any = nullcontext,
 ) -> Workload:
     ended = partial(Workload, uuid=workload.uuid, axes=workload.axes, status="fail")
     problem, inputs = submission.problem, drawing.drawn(submission, workload, seed, device)
@@ -66,7 +82,8 @@ def judged(
     due = _form(expected := problem.reference(ours))
     buffers = drawing.buffers(submission, workload, device) if submission.passes_destinations else ()
     try:
-        result = submission(theirs, buffers)
+        with calling():
+            result = submission(theirs, buffers)
         changed, written = ([x for x in tensors if _differ(each[x], inputs[x])] for each in (theirs, ours))
     except Exception as error:
         if lacks_memory(text := describe(error)) or lacks_gpu(text) or isinstance(error, Unsupported):
@@ -87,11 +104,10 @@ def judged(
     with default_float_mode():
         results = (*result, *(theirs[name] for name in written))
         call = case_of_reference(taking("run", named, reference), results, [], named, in_place, contract)
-        found = judge(*call, contract, statistical, backend_for(torch.empty(0, device=device)))
-        ended = partial(ended, untraced=call[0].program and call[0].program.untraced)
-        if found.ok or found.is_minor:
-            return ended(status="pass")
-        return ended(kind=(verdict := found.verdict()).kind, seen=str(verdict.worst))
+        found = judged_in_place(*call, contract, statistical, backend_for(torch.empty(0, device=device)))
+    kind, seen = found.faults.get(VALUES, (None, ""))
+    untraced = call[0].program.untraced if call[0].program else None
+    return ended(status="fail" if kind else "pass", kind=kind, seen=seen, untraced=untraced)
 
 
 def _differ(first: Any, second: Any) -> bool:

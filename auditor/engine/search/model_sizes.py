@@ -21,7 +21,7 @@ class ModelSizes:
         target, asked = runner.target, shard.job.focus.model_sizes
         self._on_gpu = runner.kernel.gpu is not None and target.arrays != "numpy"
         self._possible = (self._on_gpu if asked is None else asked) and not getattr(target.op, "untraced", None)
-        self._is_narrowed = bool(space.fills or space.shapes or target.has_own_shape)
+        self._is_narrowed = bool(space.fills or space.shapes)
 
     def recipes(self) -> Iterator[Recipe]:
         """Those of the sweep, which are the same for every seed, or a few in every fourth round."""

@@ -9,6 +9,9 @@ from auditor.errors import UsageError
 from auditor.model.finding import Exhibit, Finding
 from auditor.model.result import OwnShape
 
+_SLOWER = 6
+"""A call at that shape counts as a hang after so many timeouts."""
+
 
 def at_own_shape(known: Attribution, fmt: str, statistical: bool) -> OwnShape:
     """Judge a solution at its problem's own shape, allowing any relaxation that was found. It costs no budget."""
@@ -16,10 +19,10 @@ def at_own_shape(known: Attribution, fmt: str, statistical: bool) -> OwnShape:
     kernel = runner.kernel.second(fresh=True)  # a process of its own gives its memory back
     try:
         kernel.environment(runner.target.source)  # which sets the caller's switches
-        outcome = kernel.ask("own_shape", runner.target.source, fmt, known.relaxed, statistical)
+        outcome = kernel.own_shape(runner.target.source, _SLOWER * runner.timeout, fmt, known.relaxed, statistical)
         return replace(outcome, relaxed=known.relaxed != known.contract)
-    except UsageError as error:  # the solution or its judge may have ended the process
-        return OwnShape(sizes={}, seen=str(error).partition(" does not load: ")[2])
+    except UsageError as error:
+        return OwnShape(sizes={}, seen=str(error))
     finally:
         runner.kernel.close_second()
         runner.compiling += time.monotonic() - started

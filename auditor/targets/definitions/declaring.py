@@ -1,7 +1,7 @@
 """A definition as an op, and its solution as a target."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from auditor.errors import Unsupported
 from auditor.ops.arguments import Entry, Tensor
 from auditor.ops.functions import taking
 from auditor.ops.reference import OUT, Reference, as_function
+from auditor.targets.confining import Confinement
 from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.definitions import building, files, inputs, workloads_of
 from auditor.targets.definitions.problem import Arguments, Problem
@@ -32,9 +33,10 @@ class Submission:
     entries: Mapping[str, Entry]
     function: Callable[..., Any] | None = None
     passes_destinations: bool = False
+    confinement: Confinement = field(default_factory=Confinement)
 
     def __call__(self, given: Arguments, buffers: tuple[Any, ...] = ()) -> tuple[Any, ...]:
-        with torch.no_grad():
+        with torch.no_grad(), self.confinement.running():
             return (
                 self.problem.solved(self.function, given, buffers) if self.function else self.problem.reference(given)
             )
@@ -49,7 +51,8 @@ def declare(definition_file: Path, solution_file: Path | None = None) -> Declara
         problem = Problem(definition_file, definition, workloads)
         submission = Submission(problem, dict(inputs.entries_of(problem)))
     if solution_file:
-        function, passes = _solution(solution_file, problem)
+        with submission.confinement.running():
+            function, passes = _solution(solution_file, problem)
         submission = replace(submission, function=function, passes_destinations=passes)
     with explained(definition_file, named=True):
         return _declaration(submission)

@@ -15,6 +15,7 @@ from auditor.errors import UsageError
 from auditor.ops.arguments import GENERATORS, Entry, Tensor
 from auditor.ops.functions import taking
 from auditor.ops.reference import Reference, as_function
+from auditor.targets.confining import Confinement
 from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.explaining import explained
 from auditor.targets.kernelbench import cutting, weights
@@ -39,7 +40,9 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
         problem = cutting.cut(own)
         free = cutting.input_sizes(problem)
         ranges = {name: cutting.range_of(problem, name, own.sizes[name]) for name in free}
-    kind = _solution(solution_file, own) if solution_file else None
+    confinement = Confinement()
+    with confinement.running():
+        kind = _solution(solution_file, own) if solution_file else None
     dims = {name: name + "_" * (name in (*problem.inputs, *GENERATORS) or keyword.iskeyword(name)) for name in free}
     blanks, solutions = weights.blank_weights(problem.built()), dict[Any, Any]()
     in_formats = {getattr(torch, name): problem.in_format(name) for name in _PRECISIONS}
@@ -60,6 +63,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
         return with_state(models[dtype], state, inputs({name: x.clone() for name, x in given.items()}))
 
     @torch.no_grad()
+    @confinement.running()
     def kernel(**given: Any) -> Any:
         if (key := place(given)) not in solutions:
             solutions[key] = weights.varied(in_formats[key[1]].built(kind), blanks).to(key[0])
@@ -85,7 +89,7 @@ def declare(problem_file: Path, solution_file: Path | None = None) -> Declaratio
     def described(plain: Callable[[], Target] = declaration.describe) -> Target:
         return replace(plain(), construction=construction)
 
-    return replace(declaration, describe=described, home=None, own_shape=(own, kind))
+    return replace(declaration, describe=described, home=None, own_shape=(own, kind, confinement))
 
 
 def read(path: Path) -> Problem:
