@@ -121,7 +121,8 @@ class SavedCase(pytest.Item):
     """Passes once its bug is fixed. A machine that lacks the library skips it, but a lost target is a failure."""
 
     def runtest(self) -> None:
-        from auditor.reporting.words import case_lines, printable
+        from auditor.escaping import printable
+        from auditor.reporting.words import case_lines
 
         try:
             outcome = auditor.replay(self.path, device=self.config.getoption("audit_device") or "auto")

@@ -13,7 +13,7 @@ import torch.nn.functional as F
 
 import auditor
 
-SHAPES = [(8192, 4096), (32768, 4096)]
+SHAPES = [(8192, 4096), (16384, 4096)]
 
 
 def rms_norm(x, weight):
@@ -21,7 +21,7 @@ def rms_norm(x, weight):
 
 
 def searched(rows, hidden, cases):
-    limits = {"rows": (rows, rows), "hidden": (hidden, hidden)}
+    limits = {"rows": (rows, rows), "n": (hidden, hidden)}
     kernel = auditor.target("rms_norm", dtypes="bfloat16", arrays="torch", limits=limits)(rms_norm)
     peak, done = [0], threading.Event()
 

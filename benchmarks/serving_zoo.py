@@ -14,6 +14,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+sys.path.insert(0, str(Path(__file__).parents[1]))  # before this folder, which has a zoo.py of its own
+
 from benchmarks.first_run import ROOT, arguments, audited, outcome
 from zoo.serving import CAUSES, FAULTS
 

@@ -8,6 +8,7 @@ import typer
 import auditor
 from auditor.cli import bench, listing, probe, replay, report, run
 from auditor.errors import UsageError
+from auditor.escaping import printable
 
 app = typer.Typer(
     help="Fuzz numerical kernels and judge them against proved error bounds, with no tolerance to choose.\n\n"
@@ -46,7 +47,5 @@ def main() -> None:
     try:
         app(prog_name="auditor")
     except (UsageError, OSError) as error:
-        from auditor.reporting.words import printable
-
         print(printable(f"auditor: {error}"), file=sys.stderr)
         sys.exit(2)

@@ -124,7 +124,9 @@ def script_for(path: Path, saved: Saved, kernel: KernelClient, source: str | Non
     case = runner.traced(case) or case
     got = {name: values.reshape(case.shape(name)) for name, values in saved.observed.items()}
     witness = witness_of(Trial(case, got=got).under(contract), saved.cause.symptom) if got else None
-    witness = runner.run(case, contract).witness if case.is_large and saved.cause.symptom == VALUES else witness
+    witness = (
+        witness_of(runner.run(case, contract), VALUES) if case.is_large and saved.cause.symptom == VALUES else witness
+    )
     return script_of(saved, runner.target, runner.target.source, [*earlier, case], witness, runner.second_call(case))
 
 

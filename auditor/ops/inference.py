@@ -26,6 +26,7 @@ from strategies.space import Sizes, with_room
 Dims = Mapping[str, int]
 
 _PRIMES = (3, 5, 7, 11, 13, 17, 19, 23)
+_MOST_TRACED, _ROOMY = 1 << 22, 64
 _MOVING = {"view", "widening", "narrowing"}
 
 
@@ -56,7 +57,9 @@ def inferred_op(
 
     `hints` are sizes that the kernel is known to take. `ordinary` gives inputs for some sizes and parameters.
     """
-    signature = draft.signature
+    signature, least = draft.signature, {name: sizes.fit(1) for name, sizes in limits.items()}
+    if signature.largest_tensor(least) > _MOST_TRACED:  # the reference seldom needs sizes as large as its kernel does
+        limits, hints = {name: replace(x, least=min(x.least, _ROOMY)) for name, x in limits.items()}, (*hints, least)
 
     def traced(dims: Dims, params: Mapping[str, object] = {}, vetted: bool = False) -> Program:
         along = signature.along(dims, params)

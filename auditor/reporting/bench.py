@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from auditor.bench.run import Row
+from auditor.escaping import printable
 from auditor.reporting.terminal import say
-from auditor.reporting.words import figure, printable, table
+from auditor.reporting.words import figure, table
 
 _TEXT = ["source", "target", "function", "format", "contract", "trans"]
 _SIZES = ["m", "n", "k", "batch"]

@@ -7,9 +7,10 @@ from collections import Counter
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from auditor.escaping import printable
 from auditor.model.result import Audit, Result
 from auditor.reporting.verdict import mark, shortfall, verdict
-from auditor.reporting.words import FIGURES, figures, finding_text, printable, title
+from auditor.reporting.words import FIGURES, figures, finding_text, title
 
 
 def junit_report(result: Result, folder: Path) -> str:

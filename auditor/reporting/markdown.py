@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from auditor.escaping import printable
 from auditor.model.result import Result
 from auditor.reporting import tables
 from auditor.reporting.verdict import (
@@ -18,7 +19,7 @@ from auditor.reporting.verdict import (
     tally,
     verdict,
 )
-from auditor.reporting.words import FIGURES, clipped, figures, finding_text, printable, sampling, title
+from auditor.reporting.words import FIGURES, clipped, figures, finding_text, sampling, title
 
 _ROOM = 60_000
 """Bytes for the lists. GitHub refuses a comment of more than 65,536 characters."""

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from auditor.engine.events import Event, Finished, Found, Progressed
 from auditor.engine.replay import Replay
+from auditor.escaping import printable
 from auditor.model.finding import Finding, Kind
 from auditor.model.result import Audit, Result
 from auditor.reporting.text import summary_text
@@ -23,12 +24,7 @@ from auditor.reporting.verdict import (
     identity,
     place,
 )
-from auditor.reporting.words import (
-    case_lines,
-    counted,
-    finding_text,
-    printable,
-)
+from auditor.reporting.words import case_lines, counted, finding_text
 
 _STYLES = {
     r"(?m)^ *(FAIL|ERROR|STILL FAILING|CANNOT RUN|now fails|loosened)\b": "bold red",

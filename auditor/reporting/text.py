@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
+from auditor.escaping import printable
 from auditor.model.comparison import Comparison
 from auditor.model.result import Audit, Result
 from auditor.reporting import tables
@@ -25,7 +26,6 @@ from auditor.reporting.words import (
     counted,
     figures,
     finding_text,
-    printable,
     sampling,
     switches_text,
     table,

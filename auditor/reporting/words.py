@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from auditor.escaping import printable
 from auditor.model.finding import Finding
 from auditor.model.result import Audit, Environment
 from auditor.targets.triton import interpreter
@@ -22,13 +23,6 @@ SEVERITIES = {
 FIGURES = ("cases", "swept", "declined", "constrained", "error/bound", "median ULP", "Frobenius", "reference")
 SAMPLED = FIGURES[-3:]
 """These are of an audit's last sample."""
-
-
-def printable(text: str) -> str:
-    """Escape the characters that a terminal or a file format would act on."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() or char == "\n" else repr(char)[1:-1] for char in text)
 
 
 def clipped(text: str, most: int) -> str:

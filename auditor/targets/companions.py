@@ -67,7 +67,8 @@ def _with_nans(case: Case, masked: bool) -> Case | None:
     """An operand that is broadcast is left alone, since its entries share their memory."""
     program, poisoned = case.op.program, case
     for name, unused in unused_entries(program, case.operands, masked).items() if program and not case.is_large else ():
-        if name in case.numeric and case.format_of(name).has_nan and not case.layouts[name].broadcast:
+        takes_nan = case.format_of(name).has_nan and not case.signature.tensors[name].between
+        if name in case.numeric and takes_nan and not case.layouts[name].broadcast:
             values = case.operands[name]
             poisoned = poisoned.with_operands(**{name: np.where(unused, np.array(np.nan, values.dtype), values)})
     return None if poisoned is case else poisoned

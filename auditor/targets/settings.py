@@ -18,7 +18,7 @@ from oracles.backends.choice import backend_among
 from strategies.settings import EARLIER_RESULT, FRESH_COMPILE, GRAPH, LONE_ROW, MASKED, REPEATED, SIDE_STREAM, UNREAD
 
 _REPEATS, _REPEATS_IN_DOUBT = 3, 12
-_CYCLES_A_SECOND, _LEAST_DELAY, _MOST_DELAY = 2e9, 1e-3, 0.05
+_CYCLES_A_SECOND, _LEAST_DELAY, _MOST_DELAY = 2e9, 3e-3, 0.05
 
 
 def call_in_setting(invoker: Invoker, second: Callable[[], Invoker], call: Call) -> Reply:
@@ -33,8 +33,7 @@ def call_in_setting(invoker: Invoker, second: Callable[[], Invoker], call: Call)
     if plain.status != "returned" or not (call.other or call.setting == REPEATED):
         return plain
     if call.setting == SIDE_STREAM:
-        delay = min(_LEAST_DELAY + 2 * plain.seconds, _MOST_DELAY)
-        return invoker.call(call, partial(_on_a_side_stream, invoker, int(delay * _CYCLES_A_SECOND)))
+        return _beside_the_default_stream(invoker, call, plain)
     if call.setting == REPEATED:
         difference = _unsteadiness(invoker, call, plain, _REPEATS)
         return _with_fault(
@@ -115,11 +114,25 @@ def _staged(invoker: Invoker, call: Call) -> Any:
     return own
 
 
-def _on_a_side_stream(invoker: Invoker, cycles: int, call: Call, launch: Callable[[], Any]) -> dict[str, Array]:
-    """The operands arrive late on the side stream, and the results are read there while the default one is busy."""
+def _beside_the_default_stream(invoker: Invoker, call: Call, plain: Reply) -> Reply:
+    """Work that goes to the default stream comes too early while that is idle, and too late while it is busy."""
+    assert call.other
+    cycles = int(min(_LEAST_DELAY + 2 * plain.seconds, _MOST_DELAY) * _CYCLES_A_SECOND)
+    for busy in (0, 3 * cycles):
+        invoker.call(call.other)  # so that memory which is used again does not hold the right result
+        reply = invoker.call(call, partial(_on_a_side_stream, invoker, cycles, busy))
+        if reply.status != "returned" or first_difference(_outputs(plain, call), _outputs(reply, call)):
+            break
+    return reply
+
+
+def _on_a_side_stream(
+    invoker: Invoker, cycles: int, busy: int, call: Call, launch: Callable[[], Any]
+) -> dict[str, Array]:
+    """The operands arrive late on the side stream, and the results are read there at once."""
     arrays, own = invoker.arrays, _staged(invoker, call)
     assert isinstance(arrays, StreamedArrays)
-    arrays.delay(3 * cycles)
+    arrays.delay(busy)
     try:
         with arrays.side_stream():
             arrays.delay(cycles)
@@ -142,6 +155,7 @@ def _from_a_graph(invoker: Invoker, call: Call, launch: Callable[[], Any]) -> di
         arrays.synchronize()
         returned, replay = arrays.captured(launch)
         arrays.synchronize()
+        replay()  # which spoils whatever was set up outside the graph
         arrays.memory[: call.size] = own
         replay()
     arrays.synchronize()

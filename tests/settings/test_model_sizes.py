@@ -50,6 +50,13 @@ def test_a_right_kernel_passes_them_and_a_cpu_leaves_them_out_by_default():
     assert "a model's sizes" not in audit.profile.coverage["work"]
 
 
+def test_a_kernel_that_takes_only_a_large_shape_has_no_case_built_on_the_host():
+    limits = {"rows": (5000, 5000), "hidden": (4096, 4096)}
+    kernel = auditor.target(kernels.row_sums, limits=limits, layouts="contiguous")(lambda x: x.sum(-1))
+    (audit,) = auditor.audit(kernel, cases=3, **LARGE).audits
+    assert audit.status == "pass" and audit.profile.coverage["work"]["a model's sizes"] == audit.cases == 3
+
+
 @pytest.mark.parametrize("layout", [Layout(), Layout(COLUMN_MAJOR, pad=3, offset=1), Layout(reversed=(-1,))])
 def test_the_host_holds_one_period_of_an_operand_of_any_size(layout):
     arena = lay_out({"x": (Repeating((8192, 4096), "float16"), layout), "y": (np.ones(3, np.float32), Layout())})

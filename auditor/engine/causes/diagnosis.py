@@ -96,7 +96,10 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
 
 
 def _of_large(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
-    conditions, mild = large_conditions(experiment, minimal.case), minimal.severity == "precision"
+    conditions, mild = (
+        large_conditions(experiment, minimal.case),
+        bool(minimal.in_place and minimal.in_place.severity == "precision"),
+    )
     text = symptom_text(experiment.symptom, mild) + (f" on {rate:.0%} of identical calls," if rate else "")
     text += f" when {_all_of(conditions)}" if conditions else " on a large case"
     cause = Cause(experiment.symptom, text, {}, tuple(conditions), rate=rate, grade="precision" if mild else None)

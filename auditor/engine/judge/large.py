@@ -29,6 +29,8 @@ class Judged:
     severity: Severity | None = None
     witness: Witness | None = None
     """Of wrong values."""
+    constrained: dict[str, float] = field(default_factory=dict)
+    """By output."""
     declined: str | None = None
     compiling: float = 0.0
 
@@ -77,6 +79,6 @@ def judged_in_place(
 ) -> Judged:
     found = judge(case, got, contract, statistical, backend)
     if found.ok or found.is_minor:
-        return Judged()
+        return Judged(constrained=found.constrained())
     verdict = found.verdict()
     return Judged({VALUES: (verdict.kind or "suspect", str(verdict.worst))}, verdict.severity, found.witness)

@@ -104,9 +104,7 @@ class CaseRunner:
         found: Judged = kernel.ask("judge", self.target.source, trial.case, contract, self.statistical)
         self._note_compiling(found.compiling)
         faults = {symptom: Fault(*fault) for symptom, fault in found.faults.items()}
-        return replace(
-            trial, faults=faults | trial.faults, severity=found.severity, witness=found.witness, declined=found.declined
-        )
+        return replace(trial, faults=faults | trial.faults, in_place=found, declined=found.declined)
 
     def _observe(self, case: Case, kernel: KernelClient, timeout: float = 0.0) -> Trial:
         if taken(case, self.target) is not case:

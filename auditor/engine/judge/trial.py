@@ -8,9 +8,10 @@ import numpy as np
 
 from auditor.engine.exhibit import observation
 from auditor.engine.judge.grades import Grade, grade_of
+from auditor.engine.judge.large import Judged
 from auditor.engine.judge.measured import measured, result_of, witness_of
-from auditor.engine.judge.values import Measurement, Witness, measure
-from auditor.model.cause import DIFFERS, PASSES_NAN, REBOUND, SUSPECT, VALUES, Severity
+from auditor.engine.judge.values import Measurement, measure
+from auditor.model.cause import DIFFERS, PASSES_NAN, REBOUND, SUSPECT, VALUES
 from auditor.model.finding import Kind
 from auditor.ops.case import Case
 from auditor.targets.call import Call, Reply, invalid_argument
@@ -49,9 +50,8 @@ class Trial:
     """The open files and the bytes of memory that the kernel's process had afterwards."""
     measured: Measured | None = None
     """The measured verdict, if it has had that."""
-    severity: Severity | None = None
-    witness: Witness | None = None
-    """Of a large case's wrong values."""
+    in_place: Judged | None = None
+    """What the kernel's own process made of a large case."""
     is_plain: bool = False
     """Its setting made no difference to this kernel."""
     _judged: dict[Contract, "Trial"] = field(default_factory=dict, init=False, repr=False, compare=False)

@@ -101,7 +101,9 @@ def witness_of(trial: Trial, symptom: str) -> Witness | None:
     """The element that a script watches, with the results that are legal there."""
     if symptom == SUSPECT and (found := trial.with_measured_verdict().measured):
         return measured_witness(found, trial.case)
-    return trial.measurement.confirm() if symptom in (VALUES, SUSPECT) and trial.measurement else trial.witness
+    if trial.in_place:
+        return trial.in_place.witness
+    return trial.measurement.confirm() if symptom in (VALUES, SUSPECT) and trial.measurement else None
 
 
 def _needs_no_arena(case: Case, symptom: str, witness: Witness | None) -> bool:

@@ -1,5 +1,6 @@
 """The lines of a script that make its call in a setting."""
 
+import textwrap
 from dataclasses import dataclass
 
 from auditor.engine.script.arrays import Arrays
@@ -20,6 +21,7 @@ VARIABLES = (
     "library",
     "guarded",
     "dirty",
+    "busy",
 )
 
 _TORCH_ALLOCATOR = """\
@@ -116,11 +118,11 @@ _STREAMS = {
 
 def allocator(setting: str, symptom: str, arrays: Arrays) -> list[str]:
     device = "cuda" if arrays.gpu else "cpu"
-    if arrays.library == "torch" and (setting == DIRTY or symptom == OVERRUN):
+    if arrays.library == "torch" and (setting in (DIRTY, SIDE_STREAM) or symptom == OVERRUN):
         return [_TORCH_ALLOCATOR.format(key=device.upper(), device=device)]
     if symptom == OVERRUN:
         raise Unavailable("only a script for PyTorch can put guards around what a kernel allocates")
-    if setting == DIRTY and arrays.library in _EMPTY:
+    if setting in (DIRTY, SIDE_STREAM) and arrays.library in _EMPTY:
         return [_DIRTY.format(empty=_EMPTY[arrays.library][0], fill=_EMPTY[arrays.library][1])]
     return []
 
@@ -177,8 +179,11 @@ def _on_a_side_stream(arrays: Arrays, own: Lines, other: Lines) -> list[str]:
         *own.launch,
         *filter(None, [how.download]),
     ]
-    busy = "delay(10**9)  # the default stream is busy"
-    return [*_on_other_values(arrays, own, other), busy, how.side, *_indented([*late, *own.checks])]
+    once = [*_on_other_values(arrays, own, other), "delay(busy)", how.side, *_indented([*late, *own.checks])]
+    return [
+        "for busy in (0, 10**9):  # the default stream is idle, and then busy",
+        *_indented([*once, arrays.synchronize]),
+    ]
 
 
 def _from_a_graph(arrays: Arrays, own: Lines, other: Lines) -> list[str]:
@@ -187,6 +192,7 @@ def _from_a_graph(arrays: Arrays, own: Lines, other: Lines) -> list[str]:
     ended, replay = (["graph = stream.end_capture()"], "graph.launch()") if how.download else ([], "graph.replay()")
     replayed = [
         arrays.synchronize,
+        replay,
         f"{how.buffer}[:] = staged",
         replay,
         arrays.synchronize,
@@ -196,4 +202,4 @@ def _from_a_graph(arrays: Arrays, own: Lines, other: Lines) -> list[str]:
 
 
 def _indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+    return [textwrap.indent(line, "    ") for line in lines]

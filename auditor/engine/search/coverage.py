@@ -60,6 +60,8 @@ class Coverage:
         self.failures += trial.is_red
         self._largest |= Counter(case.dims)
         self._covered.update(self._classes(recipe, trial))
+        for name, share in trial.in_place.constrained.items() if trial.in_place else ():
+            self._outputs[name] += Outputs(elements := math.prod(case.shape(name)), round(share * elements))
         if not (measured and measured.tally and measured.tally.elements):
             return
         self._tally.merge(measured.tally)

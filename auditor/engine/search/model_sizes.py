@@ -12,7 +12,7 @@ from strategies.model_sizes import may_be_large, model_recipe
 from strategies.space import Recipe, Space
 
 _IN_A_SWEEP, _IN_A_ROUND, _ROUNDS = 16, 4, 4
-_MOST_ON_HOST = 1 << 26
+_MOST_ON_HOST = 1 << 24
 
 
 class ModelSizes:
