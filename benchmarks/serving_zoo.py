@@ -20,8 +20,8 @@ from benchmarks.first_run import ROOT, arguments, audited, outcome
 from zoo.serving import CAUSES, FAULTS
 
 
-def status(*command):
-    return subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, timeout=120).returncode
+def run(*command):
+    return subprocess.run([sys.executable, *command], cwd=ROOT, capture_output=True, text=True, timeout=120)
 
 
 def faulty(fault, folder, args):
@@ -30,10 +30,12 @@ def faulty(fault, folder, args):
     if not (named := next((each for each in red if re.search(CAUSES[fault.kind], each.cause)), None)):
         return "faults red for another cause" if red else "faults missed"
     out = folder / f"{Path(fault.file).stem}.{fault.name}"
-    statuses = [status("-m", "auditor", "replay", out / named.case)]
-    for name in (fault.name, f"{fault.name}_mended") if named.script else ():
-        (out / f"{name}.py").write_text(named.script.replace(f"import {fault.name} as", f"import {name} as"))
-        statuses.append(status(out / f"{name}.py"))
+    statuses = [run("-m", "auditor", "replay", out / named.case).returncode]
+    script = named.script or run("-m", "auditor", "replay", out / named.case, "--script").stdout
+    for name in (fault.name, f"{fault.name}_mended") if script else ():
+        (out / f"{name}.py").write_text(script.replace(f"import {fault.name} as", f"import {name} as"))
+        done = run(out / f"{name}.py")
+        statuses.append("a traceback" if "Traceback" in done.stderr and named.kind != "exception" else done.returncode)
     print(f"{out.name}: its replay, its script, and that script on the twin exit with {statuses}", flush=True)
     return "faults caught and named" + ", with a replay and a script" * (statuses == [1, 1, 0])
 
@@ -44,7 +46,7 @@ def mended(fault, folder, args):
 
 def main():
     args = arguments(__doc__).parse_args()
-    runs = [(run, fault) for run in (faulty, mended) for fault in FAULTS if re.search(args.only, fault.name)]
+    runs = [(audit, fault) for audit in (faulty, mended) for fault in FAULTS if re.search(args.only, fault.name)]
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(args.jobs) as pool:
         folder = (args.out or Path(scratch)).absolute()
         outcomes = Counter(pool.map(lambda pair: pair[0](pair[1], folder, args), runs))

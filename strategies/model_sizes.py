@@ -42,6 +42,8 @@ def model_recipe(space: Space, turn: int, on_gpu: bool) -> Recipe | None:
     dims = {dim: _width(space, dim, turn + at, at == len(widths) - 1) for at, dim in enumerate(widths)}
     dims |= {dim: _pick(_HEADS if "head" in dim else _BATCHES, turn + at) for at, dim in enumerate(others)}
     dims |= {long: _pick(_TOKENS, turn // len(counts))} if long else {}
+    if long and widths and turn % 6 == 2:  # a row for each head of each token, as in a norm of the queries
+        dims |= {widths[-1]: _pick(HEAD_WIDTHS[2:], turn // 6), long: 32 * dims[long] + 1}
     if len(dims) == 1:
         dims = {dim: _pick(_TOKENS, turn) * _pick(HIDDEN_SIZES, turn) for dim in dims}
     dims = {dim: min(size, _MOST_STEPS) if _is_looped(space, dim) else size for dim, size in dims.items()}

@@ -54,13 +54,16 @@ def _with_other_values(case: Case) -> Case:
     return case
 
 
-def as_unread_nans(case: Case) -> Case | None:
-    """The case with finite values in the entries that are never read, and in the setting that puts NaN there."""
-    program, finite = case.op.program, case
-    for name, unread in unused_entries(program, case.operands, False).items() if program and not case.is_large else ():
-        if name in case.numeric and (odd := unread & ~np.isfinite(decode(case.operands[name]))).any():
-            finite = finite.with_values(name, 1.0, odd)
-    return None if finite is case else finite.in_setting(UNREAD)
+def without_unused_specials(case: Case, masked: bool) -> Case | None:
+    """The case with finite values in the entries that are never read and, if `masked`, in those that are masked out."""
+    if not case.op.program or case.is_large or all(np.isfinite(decode(case.operands[x])).all() for x in case.numeric):
+        return None
+    finite = case
+    for kind in {False, masked}:
+        for name, unused in unused_entries(case.op.program, case.operands, kind).items():
+            if name in case.numeric and (odd := unused & ~np.isfinite(decode(case.operands[name]))).any():
+                finite = finite.with_values(name, 1.0, odd)
+    return None if finite is case else finite
 
 
 def _with_nans(case: Case, masked: bool) -> Case | None:

@@ -17,7 +17,7 @@ from oracles.arrays import Array
 from oracles.backends.choice import backend_among
 from strategies.settings import EARLIER_RESULT, FRESH_COMPILE, GRAPH, LONE_ROW, MASKED, REPEATED, SIDE_STREAM, UNREAD
 
-_REPEATS, _REPEATS_IN_DOUBT = 3, 12
+_REPEATS, _REPEATS_IN_DOUBT = 6, 12
 _CYCLES_A_SECOND, _LEAST_DELAY, _MOST_DELAY = 2e9, 3e-3, 0.05
 
 

@@ -73,11 +73,17 @@ def skips_padding(scores, values, lengths):
     return np.where(np.arange(scores.shape[1]) < lengths[:, None], scores * values, 0).sum(-1)
 
 
+@auditor.op("numpy", scores="batch keys", values="batch keys", lengths=auditor.Tensor("batch", lengths="keys"))
+def selected_dot(scores, values, lengths):
+    return skips_padding(scores, values, lengths)
+
+
 FINITE = PLAIN | {"without": ["nan", "inf"]}
 reads_padding = auditor.target(sliced_dot, **PLAIN)(zero_weights)
 reads_finite_padding = auditor.target(sliced_dot, **FINITE)(zero_weights)
 reads_no_padding = auditor.target(sliced_dot, promises=EVERY_PROMISE, **PLAIN)(skips_padding)
 passes_masked = auditor.target(masked_dot, **PLAIN)(zero_weights)
+passes_what_is_not_selected = auditor.target(selected_dot, **PLAIN)(zero_weights)
 breaks_its_mask_promise = auditor.target(masked_dot, promises="ignores-masked", **PLAIN)(zero_weights)
 keeps_its_mask_promise = auditor.target(masked_dot, promises="ignores-masked", **FINITE)(skips_padding)
 

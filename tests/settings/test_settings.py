@@ -54,8 +54,9 @@ def test_a_kernel_is_held_only_to_what_it_promises(name):
     assert auditor.audit(getattr(kernels, name), isolate=False, **QUICK).findings == []
 
 
-def test_a_leak_from_masked_entries_is_minor_without_the_promise():
-    result = auditor.audit(kernels.passes_masked, isolate=False, **QUICK)
+@pytest.mark.parametrize("kernel", [kernels.passes_masked, kernels.passes_what_is_not_selected])
+def test_a_leak_from_masked_entries_is_minor_without_the_promise(kernel):
+    result = auditor.audit(kernel, isolate=False, **QUICK | {"cases": 600})
     assert result.ok and [(x.severity, x.avoid) for x in result.findings] == [("minor", None)]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import torch
 
-from auditor.errors import Unavailable
+import auditor
 
 SOURCE = Path(__file__).with_name("kernels.cu")
 FLAGS = ["-O2", "-shared", "-Xcompiler", "-fPIC", "-arch=native"]
@@ -21,12 +21,12 @@ SCALARS = {bool: ctypes.c_bool, int: ctypes.c_longlong, float: ctypes.c_float, t
 @functools.cache
 def library():
     if not torch.cuda.is_available():
-        raise Unavailable("the CUDA C++ kernels need a GPU")
+        raise auditor.Unsupported("the CUDA C++ kernels need a GPU")
     nvcc = shutil.which("nvcc") or shutil.which(
         "nvcc", path=Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
     )
     if nvcc is None:
-        raise Unavailable("the CUDA C++ kernels need nvcc")
+        raise auditor.Unsupported("the CUDA C++ kernels need nvcc")
     key = hashlib.sha256(repr((SOURCE.read_bytes(), FLAGS, torch.cuda.get_device_capability())).encode()).hexdigest()
     built = Path(tempfile.gettempdir(), f"ulp-auditor-serving-{os.getuid()}-{key[:16]}.so")
     if not built.exists():
@@ -35,7 +35,7 @@ def library():
             own = Path(folder, built.name)
             done = subprocess.run([nvcc, *FLAGS, SOURCE, "-o", own], capture_output=True, text=True)
             if done.returncode:
-                raise Unavailable(f"nvcc could not build {SOURCE.name}: {done.stderr.strip()}")
+                raise auditor.Unsupported(f"nvcc could not build {SOURCE.name}: {done.stderr.strip()}")
             own.replace(built)
     return ctypes.CDLL(str(built))
 

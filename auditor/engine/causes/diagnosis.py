@@ -101,7 +101,13 @@ def _of_large(experiment: Experiment, minimal: Trial, rate: float | None) -> tup
         bool(minimal.in_place and minimal.in_place.severity == "precision"),
     )
     text = symptom_text(experiment.symptom, mild) + (f" on {rate:.0%} of identical calls," if rate else "")
-    text += f" when {_all_of(conditions)}" if conditions else " on a large case"
+    text += (
+        f" when {_all_of(conditions)}"
+        if conditions
+        else " on a large case, which there was no time to shrink"
+        if experiment.expired
+        else " on a large case"
+    )
     cause = Cause(experiment.symptom, text, {}, tuple(conditions), rate=rate, grade="precision" if mild else None)
     return cause, _passing(experiment, minimal.case, conditions)
 

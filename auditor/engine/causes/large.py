@@ -26,7 +26,7 @@ def large_conditions(experiment: Experiment, case: Case) -> list[Condition]:
 
 
 def _size_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
-    """Two sizes that can be traded for each other are one condition, on their product."""
+    """Two sizes that can be traded for each other are one condition, on their product. Tiles blur that a little."""
 
     def shows(**sizes: int) -> bool | None:
         other = case
@@ -46,9 +46,10 @@ def _size_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
         if dim not in least and x > FEW and shows(**{dim: x // 2}) is False
     }
     if len(pair := sorted(least, key=least.__getitem__)[-2:]) == 2:
-        trades = ({x: case.dims[x] // 2 + 1, y: 2 * case.dims[y]} for x, y in (pair, pair[::-1]))
+        trades = ({x: case.dims[x] // 2 + 1, y: case.dims[y] * 9 // 4} for x, y in (pair, pair[::-1]))
         if all(shows(**sizes) for sizes in trades):
-            names, product = [dim for dim in case.dims if dim in pair], least.pop(pair[0]) * least.pop(pair[1])
+            names, product = [dim for dim in case.dims if dim in pair], case.dims[pair[0]] * case.dims[pair[1]]
+            least = {dim: size for dim, size in least.items() if dim not in pair}
             feature = Feature("size", "*".join(names), least=int(product * _MARGIN))
             yield Condition(f"{'·'.join(names)} is about {product:,} or more", (feature,))
     for dim, size in least.items():

@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 
+from auditor.engine.exhibit import observation
+from auditor.engine.judge.grades import is_mild
 from auditor.engine.judge.values import Witness
 from auditor.engine.judge.verdict import judge
 from auditor.float_mode import default_float_mode
@@ -77,8 +79,13 @@ def judge_large(
 def judged_in_place(
     case: Case, got: Mapping[str, Array], contract: Contract, statistical: bool, backend: Backend
 ) -> Judged:
+    """The values are ordinary, so a NaN that is proved wrong needs no grading, which would take them to the host."""
     found = judge(case, got, contract, statistical, backend)
-    if found.ok or found.is_minor:
+    kind: Kind = (found.proof and found.proof.measurement.kind) or "suspect"
+    is_gross = kind == "nonfinite" and not (found.first and any(x.nan for x in found.first.surveys.values()))
+    if found.ok or (not is_gross and found.is_minor):
         return Judged(constrained=found.constrained())
-    verdict = found.verdict()
-    return Judged({VALUES: (verdict.kind or "suspect", str(verdict.worst))}, verdict.severity, found.witness)
+    is_slight = not is_gross and (found.grade.excuse or is_mild(found.result, found.grade))
+    assert found.witness
+    seen = observation(found.witness, case, typical=not found.proved)
+    return Judged({VALUES: (kind, seen)}, "precision" if is_slight else "wrong", found.witness)

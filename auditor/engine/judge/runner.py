@@ -135,7 +135,7 @@ class CaseRunner:
             self._require_a_result(reply)
         trial = trial_of(case, call, arena, reply, self.target.overwrites)
         is_plain = reply.is_plain or (case.setting in NEEDING_ONE and not call.other)
-        return replace(trial, output=reply.output, held=reply.held, is_plain=is_plain)
+        return replace(trial, output=reply.output, held=reply.held, is_plain=is_plain, has_cost_a_process=fatal)
 
     def _completed(self, case: Case) -> Case:
         started = time.monotonic()

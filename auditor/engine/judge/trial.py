@@ -52,6 +52,7 @@ class Trial:
     """The measured verdict, if it has had that."""
     in_place: Judged | None = None
     """What the kernel's own process made of a large case."""
+    has_cost_a_process: bool = False
     is_plain: bool = False
     """Its setting made no difference to this kernel."""
     _judged: dict[Contract, "Trial"] = field(default_factory=dict, init=False, repr=False, compare=False)

@@ -111,7 +111,9 @@ class Judgement:
     @cached_property
     def witness(self) -> Witness | None:
         if self.proof and (self.ok or self.proved):
-            return self.proof.witness()
+            if (witness := self.proof.witness()) and self.proved and witness.passes:
+                raise OracleError("the fast check rejected an element that mpmath accepts")
+            return witness
         return witness_of(self.measured, self.case) if self.measured else None
 
     @property
@@ -127,8 +129,7 @@ class Judgement:
         severity = self.severity(is_explained)
         proof, measured, result = self.proof, self.measured, self.result
         suspect, shares = not (self.ok or self.proved), self.constrained(outer="minor" not in fail_on)
-        if (witness := self.witness) and self.proved and witness.passes:
-            raise OracleError("the fast check rejected an element that mpmath accepts")
+        witness = self.witness
         wide = result and working_dtype(result.program) is not np.float64
         figures = self.first and self.first.figures
         untraced = result.program.untraced if result else None

@@ -13,15 +13,14 @@ from auditor.engine.causes.features import meets
 from auditor.engine.judge.leaks import repeated
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.judge.trial import Trial
-from auditor.engine.search.investigation import adopted, investigate, joined, saved_finding
+from auditor.engine.search.investigation import adopted, by_unused_nans, investigate, joined, saved_finding
 from auditor.engine.search.minor import biased_finding, is_biased, minor_finding
 from auditor.engine.search.shard import SWEEP, Shard
 from auditor.engine.search.suspects import explaining, proofs, suspect_finding
-from auditor.model.cause import LEAK, PASSES_NAN, SUSPECT, VALUES, Cause, Excuse
+from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause, Excuse
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
-from auditor.targets.companions import as_unread_nans
-from strategies.settings import UNREAD
+from strategies.settings import CLEAN, DIRTY
 from strategies.space import Recipe
 from strategies.sweep import small
 
@@ -161,7 +160,7 @@ class Findings:
 
     def _consider(self, trial: Trial, symptom: str) -> str | None:
         for _ in range(_MOST_FINDINGS_A_CASE):
-            if self._enough(symptom):
+            if self._enough(symptom) or self.has_one_in(trial.case.setting):
                 break
             explanation = self._able_to_explain(trial.case).explain(trial, symptom)
             stray, known = explanation.stray, explanation.known
@@ -169,8 +168,8 @@ class Findings:
                 self.explained[saved.case.digest].add(trial.case.digest)
             if not stray:
                 break
-            if symptom == VALUES and (unread := self._by_unread_nans(stray.case)):
-                return self.consider(unread)
+            if symptom == VALUES and (unused := by_unused_nans(known, stray.case)):
+                return self.consider(unused)
             if self._adopt(symptom):
                 continue
             sizes = ", ".join(f"{dim} = {size}" for dim, size in stray.case.dims.items())
@@ -184,13 +183,10 @@ class Findings:
             self._admit(self._apart_from_known(found, stray, known))
         return None
 
-    def _by_unread_nans(self, case: Case) -> Trial | None:
-        """The same failure in its setting, if it comes from special values that happen to lie in unread entries."""
-        runner = self.known.runner
-        if UNREAD not in runner.target.settings or not (finite := as_unread_nans(case)):
-            return None
-        trial = runner.run(finite, self.known.relaxed)
-        return trial if trial.faults.keys() == {PASSES_NAN} else None
+    def has_one_in(self, setting: str) -> bool:
+        """One new finding stands for all the failures of a setting, since those often come and go."""
+        new = (saved.case.setting for saved in self.known.findings if saved.finding.state == "new")
+        return setting not in (CLEAN, DIRTY) and setting in new
 
     def _able_to_explain(self, case: Case) -> Attribution:
         """No experiment can change a large case's values, so a small finding explains one only if it fails the run."""

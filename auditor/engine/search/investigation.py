@@ -25,16 +25,17 @@ from auditor.engine.shrink.history import with_earlier_calls
 from auditor.engine.shrink.large import LargeShrinker, built, fits_the_host
 from auditor.engine.shrink.shrinker import Shrinker
 from auditor.errors import Unavailable
-from auditor.model.cause import FATAL, LEAK, SUSPECT, VALUES, Cause, Severity
+from auditor.model.cause import DIFFERS, FATAL, LEAK, PASSES_NAN, SUSPECT, VALUES, Cause, Severity
 from auditor.model.finding import Finding
 from auditor.model.saved import Saved
 from auditor.model.verdict import measured_only
 from auditor.ops.case import Case
+from auditor.targets.companions import without_unused_specials
 from auditor.targets.target import BACKWARD
 from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
 from strategies.repeating import Repeating
-from strategies.settings import MASKED
+from strategies.settings import CLEAN, DIRTY, MASKED, UNREAD
 
 _SHRINKING = 0.5
 """The share of an investigation's time that shrinking gets."""
@@ -46,7 +47,7 @@ _MOST_SCRIPTED_VALUES, _MOST_SCRIPT = 1 << 18, 6000
 def investigate(known: Attribution, label: str, failure: Trial, symptom: str, seconds: float) -> Saved | Trial | str:
     """The finding, or the reason why this is no failure after all. It takes about so many seconds at the most.
 
-    A large failure that shrinks to an ordinary one gives that instead, since it may be a known one.
+    A failure that shrinks to one of another sort, as a large one may, gives that instead, since it may be known.
     """
     runner, contract = known.runner, known.relaxed
 
@@ -76,6 +77,8 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
             small = runner.run(built(minimal.case), known.contract).with_measured_verdict()
             if small.is_red:
                 return small
+        if symptom == VALUES and (unused := by_unused_nans(known, minimal.case)):
+            return unused
         if symptom == "hang" and not _really_hangs(known, minimal.case):
             return "too slow"
         repeats = _repeats(minimal, symptom)
@@ -113,6 +116,19 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
         smaller = Shrinker(plainest, minimal).shrink()
         minimal, passing = smaller, passing if smaller.case.dims == minimal.case.dims else None
     return saved_finding(known, label, minimal, cause, passing)
+
+
+def by_unused_nans(known: Attribution, case: Case) -> Trial | None:
+    """The same failure in its setting, if it comes from special values in entries that are unread or masked out."""
+    runner = known.runner
+    for setting in (x for x in (UNREAD, MASKED) if x in runner.target.settings and case.setting in (CLEAN, DIRTY)):
+        if (finite := without_unused_specials(case, masked=setting == MASKED)) and not runner.run(
+            finite, known.relaxed
+        ).is_red:
+            trial = runner.run(finite.in_setting(setting), known.relaxed)
+            if trial.faults.keys() & {PASSES_NAN, DIFFERS}:
+                return trial
+    return None
 
 
 def joined(known: Attribution, label: str, earlier: Saved, later: Saved) -> Saved | None:
@@ -264,7 +280,13 @@ def _really_hangs(known: Attribution, case: Case) -> bool:
 
 def _repeats(trial: Trial, symptom: str) -> int:
     """How often it is affordable to run a failure again."""
-    return 1 if symptom in FATAL else _REPEATS if trial.seconds < 0.05 and trial.case.cost < 1 << 15 else 2
+    return (
+        1
+        if symptom in FATAL or trial.has_cost_a_process
+        else _REPEATS
+        if trial.seconds < 0.05 and trial.case.cost < 1 << 15
+        else 2
+    )
 
 
 def _tries(rate: float) -> int:

@@ -11,7 +11,7 @@ from auditor.targets.call import invalid_argument
 from auditor.targets.companions import NEEDING_ONE
 from auditor.targets.target import ALONGSIDE
 from strategies.layouts import FENCES
-from strategies.settings import FRESH_COMPILE, SETTINGS
+from strategies.settings import DIRTY, FRESH_COMPILE, SETTINGS, SIDE_STREAM
 
 _COMPILED_AFRESH, _LEAST_COMPILED = 4, 1 << 12
 
@@ -33,7 +33,8 @@ class Settings:
         if unusual or invalid_argument(case) or case.params.get(ALONGSIDE) or not all(case.sizes.values()):
             return
         for name in self._due(case, is_ordinary):
-            self._try(case.in_setting(name), plain)
+            if name != SIDE_STREAM or case.setting == DIRTY:  # as its memory is, on a side stream
+                self._try(case.in_setting(name), plain)
         if case.cost >= _LEAST_COMPILED and min(case.dims.values(), default=0) > 1:
             longest, orders = max(case.dims, key=case.dims.__getitem__), (x.order for x in case.layouts.values())
             self._to_compile.setdefault((case.is_large, longest, any(orders)), case)
@@ -67,7 +68,7 @@ class Settings:
                 trial = trial.under(findings.known.contract)
             if trial.is_red:
                 findings.consider(trial)
-                if any(x.case.setting == case.setting and x.finding.state == "new" for x in findings.known.findings):
+                if findings.has_one_in(case.setting):
                     self._open.remove(case.setting)
 
 
