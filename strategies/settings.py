@@ -25,13 +25,13 @@ class Setting:
 
 SETTINGS = {
     DIRTY: Setting("the memory that it allocates is dirty", "that memory holds zeros"),
-    UNREAD: Setting("entries that the reference never reads hold NaN", "those entries are finite", 3),
-    MASKED: Setting("entries that the reference masks out hold NaN", "those entries are finite", 5, "ignores-masked"),
-    EARLIER_RESULT: Setting("an earlier result is still in use", "no earlier result is kept", 23),
-    SIDE_STREAM: Setting("it is called on a side stream", "it is called on the default stream", 17),
+    UNREAD: Setting("entries that the reference never reads hold NaN", "those entries are finite", 4),
+    MASKED: Setting("entries that the reference masks out hold NaN", "those entries are finite", 7, "ignores-masked"),
+    EARLIER_RESULT: Setting("an earlier result is still in use", "no earlier result is kept", 31),
+    SIDE_STREAM: Setting("it is called on a side stream", "it is called on the default stream", 37),
     FRESH_COMPILE: Setting("it is compiled for these very sizes", "it has been compiled for other sizes"),
     REPEATED: Setting("the call is repeated", "it is called once", 2, "deterministic"),
     LONE_ROW: Setting("its last row comes without the others", "the rows stay together", 2, "batch-invariant"),
-    GRAPH: Setting("it is captured in a CUDA graph and replayed", "it is called directly", 13, "cuda-graph"),
+    GRAPH: Setting("it is captured in a CUDA graph and replayed", "it is called directly", 17, "cuda-graph"),
 }
 PROMISES = tuple(each.promise for each in SETTINGS.values() if each.promise)

@@ -7,7 +7,7 @@ import numpy as np
 
 from auditor.ops.case import Case
 from auditor.targets.call import invalid_argument
-from auditor.targets.target import ALONGSIDE, Target
+from auditor.targets.target import ALONGSIDE, BACKWARD, Target
 from auditor.targets.values import taken
 from oracles.formats.rounding import decode
 from oracles.programs.liveness import unused_entries
@@ -25,7 +25,7 @@ def companion(case: Case, target: Target, space: Space) -> Case | None:
     """The other call of a case's setting, which must have its program."""
     plain = case.in_setting(CLEAN)
     if case.setting in (UNREAD, MASKED):
-        return _with_nans(plain, masked=case.setting == MASKED)
+        return _with_nans(plain, case.setting == MASKED, is_gradient=target.name.endswith(BACKWARD))
     if case.setting == LONE_ROW:
         return _last_rows(plain, space)
     return taken(_with_other_values(plain), target) if case.setting in (EARLIER_RESULT, SIDE_STREAM, GRAPH) else None
@@ -66,12 +66,15 @@ def without_unused_specials(case: Case, masked: bool) -> Case | None:
     return None if finite is case else finite
 
 
-def _with_nans(case: Case, masked: bool) -> Case | None:
-    """An operand that is broadcast is left alone, since its entries share their memory."""
+def _with_nans(case: Case, masked: bool, is_gradient: bool) -> Case | None:
+    """An operand that is broadcast is left alone, since its entries share their memory.
+
+    So is one that a gradient does not need at all, such as a bias, since the forward pass reads it.
+    """
     program, poisoned = case.op.program, case
     for name, unused in unused_entries(program, case.operands, masked).items() if program and not case.is_large else ():
         takes_nan = case.format_of(name).has_nan and not case.signature.tensors[name].between
-        if name in case.numeric and takes_nan and not case.layouts[name].broadcast:
+        if name in case.numeric and takes_nan and not (case.layouts[name].broadcast or (is_gradient and unused.all())):
             values = case.operands[name]
             poisoned = poisoned.with_operands(**{name: np.where(unused, np.array(np.nan, values.dtype), values)})
     return None if poisoned is case else poisoned

@@ -19,10 +19,11 @@ from auditor.engine.judge.excuses import EXTREME, has_extremes
 from auditor.engine.judge.grades import GROSS, is_mild, worst_line_error
 from auditor.engine.judge.trial import Trial
 from auditor.engine.shrink.experiment import Experiment
-from auditor.model.cause import DIFFERS, OVERRUN, PASSES_NAN, REUSED, VALUES, Cause, Condition
+from auditor.model.cause import DIFFERS, OVERRUN, PASSES_NAN, REUSED, VALUES, Cause, Condition, Feature
 from auditor.ops.case import Case
 from auditor.targets.target import ALONGSIDE, INVALID
 from oracles.formats.rounding import decode
+from strategies.dimensions import MOST_COST
 from strategies.layouts import FENCES, Layout
 from strategies.settings import SETTING, SETTINGS
 
@@ -54,7 +55,7 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     """
     case, symptom = minimal.case, experiment.symptom
     if case.is_large:
-        return _of_large(experiment, minimal, rate)
+        return _of_large(experiment, minimal, first, rate)
     experiment.outputs = minimal.wrong_outputs if symptom == VALUES and case.op.program else ()
     experiment.spread_too = bool(minimal.measurement and minimal.measurement.kind == "nonfinite")
     # An error that is only just past the limit is only just within it at other sizes, and is not cured there.
@@ -95,21 +96,20 @@ def diagnose(experiment: Experiment, minimal: Trial, first: Trial, rate: float |
     return replace(cause, grade="precision") if mild and cause.severity == "wrong" else cause, passing
 
 
-def _of_large(experiment: Experiment, minimal: Trial, rate: float | None) -> tuple[Cause, str | None]:
-    conditions, mild = (
-        large_conditions(experiment, minimal.case),
-        bool(minimal.in_place and minimal.in_place.severity == "precision"),
+def _of_large(experiment: Experiment, minimal: Trial, first: Trial, rate: float | None) -> tuple[Cause, str | None]:
+    """An error that is only just past its limit comes and goes with the sizes, so those are no condition of it."""
+    if experiment.symptom == VALUES and not (first.gross or minimal.gross):
+        large = Condition("the case is large", (Feature("cost", least=MOST_COST),))
+        return Cause(
+            VALUES, f"slightly wrong on a large case; {NO_CAUSE}", {}, (large,), True, rate, grade="precision"
+        ), None
+    conditions = large_conditions(experiment, minimal.case)
+    text = symptom_text(experiment.symptom, False) + (f" on {rate:.0%} of identical calls," if rate else "")
+    text += f" when {_all_of(conditions)}" if conditions else " on a large case"
+    text += ", which there was no time to shrink" * (not conditions and experiment.expired)
+    return Cause(experiment.symptom, text, {}, tuple(conditions), rate=rate), _passing(
+        experiment, minimal.case, conditions
     )
-    text = symptom_text(experiment.symptom, mild) + (f" on {rate:.0%} of identical calls," if rate else "")
-    text += (
-        f" when {_all_of(conditions)}"
-        if conditions
-        else " on a large case, which there was no time to shrink"
-        if experiment.expired
-        else " on a large case"
-    )
-    cause = Cause(experiment.symptom, text, {}, tuple(conditions), rate=rate, grade="precision" if mild else None)
-    return cause, _passing(experiment, minimal.case, conditions)
 
 
 def widened(

@@ -63,7 +63,7 @@ class Trial:
 
     @property
     def gross(self) -> bool:
-        return bool(self.measurement and self.measurement.gross)
+        return bool(self.measurement.gross if self.measurement else self.in_place and self.in_place.severity == "wrong")
 
     @cached_property
     def result(self) -> Result | None:

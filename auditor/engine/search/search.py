@@ -48,7 +48,7 @@ _LEAST_CASES, _LEAST_PATIENCE = 2, 1.0
 _MOST_FATAL_IN_A_ROW = 8
 """Each costs a process, and a hang a whole timeout too. After so many, the kernel is taken never to return."""
 _ROUNDS_A_FRESH_COMPILE = 16
-_LEAST_LARGE, _LEAST_LARGE_SECONDS = 6, 3.0
+_LEAST_LARGE, _LEAST_LARGE_SECONDS = 6, 2.0
 _PROGRESS_SECONDS, _INTERIM_SECONDS = 0.25, 2.0
 
 Notify = Callable[[Saved | ShardResult | str | int | float], None]
@@ -186,10 +186,10 @@ class _Search:
             scatter(recipes, examine, seed)
 
     def _try_large(self, recipes: Iterator[Recipe]) -> None:
-        """After the first few, they stop once they have taken half as long as the cases before them."""
+        """After the first few, they stop once they have taken a quarter as long as the cases before them."""
         before = self.spent
         for done, recipe in enumerate(recipes):
-            if done < _LEAST_LARGE or self.spent - before < max(before / 2, _LEAST_LARGE_SECONDS):
+            if done < _LEAST_LARGE or self.spent - before < max(before / 4, _LEAST_LARGE_SECONDS):
                 self._keep_budget(timed=True)
                 self._examine(recipe, self.runner.op.build(recipe, self.space))
 

@@ -1,6 +1,6 @@
 """What a kernel allocates during one call: filled with one byte, and with a guard on either side."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -59,17 +59,23 @@ class Allocations:
     def fill(self, block: Any, start: int, stop: int, byte: int) -> None:
         block[start:stop] = byte
 
-    def read(self, block: Any, start: int, stop: int) -> Array:
+    def read(self, parts: Sequence[tuple[Any, int, int]]) -> Array:
+        """Some bytes of several blocks, end to end. Each transfer waits its turn on a GPU that is shared."""
         raise NotImplementedError
 
     def overrun(self) -> str | None:
         """Say where the last call wrote into a guard, and let its blocks go."""
         blocks, self._blocks = self._blocks, []
-        for block, size in blocks:
-            for start, stop in ((BEFORE + size, BEFORE + size + AFTER), (0, BEFORE)):
-                if len(changed := np.flatnonzero(self.read(block, start, stop) != NAN_BYTE)):
-                    where = (
-                        f"{changed[-1] + 1:,} bytes past the end" if start else f"{BEFORE - changed[0]} bytes before"
-                    )
-                    return f"wrote up to {where}{' of' * bool(start)} an array of {size:,} bytes that it allocated"
+        parts = [
+            x for block, size in blocks for x in ((block, BEFORE + size, BEFORE + size + AFTER), (block, 0, BEFORE))
+        ]
+        for guards, (_, size) in zip(self.read(parts).reshape(len(blocks), -1) if blocks else (), blocks, strict=True):
+            if len(changed := np.flatnonzero(guards != NAN_BYTE)):
+                past = changed[changed < AFTER]
+                where = (
+                    f"{past[-1] + 1:,} bytes past the end of"
+                    if len(past)
+                    else f"{AFTER + BEFORE - changed[0]} bytes before"
+                )
+                return f"wrote up to {where} an array of {size:,} bytes that it allocated"
         return None

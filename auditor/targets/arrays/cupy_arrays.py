@@ -1,6 +1,6 @@
 """CuPy's arrays, which live on a GPU. A format that CuPy lacks travels as unsigned bits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from functools import cache, cached_property
 from typing import Any
@@ -39,8 +39,8 @@ class _CupyAllocations(Allocations):
     def fill(self, block: Any, start: int, stop: int, byte: int) -> None:
         (block + start).memset_async(byte, stop - start)
 
-    def read(self, block: Any, start: int, stop: int) -> Array:
-        return cupy.ndarray(stop - start, np.uint8, block + start).get()
+    def read(self, parts: Sequence[tuple[Any, int, int]]) -> Array:
+        return cupy.concatenate([cupy.ndarray(stop - start, np.uint8, x + start) for x, start, stop in parts]).get()
 
 
 class CupyArrays(StreamedArrays):

@@ -1,7 +1,7 @@
 """Numba's device arrays, on a GPU or on the CPU runner. A format that Numba lacks travels as unsigned bits."""
 
 import importlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -61,9 +61,11 @@ class _NumbaAllocations(Allocations):
     def fill(self, block: Any, start: int, stop: int, byte: int) -> None:
         self._driver.device_memset(block.view(start, stop), byte, stop - start)
 
-    def read(self, block: Any, start: int, stop: int) -> Array:
-        self._driver.device_to_host(content := np.empty(stop - start, np.uint8), block.view(start, stop), stop - start)
-        return content
+    def read(self, parts: Sequence[tuple[Any, int, int]]) -> Array:
+        contents = [np.empty(stop - start, np.uint8) for _, start, stop in parts]
+        for content, (block, start, stop) in zip(contents, parts, strict=True):
+            self._driver.device_to_host(content, block.view(start, stop), stop - start)
+        return np.concatenate(contents)
 
 
 class RunnerArrays(HostArrays):

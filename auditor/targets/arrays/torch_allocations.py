@@ -5,7 +5,7 @@ A dispatch mode would see less, and makes some operators take other paths.
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -46,8 +46,8 @@ class TorchAllocations(Allocations):
             self._library._destroy()
         self._library = None
 
-    def read(self, block: Any, start: int, stop: int) -> Array:
-        return block[start:stop].cpu().numpy()
+    def read(self, parts: Sequence[tuple[Any, int, int]]) -> Array:
+        return torch.cat([block[start:stop] for block, start, stop in parts]).cpu().numpy()
 
     def _for_inductor(self, shape: Any, strides: Any, dtype: Any) -> Any:
         return torch.empty_strided(shape, strides, dtype=dtype, device=self._device)
