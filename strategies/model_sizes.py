@@ -7,7 +7,7 @@ from dataclasses import replace
 from strategies import axes
 from strategies.recipes import some_choices
 from strategies.repeating import MOST_REPEATING
-from strategies.space import Recipe, Space
+from strategies.space import MOST_ELEMENTS, Recipe, Space
 
 HEAD_WIDTHS = (128, 64, 96, 256, 80, 192, 576)
 HIDDEN_SIZES = (
@@ -46,6 +46,8 @@ def model_recipe(space: Space, turn: int, on_gpu: bool) -> Recipe | None:
         dims |= {widths[-1]: _pick(HEAD_WIDTHS[2:], turn // 6), long: 32 * dims[long] + 1}
     if len(dims) == 1:
         dims = {dim: _pick(_TOKENS, turn) * _pick(HIDDEN_SIZES, turn) for dim in dims}
+    if turn % 8 == 4:  # the largest sizes that the kernel says it takes
+        dims |= {dim: space.dims[dim].most for dim in dims if space.dims[dim].most < MOST_ELEMENTS}
     dims = {dim: min(size, _MOST_STEPS) if _is_looped(space, dim) else size for dim, size in dims.items()}
     minor, share = [dim for dim in others if dim != long], 1 if on_gpu else _HOST_SHARE
     if not ((dims := _affordable(space, space.fit(dims), minor, long, share)) and may_be_large(space, dims)):

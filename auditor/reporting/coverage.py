@@ -14,6 +14,7 @@ _TITLES = {
     "pattern": "sparsity",
     "invalid": "invalid arguments",
     "work": "multiplications",
+    "setting": "settings of the call",
 }
 
 
@@ -43,6 +44,7 @@ def terms(audit: Audit) -> list[tuple[str, str]]:
         "formats": _pairs(audit.formats),
         "declared layouts": _pairs(declared.get("layouts", {})),
         "declared limits": "; ".join(limits) or "none",
+        "promises": ", ".join(declared.get("promises", ())),
         "declined": "; ".join(f"{why} ({counted(count, 'case')})" for why, count in audit.profile.declines.items()),
         "checked in mpmath": f"every accuracy finding, and {counted(audit.profile.spot_checks, 'passing case')}",
         "device": place.device,

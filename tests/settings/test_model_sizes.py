@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor.targets.declare import declaration_of
 from strategies.buffers import lay_out
 from strategies.layouts import COLUMN_MAJOR, Layout
+from strategies.model_sizes import model_recipe
 from strategies.repeating import PERIOD, Repeating
 from tests.settings import kernels
 from tests.settings.test_settings import script_status
 
-LARGE = {"seed": 0, "device": "cpu", "model_sizes": True, "usual_seconds": 0.1}
+LARGE = {"seed": 0, "device": "cpu", "model_sizes": True, "cases": 40}
 
 
 @pytest.mark.parametrize(
@@ -53,8 +55,20 @@ def test_a_right_kernel_passes_them_and_a_cpu_leaves_them_out_by_default():
 def test_a_kernel_that_takes_only_a_large_shape_has_no_case_built_on_the_host():
     limits = {"rows": (5000, 5000), "hidden": (4096, 4096)}
     kernel = auditor.target(kernels.row_sums, limits=limits, layouts="contiguous")(lambda x: x.sum(-1))
-    (audit,) = auditor.audit(kernel, cases=3, **LARGE).audits
+    (audit,) = auditor.audit(kernel, **LARGE | {"cases": 3}).audits
     assert audit.status == "pass" and audit.profile.coverage["work"]["a model's sizes"] == audit.cases == 3
+
+
+def test_the_first_recipes_reach_many_tokens_narrow_rows_a_vocabulary_and_the_limits():
+    def first_shapes(**limits):
+        target = declaration_of(auditor.target(kernels.row_sums, limits=limits)(lambda x: x)).target
+        space = target.space(target.dtypes["float32"], auditor.Contract())
+        return [tuple(model_recipe(space, turn, on_gpu=True).dims.values()) for turn in range(6)]
+
+    shapes = first_shapes()
+    assert (8192, 4096) in shapes and any(hidden > 100_000 and rows > 500 for rows, hidden in shapes)
+    assert any(rows > 100_000 and rows % 2 and hidden <= 256 for rows, hidden in shapes)
+    assert any(hidden == 65_000 and rows > 1000 for rows, hidden in first_shapes(hidden=(1, 65_000)))
 
 
 @pytest.mark.parametrize("layout", [Layout(), Layout(COLUMN_MAJOR, pad=3, offset=1), Layout(reversed=(-1,))])

@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, field, replace
 
 from auditor.engine.run.totals import Totals
-from auditor.engine.search.shard import MOST_PATIENCE, SWEEP, SWEEP_SHARE, Shard, ShardResult
+from auditor.engine.search.shard import ANY_NUMBER, MOST_PATIENCE, SWEEP, SWEEP_SHARE, Shard, ShardResult
 from auditor.model.saved import Saved
 from auditor.targets import definitions
 
@@ -172,7 +172,7 @@ class Schedule:
                 seconds = _MOST_FOR_A_MODEL
             if self._is_quick(account):
                 seconds, slowest = _MOST_FOR_A_SOLUTION, _MOST_FOR_A_SOLUTION / 4
-            return Shard(totals.job, SWEEP, self.seed, self.budget.cases or 1 << 30, seconds, slowest, totals.known)
+            return Shard(totals.job, SWEEP, self.seed, self.budget.cases or ANY_NUMBER, seconds, slowest, totals.known)
         cases = int(min(self._cases_left(account), _ROUND_CASES))
         if not self._timed:
             return Shard(totals.job, index, self.seed, cases, math.inf, slowest, totals.standing(index // _LAG))

@@ -24,7 +24,7 @@ from auditor.engine.search.model_sizes import ModelSizes
 from auditor.engine.search.own_shape import at_own_shape
 from auditor.engine.search.samples import sample_of
 from auditor.engine.search.settings import Settings
-from auditor.engine.search.shard import SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
+from auditor.engine.search.shard import ANY_NUMBER, SWEEP, SWEEP_SHARE, Shard, ShardResult, Sweep
 from auditor.engine.tables.function import EVERY_VALUE, Function, functions_of
 from auditor.engine.tables.tabulation import Tabulation
 from auditor.errors import Unavailable, UsageError
@@ -146,7 +146,7 @@ class _Search:
         self._started = time.monotonic() - self.runner.compiling
         with suppress(_ShardEnds):
             for recipe in recipes:
-                if self.spent > self.shard.seconds * SWEEP_SHARE:
+                if max(self.spent / self.shard.seconds, self.coverage.attempted / self._most_cases) > SWEEP_SHARE:
                     self._try_large(large)
                 trial = self._note_swept(self._try(recipe))
                 if trial and recipe.sample and (sample := sample_of(self.runner, self.space, recipe, trial)):
@@ -186,10 +186,14 @@ class _Search:
             scatter(recipes, examine, seed)
 
     def _try_large(self, recipes: Iterator[Recipe]) -> None:
-        """After the first few, they stop once they have taken a quarter as long as the cases before them."""
+        """After the first few, they stop once they have taken a quarter as long as the cases before them.
+
+        Under a budget of cases the clock plays no part, so that a seed repeats.
+        """
         before = self.spent
+        most = max(before / 4, _LEAST_LARGE_SECONDS) if self.shard.cases == ANY_NUMBER else math.inf
         for done, recipe in enumerate(recipes):
-            if done < _LEAST_LARGE or self.spent - before < max(before / 4, _LEAST_LARGE_SECONDS):
+            if done < _LEAST_LARGE or self.spent - before < most:
                 self._keep_budget(timed=True)
                 self._examine(recipe, self.runner.op.build(recipe, self.space))
 

@@ -19,6 +19,8 @@ SWEEP = 0
 SWEEP_SHARE = 0.6
 """The most of an audit's budget that its sweep is charged, where that would leave the random search nothing."""
 
+ANY_NUMBER = 1 << 30
+"""The cases of a sweep that only time limits."""
 MOST_PATIENCE = 45.0
 
 _MOST_MATRIX_COST = 1 << 22
