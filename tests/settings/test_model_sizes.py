@@ -49,7 +49,7 @@ def test_a_right_kernel_passes_them_and_a_cpu_leaves_them_out_by_default():
     (audit,) = auditor.audit(kernels.right_sums, **LARGE).audits
     assert audit.status == "pass" and audit.profile.coverage["work"]["a model's sizes"] >= 6
     (audit,) = auditor.audit(kernels.right_sums, **LARGE | {"model_sizes": None}).audits
-    assert "a model's sizes" not in audit.profile.coverage["work"]
+    assert "a model's sizes" not in audit.profile.coverage.get("work", {})
 
 
 def test_a_kernel_that_takes_only_a_large_shape_has_no_case_built_on_the_host():
