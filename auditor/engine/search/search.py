@@ -190,10 +190,10 @@ class _Search:
 
         Under a budget of cases the clock plays no part, so that a seed repeats.
         """
-        before = self.spent
-        most = max(before / 4, _LEAST_LARGE_SECONDS) if self.shard.cases == ANY_NUMBER else math.inf
+        started = time.monotonic()  # compiling counts, since JAX's judge compiles for every shape
+        most = max(self.spent / 4, _LEAST_LARGE_SECONDS) if self.shard.cases == ANY_NUMBER else math.inf
         for done, recipe in enumerate(recipes):
-            if done < _LEAST_LARGE or self.spent - before < most:
+            if done < _LEAST_LARGE or time.monotonic() - started < most:
                 self._keep_budget(timed=True)
                 self._examine(recipe, self.runner.op.build(recipe, self.space))
 
