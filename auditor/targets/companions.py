@@ -45,6 +45,7 @@ def other_caller(case: Case, space: Space) -> Case | None:
     return other
 
 
+@np.errstate(over="ignore")
 def _with_other_values(case: Case) -> Case:
     for name in case.numeric:
         if isinstance(values := case.operands[name], Repeating):

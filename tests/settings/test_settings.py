@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import auditor
@@ -58,6 +59,19 @@ def test_a_kernel_is_held_only_to_what_it_promises(name):
 def test_a_leak_from_masked_entries_is_minor_without_the_promise(kernel):
     result = auditor.audit(kernel, isolate=False, **QUICK | {"cases": 600})
     assert result.ok and [(x.severity, x.avoid) for x in result.findings] == [("minor", None)]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [lambda right, lengths: right * np.where(lengths > 2, 1.02, 1), lambda right, lengths: np.nan_to_num(right)],
+    ids=["two percent off", "a NaN that is in use is lost"],
+)
+def test_a_minor_leak_hides_no_other_fault(fault):
+    def kernel(scores, values, lengths):
+        return fault(kernels.zero_weights(scores, values, lengths), lengths).astype(scores.dtype)
+
+    target = auditor.target(kernels.selected_dot, **kernels.PLAIN)(kernel)
+    assert auditor.audit(target, isolate=False, **QUICK | {"cases": 600}).exit_status == 1
 
 
 def test_the_report_counts_the_calls_in_each_setting():
