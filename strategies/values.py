@@ -26,7 +26,7 @@ _FAR = 8.0
 
 
 def operands(recipe: Recipe, space: Space, params: Mapping[str, Any], sparse: Sparse | None = None) -> dict[str, Array]:
-    """Each operand that is not derived, in its own format. A recipe gives the same values in any layout."""
+    """Each operand that is not derived, in its own format. Only a large recipe's values depend on the layout."""
     if recipe.large:
         large = {
             name: x

@@ -10,6 +10,7 @@ from auditor.model.result import Audit, OwnShape, Result, urgency
 from auditor.model.verdict import measured_only
 from auditor.reporting.words import counted, share, sizes, title
 from auditor.targets.target import BACKWARD
+from strategies.settings import SETTINGS
 
 Mark = Literal["fail", "error", "known", "partial", "skipped", "pass"]
 
@@ -124,7 +125,14 @@ def shortfall(audit: Audit) -> str:
     declines = [f"{counted(count, 'case')} declined: {reason}" for reason, count in audit.profile.declines.items()]
     untraced = [measured_only(reason)] if (reason := audit.declared.get("untraced")) else []
     swept = [f"only {share(audit.swept)} of its sweep ran"] * audit.partial
-    return "; ".join(untraced + (swept or _short_sizes(audit)) + declines + audit.not_replayed)
+    return "; ".join(untraced + (swept or _short_sizes(audit)) + _untested(audit) + declines + audit.not_replayed)
+
+
+def _untested(audit: Audit) -> list[str]:
+    """The promises that no call tested, as none can test a CUDA graph without a GPU."""
+    tested = {SETTINGS[name].promise for name in audit.profile.coverage.get("setting", ()) if name in SETTINGS}
+    made = audit.declared.get("promises", ()) if audit.status == "pass" else ()
+    return [f'no call could test the promise "{each}"' for each in made if each not in tested]
 
 
 def _short_sizes(audit: Audit) -> list[str]:

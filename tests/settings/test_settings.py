@@ -81,6 +81,11 @@ def test_the_report_counts_the_calls_in_each_setting():
     assert tried["dirty memory"] == audit.cases
 
 
+def test_a_pass_says_which_promise_it_could_not_test():
+    printed = str(auditor.audit(kernels.right_sums, isolate=False, **QUICK))
+    assert printed.count("no call could test") == 1 and 'the promise "ignores-masked"' in printed
+
+
 def test_a_replay_says_when_it_cannot_use_the_sanitizer(cli, tmp_path):
     auditor.audit(kernels.adds_to_empty, out=tmp_path, **QUICK)
     done = cli("replay", tmp_path, "--sanitize", "--device", "cpu")
