@@ -162,3 +162,12 @@ def test_the_sanitizer_sees_a_read_whose_value_is_never_used(cli, tmp_path):
 def test_the_cuda_example_goes_from_a_cu_file_to_a_finding():
     findings = auditor.audit(f"{ROOT}/examples/cuda/rms_norm.py", **QUICK).findings
     assert any("it is called on a side stream" in each.cause for each in findings if each.severity == "wrong")
+
+
+def test_a_function_of_pybind11_is_taken_as_it_is():
+    identity = torch._C._functorch.unwrap_if_dead
+    assert "arg0" in identity.__doc__
+    same = auditor.op(x="rows hidden")(lambda x: x.clone())
+    right, wrong = (auditor.target(op, **PLAIN)(identity) for op in (same, doubled))
+    assert auditor.audit(right, device="cpu", isolate=False, **QUICK).ok
+    assert auditor.audit(wrong, device="cpu", isolate=False, **QUICK).exit_status == 1
