@@ -270,8 +270,7 @@ def replay_all(
             kernel = stack.enter_context(closing(_kernel_client(gpu, isolate, given)))
             for path, saved in cases:
                 if saved.target == name:
-                    then = saved.environment
-                    kernel.carry({key: then.switches.get(key) for key in then.carried} | switches.current())
+                    kernel.carry(saved.environment.carried_switches | switches.current())
                     yield replay_case(path, saved, kernel, source, chosen, repeat, timeout)
 
 

@@ -89,9 +89,7 @@ def _call(path: Path, source: str | None) -> None:
     runner, _ = runner_for(path, saved, kernel, source, None, float("inf"))
     if runner.target.arrays == "cupy":
         importlib.import_module("cupy").cuda.set_allocator(None)
-    kernel.ask(
-        "prepare", runner.target.source, {x: saved.environment.switches.get(x) for x in saved.environment.carried}
-    )
+    kernel.ask("prepare", runner.target.source, saved.environment.carried_switches)
     invoker = kernel.ask("invoker", runner.target.source)
     for case in calls_of(saved, runner):
         call, _ = call_of(runner.traced(case) or case, runner.target)

@@ -45,6 +45,11 @@ class Layout:
     fence_before: bool = False
     """An unreadable page ends at the lowest address."""
 
+    @property
+    def is_spread_out(self) -> bool:
+        """Whether its arena has holes, which no copy of the whole can cross."""
+        return bool(self.far or self.fence_after or self.fence_before)
+
     def strides(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The strides, before `far` stretches one of them."""
         strides, reach = [0] * len(shape), self.step

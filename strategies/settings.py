@@ -9,6 +9,7 @@ CLEAN, DIRTY = "", "dirty memory"
 UNREAD, MASKED, EARLIER_RESULT = "unread NaN", "masked NaN", "earlier result"
 SIDE_STREAM, FRESH_COMPILE = "side stream", "fresh compile"
 REPEATED, LONE_ROW, GRAPH = "repeated call", "lone row", "CUDA graph"
+OF_ONE_CALL, WITH_DIRTY_MEMORY = (CLEAN, DIRTY), (DIRTY, SIDE_STREAM)
 
 
 @dataclass(frozen=True)

@@ -136,8 +136,7 @@ def debug_case(path: Path, saved: Saved, kernel: KernelClient, source: str | Non
     *earlier, case = calls_of(saved, runner)
     for each in earlier:
         runner.observe(each)
-    then = saved.environment
-    kernel.ask("prepare", runner.target.source, {name: then.switches.get(name) for name in then.carried})
+    kernel.ask("prepare", runner.target.source, saved.environment.carried_switches)
     invoker = kernel.ask("invoker", runner.target.source)
     invoker.launch = stepping(invoker.launch)
     trial = runner.run(case, contract)

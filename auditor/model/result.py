@@ -33,6 +33,10 @@ class Environment(Struct, frozen=True, kw_only=True):
     code: str = ""
     """A digest of the project's own modules that the target had loaded."""
 
+    @property
+    def carried_switches(self) -> dict[str, Any]:
+        return {name: self.switches.get(name) for name in self.carried}
+
 
 class Workload(Struct, frozen=True, kw_only=True):
     """The verdict on one workload of a definition."""

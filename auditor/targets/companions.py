@@ -14,7 +14,16 @@ from oracles.programs.liveness import unused_entries
 from strategies import axes
 from strategies.layouts import Layout
 from strategies.repeating import Repeating
-from strategies.settings import CLEAN, EARLIER_RESULT, GRAPH, LONE_ROW, MASKED, SIDE_STREAM, UNREAD
+from strategies.settings import (
+    CLEAN,
+    EARLIER_RESULT,
+    GRAPH,
+    LONE_ROW,
+    MASKED,
+    OF_ONE_CALL,
+    SIDE_STREAM,
+    UNREAD,
+)
 from strategies.space import Space
 
 NEEDING_ONE = (UNREAD, MASKED, LONE_ROW)
@@ -23,6 +32,8 @@ NEEDING_ONE = (UNREAD, MASKED, LONE_ROW)
 
 def companion(case: Case, target: Target, space: Space) -> Case | None:
     """The other call of a case's setting, which must have its program."""
+    if case.setting in OF_ONE_CALL:
+        return None
     plain = case.in_setting(CLEAN)
     if case.setting in (UNREAD, MASKED):
         return _with_nans(plain, case.setting == MASKED, is_gradient=target.name.endswith(BACKWARD))

@@ -26,7 +26,7 @@ from auditor.targets.triton import interpreter
 from oracles.arrays import Array
 from oracles.formats import FORMATS, STORAGE
 from strategies.buffers import View
-from strategies.settings import DIRTY, SIDE_STREAM
+from strategies.settings import WITH_DIRTY_MEMORY
 
 _OURS = str(Path(__file__).parents[1])
 _LIBRARIES = _OURS, sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen"
@@ -87,7 +87,7 @@ class Invoker:
         started, allocations = time.perf_counter(), self.arrays.allocations
 
         def launch() -> Any:
-            byte = NAN_BYTE if call.setting in (DIRTY, SIDE_STREAM) else 0
+            byte = NAN_BYTE if call.setting in WITH_DIRTY_MEMORY else 0
             with np.errstate(all="ignore"), allocations.watched(byte) if self.watches else nullcontext():
                 return always_compiled(lambda: self.launch(arguments), lambda: self.place(call))
 

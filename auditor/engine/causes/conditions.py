@@ -62,7 +62,7 @@ def _layout_conditions(experiment: Experiment, case: Case) -> tuple[list[Conditi
     slots = experiment.space.slots
     own = (layout_features(name, case.layouts[name], slot.freedom.plain) for name, slot in slots.items())
     needed = [feature for feature in chain(*own) if _cures(experiment, case, feature)]
-    words = {x: _layout_text(x, case, experiment) for x in needed}
+    words = {x: layout_text(x, case) for x in needed}
     if len(needed) != 1:
         return [Condition(words[feature], (feature,)) for feature in needed], []
     plain, variants = without(case, Condition("", tuple(needed)), experiment.space), []
@@ -73,7 +73,7 @@ def _layout_conditions(experiment: Experiment, case: Case) -> tuple[list[Conditi
             (feature,) = layout_features(name, layout, slot.freedom.plain)
             cases = (base.with_layouts(**{name: layout}) for base in bases if not experiment.expired)
             if feature not in words and (failing := next(filter(experiment.fails, cases), None)):
-                words[feature] = _layout_text(feature, failing, experiment)
+                words[feature] = layout_text(feature, failing)
                 variants.append(failing)
     named = list(dict.fromkeys(words.values()))  # orders of more axes than the case has may come to the same
     more = len(named) - _MOST_LAYOUTS_NAMED + 1
@@ -87,12 +87,12 @@ def _either(layouts: list[str]) -> str:
     return ", or ".join(f"{name} {', or '.join(rest for _, rest in same)}" for name, same in by_operand)
 
 
-def _layout_text(feature: Feature, case: Case, experiment: Experiment) -> str:
+def layout_text(feature: Feature, case: Case) -> str:
     return f"{feature.subject} {layout_words({feature.detail: getattr(case.layouts[feature.subject], feature.detail)})}"
 
 
 def choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
-    yield from setting_condition(experiment, case)
+    yield from _setting_condition(experiment, case)
     for name, param in experiment.space.drawn.items():
         if case.params[name] == param.plain and name in experiment.runner.target.configs:
             yield from _first_config_condition(experiment, case, name)
@@ -111,7 +111,7 @@ def choice_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]
             yield Condition(f"{name} = {' or '.join(failing)}", features)
 
 
-def setting_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
+def _setting_condition(experiment: Experiment, case: Case) -> Iterator[Condition]:
     """Code that has just been compiled stays in use, so no experiment here can take a fresh compile away."""
     if case.setting == FRESH_COMPILE or (case.setting and experiment.passes(case.in_setting(CLEAN))):
         yield Condition(SETTINGS[case.setting].when, (Feature("choice", SETTING, case.setting),))

@@ -2,23 +2,22 @@
 
 from collections.abc import Iterator
 
-from auditor.engine.causes.conditions import choice_conditions
+from auditor.engine.causes.conditions import choice_conditions, layout_text
 from auditor.engine.causes.features import layout_features
 from auditor.engine.causes.relations import FEW
-from auditor.engine.causes.sizes import from_size, outcomes_text
-from auditor.engine.exhibit import layout_words
+from auditor.engine.causes.sizes import COST_MARGIN, from_size, outcomes_text
 from auditor.engine.shrink.experiment import Experiment
 from auditor.model.cause import Condition, Feature
 from auditor.ops.case import Case
 from strategies.repeating import MOST_REPEATING
 
-_TILE, _MARGIN = 128, 0.9
+_TILE = 128
 
 
 def large_conditions(experiment: Experiment, case: Case) -> list[Condition]:
     """A layout that shrinking could not make plain is needed."""
     layouts = [
-        Condition(f"{name} {layout_words({x.detail: getattr(case.layouts[name], x.detail)})}", (x,))
+        Condition(layout_text(x, case), (x,))
         for name, slot in experiment.space.slots.items()
         for x in layout_features(name, case.layouts[name], slot.freedom.plain)
     ]
@@ -50,7 +49,7 @@ def _size_conditions(experiment: Experiment, case: Case) -> Iterator[Condition]:
         if all(shows(**sizes) for sizes in trades):
             names, product = [dim for dim in case.dims if dim in pair], case.dims[pair[0]] * case.dims[pair[1]]
             least = {dim: size for dim, size in least.items() if dim not in pair}
-            feature = Feature("size", "*".join(names), least=int(product * _MARGIN))
+            feature = Feature("size", "*".join(names), least=int(product * COST_MARGIN))
             yield Condition(f"{'·'.join(names)} is about {product:,} or more", (feature,))
     for dim, size in least.items():
         own = case.dims[dim]

@@ -25,7 +25,7 @@ _MOST_COST = 1 << 18
 _CHEAP = 1 << 10
 _LEAST_TRADED = 12
 _LEAST_IN_STEP = 3
-_COST_MARGIN = 0.9
+COST_MARGIN = 0.9
 """A product of sizes moves in steps, so its threshold lies a little below the least one that was found."""
 
 
@@ -36,7 +36,7 @@ def size_conditions(experiment: Experiment, case: Case, variants: Sequence[Case]
     large = [dim for dim in case.dims if least[dim] > FEW]
     if _depends_on_cost(experiment, case, [dim for dim in large if least[dim] > _LEAST_TRADED]):
         text = f"{'·'.join(case.dims)} ≥ {product_of(case.dims) if case.op.program else case.cost}"
-        return [Condition(text, (Feature("cost", least=int(case.cost * _COST_MARGIN)),))]
+        return [Condition(text, (Feature("cost", least=int(case.cost * COST_MARGIN)),))]
     for dim in (dim for dim in case.sizes if 1 < least[dim] <= FEW):
         dims = roomy(experiment, case, large) | {dim: experiment.space.sizes_of(dim).before(least[dim]) or 1}
         if any(_shows_at(experiment, each, dims) is not False for each in (case, *variants)):

@@ -20,8 +20,7 @@ from oracles.arrays import Array
 from oracles.backends.choice import backend_among
 from oracles.backends.host import Backend
 from oracles.contract import Contract
-from strategies.repeating import Repeating
-from strategies.settings import CLEAN, DIRTY
+from strategies.settings import OF_ONE_CALL
 
 
 @dataclass(frozen=True)
@@ -53,10 +52,8 @@ def judge_large(
     """The second invoker's arena gets the operands as they were before the call."""
     target, views = invoker.target, call_of(case, invoker.target)[1].views
     inputs = {name: x for name, x in case.operands.items() if case.signature.tensors[name].use != "out"}
-    large = [name for name, x in inputs.items() if isinstance(x, Repeating)]
-    kept = [
-        x for x in large if x not in (*case.signature.outputs, *target.overwrites) and case.setting in (CLEAN, DIRTY)
-    ]
+    large = [name for name in inputs if name in case.repeating]
+    kept = [x for x in large if x not in (*case.signature.outputs, *target.overwrites) and case.setting in OF_ONE_CALL]
     try:
         second.place(call)
         before, after = (

@@ -17,7 +17,6 @@ from auditor.targets.target import Target
 from oracles.arrays import Array
 from oracles.programs.oracle import too_large
 from oracles.programs.program import Program
-from strategies.repeating import Repeating
 
 _MOST_KEPT, _MOST_BYTES, _BYTES_A_STEP = 256, 1 << 28, 400
 
@@ -80,7 +79,7 @@ class Programs:
         params, contract = {x: case.params[x] for x in target.op.signature.params}, target.contract_for(case.formats)
         changes = tuple(name for name in target.op.signature.outputs if name in inputs)
         try:
-            readable = {name: x for name, x in inputs.items() if not isinstance(x, Repeating)}
+            readable = {name: x for name, x in inputs.items() if name not in case.repeating}
             call = shapes_of(inputs), params, casts, readable, contract, changes
             program = self._kernel.ask("trace", target.source, *call)
         except (Unsupported, UsageError) as error:

@@ -25,7 +25,7 @@ from auditor.targets.declare import Declaration
 from auditor.targets.loading import adopted
 from auditor.targets.target import Target
 from auditor.targets.timing import Timing
-from strategies.settings import CLEAN, DIRTY
+from strategies.settings import CLEAN, OF_ONE_CALL
 
 _MOST_LOADING = _MOST_COMPILING = 600.0
 _FIRST_CALL_GRACE = 10.0
@@ -235,7 +235,7 @@ class KernelProcess:
         compiling = _Compiling()
         if self._output.seek(0, os.SEEK_END):
             self._output.truncate(0)
-        limit = timeout * (_CALLS_IN_A_SETTING if call.setting not in (CLEAN, DIRTY) else 1)
+        limit = timeout * (_CALLS_IN_A_SETTING if call.setting not in OF_ONE_CALL else 1)
         limit += call.image.nbytes / _LEAST_BYTES_A_SECOND
         try:
             reply: Reply = self._started().request("call", source, call, notified=compiling, timeout=limit)

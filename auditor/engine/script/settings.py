@@ -7,7 +7,14 @@ from auditor.engine.script.arrays import Arrays
 from auditor.errors import Unavailable
 from auditor.model.cause import DIFFERS, OVERRUN, PASSES_NAN, REUSED
 from auditor.targets.arrays.host import DELAY
-from strategies.settings import DIRTY, EARLIER_RESULT, GRAPH, LONE_ROW, MASKED, REPEATED, SIDE_STREAM, UNREAD
+from strategies.settings import (
+    EARLIER_RESULT,
+    GRAPH,
+    LONE_ROW,
+    REPEATED,
+    SIDE_STREAM,
+    WITH_DIRTY_MEMORY,
+)
 
 VARIABLES = (
     "first",
@@ -76,9 +83,6 @@ class Lines:
     """An expression for each."""
     checks: list[str]
 
-    def listed(self, rows: str = "") -> str:
-        return f"[{', '.join(f'{each}{rows}.tolist()' for each in self.outputs)}]"
-
 
 @dataclass(frozen=True)
 class _Streams:
@@ -118,11 +122,11 @@ _STREAMS = {
 
 def allocator(setting: str, symptom: str, arrays: Arrays) -> list[str]:
     device = "cuda" if arrays.gpu else "cpu"
-    if arrays.library == "torch" and (setting in (DIRTY, SIDE_STREAM) or symptom == OVERRUN):
+    if arrays.library == "torch" and (setting in WITH_DIRTY_MEMORY or symptom == OVERRUN):
         return [_TORCH_ALLOCATOR.format(key=device.upper(), device=device)]
     if symptom == OVERRUN:
         raise Unavailable("only a script for PyTorch can put guards around what a kernel allocates")
-    if setting in (DIRTY, SIDE_STREAM) and arrays.library in _EMPTY:
+    if setting in WITH_DIRTY_MEMORY and arrays.library in _EMPTY:
         return [_DIRTY.format(empty=_EMPTY[arrays.library][0], fill=_EMPTY[arrays.library][1])]
     return []
 
@@ -133,14 +137,14 @@ def body(setting: str, symptom: str, arrays: Arrays, own: Lines, other: Lines | 
         stray = "any(min(each[:4096].tolist() + each[-4096:].tolist()) < 255 for each in blocks)"
         return [*plain, f"if {stray}:", '    sys.exit("it wrote outside an array that it allocated")']
     if setting == REPEATED:
-        again = [*plain, f"second = {own.listed()}", *_comparison(symptom)]
-        return [*plain, f"first = {own.listed()}", "for _ in range(50):", *_indented(again)]
+        again = [*plain, f"second = {_listed(own.outputs)}", *_comparison(symptom)]
+        return [*plain, f"first = {_listed(own.outputs)}", "for _ in range(50):", *_indented(again)]
     if not other:
         return [*plain, *own.checks]
     theirs = [*other.made, *other.called]
     if setting == EARLIER_RESULT:
         returned = [each for each in other.outputs if each.startswith("result")]
-        earlier = Lines([], [], [], [each.replace("result", "earlier", 1) for each in returned], []).listed()
+        earlier = _listed([each.replace("result", "earlier", 1) for each in returned])
         check = [f"second = {earlier}", *_comparison(symptom)] if symptom == REUSED else own.checks
         return [*theirs, "earlier = result", f"first = {earlier}", "", *plain, *check]
     if setting == SIDE_STREAM:
@@ -148,11 +152,14 @@ def body(setting: str, symptom: str, arrays: Arrays, own: Lines, other: Lines | 
     second = _from_a_graph(arrays, own, other) if setting == GRAPH else theirs
     if symptom not in (DIFFERS, PASSES_NAN):
         return [*second, *own.checks]
-    rows = "[-1]" * (setting == LONE_ROW)
-    if rows:  # an output that has no such rows has the same shape in both calls
-        own, other = (Lines([], [], [], each.outputs[:1], []) for each in (own, other))
-    last = other if setting in (UNREAD, MASKED, LONE_ROW) else own
-    return [*plain, f"first = {own.listed(rows)}", "", *second, f"second = {last.listed(rows)}", *_comparison(symptom)]
+    before, after = own.outputs, (own if setting == GRAPH else other).outputs
+    if setting == LONE_ROW:  # only the first output is sure to have those rows
+        before, after = [f"{before[0]}[-1]"], [f"{after[0]}[-1]"]
+    return [*plain, f"first = {_listed(before)}", "", *second, f"second = {_listed(after)}", *_comparison(symptom)]
+
+
+def _listed(outputs: list[str]) -> str:
+    return f"[{', '.join(f'{each}.tolist()' for each in outputs)}]"
 
 
 def _comparison(symptom: str) -> list[str]:

@@ -20,7 +20,7 @@ from auditor.engine.search.suspects import explaining, proofs, suspect_finding
 from auditor.model.cause import LEAK, SUSPECT, VALUES, Cause, Excuse
 from auditor.model.saved import Saved
 from auditor.ops.case import Case
-from strategies.settings import CLEAN, DIRTY
+from strategies.settings import OF_ONE_CALL
 from strategies.space import Recipe
 from strategies.sweep import small
 
@@ -186,7 +186,7 @@ class Findings:
     def has_one_in(self, setting: str) -> bool:
         """One new finding stands for all the failures of a setting, since those often come and go."""
         new = (saved.case.setting for saved in self.known.findings if saved.finding.state == "new")
-        return setting not in (CLEAN, DIRTY) and setting in new
+        return setting not in OF_ONE_CALL and setting in new
 
     def _able_to_explain(self, case: Case) -> Attribution:
         """No experiment can change a large case's values, so a small finding explains one only if it fails the run."""

@@ -35,7 +35,7 @@ from auditor.targets.target import BACKWARD
 from oracles.judging.expectation import OracleError
 from strategies.layouts import FENCES
 from strategies.repeating import Repeating
-from strategies.settings import CLEAN, DIRTY, MASKED, UNREAD
+from strategies.settings import MASKED, OF_ONE_CALL, UNREAD
 
 _SHRINKING = 0.5
 """The share of an investigation's time that shrinking gets."""
@@ -121,7 +121,7 @@ def investigate(known: Attribution, label: str, failure: Trial, symptom: str, se
 def by_unused_nans(known: Attribution, case: Case) -> Trial | None:
     """The same failure in its setting, if it comes from special values in entries that are unread or masked out."""
     runner = known.runner
-    for setting in (x for x in (UNREAD, MASKED) if x in runner.target.settings and case.setting in (CLEAN, DIRTY)):
+    for setting in (x for x in (UNREAD, MASKED) if x in runner.target.settings and case.setting in OF_ONE_CALL):
         if (finite := without_unused_specials(case, masked=setting == MASKED)) and not runner.run(
             finite, known.relaxed
         ).is_red:

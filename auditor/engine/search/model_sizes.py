@@ -7,7 +7,6 @@ from itertools import count, islice
 from auditor.engine.judge.runner import CaseRunner
 from auditor.engine.search.shard import SWEEP, Shard
 from strategies.dimensions import MOST_COST
-from strategies.layouts import FENCES
 from strategies.model_sizes import may_be_large, model_recipe
 from strategies.space import Recipe, Space
 
@@ -41,5 +40,5 @@ class ModelSizes:
             self._possible and space.signature.traced and space.cost(dims) > _MOST_ON_HOST and may_be_large(space, dims)
         ):
             return recipe
-        near = {name: x for name, x in recipe.layouts.items() if not any(getattr(x, each) for each in ("far", *FENCES))}
+        near = {name: x for name, x in recipe.layouts.items() if not x.is_spread_out}
         return replace(recipe, large=True, fill="norm_dist", other_fills={}, scale="unit", planted=(), layouts=near)

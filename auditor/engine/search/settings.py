@@ -10,7 +10,6 @@ from auditor.ops.case import Case
 from auditor.targets.call import invalid_argument
 from auditor.targets.companions import NEEDING_ONE
 from auditor.targets.target import ALONGSIDE
-from strategies.layouts import FENCES
 from strategies.settings import DIRTY, FRESH_COMPILE, SETTINGS, SIDE_STREAM
 
 _COMPILED_AFRESH, _LEAST_COMPILED = 4, 1 << 12
@@ -29,7 +28,7 @@ class Settings:
         Sums of ordinary values are inexact, so only those show another order of adding. They get every promise.
         """
         case = plain.case
-        unusual = any(getattr(layout, x) for layout in case.layouts.values() for x in ("far", *FENCES))
+        unusual = any(layout.is_spread_out for layout in case.layouts.values())
         if unusual or invalid_argument(case) or case.params.get(ALONGSIDE) or not all(case.sizes.values()):
             return
         for name in self._due(case, is_ordinary):
