@@ -15,7 +15,7 @@ class Resident:
     """It stands for a NumPy array among a case's operands or a program's constants. `np.asarray` fetches it."""
 
     array: Any
-    """The caller's own, of PyTorch, CuPy, JAX or Numba."""
+    """The caller's own or a view of it, of PyTorch, CuPy, JAX or Numba."""
     dtype: np.dtype[Any]
     fetch: Callable[[Any], Array]
     repeated_to: tuple[int, ...] | None = None

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from oracles.resident import Resident
 
 _DLPACK_GPUS = (2, 13)
 """kDLCUDA and kDLCUDAManaged."""
+_SHARED = re.compile(r"b?float(16|32|64)|float8_(e4m3fn|e5m2)|u?int8|int(16|32|64)|bool")
+"""The types that both JAX and PyTorch pass by DLPack."""
 
 
 def library_of(value: Any) -> str | None:
@@ -37,9 +40,18 @@ def on_gpu(value: Any) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
+def computed_on(array: Any) -> Any:
+    """JAX compiles each operation afresh for each shape, so on a GPU PyTorch views its arrays, if it is installed."""
+    if library_of(array) == "jax" and on_gpu(array) and len(array.devices()) == 1 and importlib.util.find_spec("torch"):
+        torch = importlib.import_module("torch")
+        if torch.cuda.is_available() and _SHARED.fullmatch(array.dtype.name):
+            return torch.from_dlpack(array)
+    return array
+
+
 def backend_for(array: Any) -> Backend:
     """An array's own library, on its own device. On a CPU that is worth it only for PyTorch, which has threads."""
-    library = library_of(array)
+    library = library_of(array := computed_on(array))
     if library == "torch" and (array.device.type == "cpu" or on_gpu(array)):
         return backend_named(library, array.device)
     if library in (None, "numpy") or not on_gpu(array):

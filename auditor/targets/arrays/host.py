@@ -15,7 +15,7 @@ from auditor.targets.arrays.allocations import Allocations
 from auditor.targets.arrays.numpy_allocations import NumpyAllocations
 from auditor.targets.arrays.reading import to_host
 from oracles.arrays import Array
-from oracles.backends.choice import on_gpu
+from oracles.backends.choice import computed_on, on_gpu
 from oracles.formats import Format
 from oracles.resident import Resident
 from strategies.buffers import PAGE, View
@@ -119,7 +119,7 @@ class HostArrays:
         if not on_gpu(result):
             return self.to_host(result, fmt)
         dtype = self.to_host(result[(slice(0),) * len(result.shape)] if result.shape else result, fmt).dtype
-        return Resident(self.copied(result) if copy else result, dtype, lambda part: self.to_host(part, fmt))
+        return Resident(computed_on(self.copied(result) if copy else result), dtype, lambda x: self.to_host(x, fmt))
 
     def copied(self, array: Any) -> Any:
         return array.copy()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from oracles.arrays import Array
-from oracles.backends.choice import backend_for, on_gpu
+from oracles.backends.choice import backend_for, computed_on, on_gpu
 from oracles.backends.host import HOST
 from oracles.formats import STORAGE
 from oracles.resident import Resident
@@ -31,4 +31,4 @@ def in_place(array: Any) -> Any:
     """A `Resident` for a real array on a GPU that a backend computes for. Any other comes to the host."""
     fmt = STORAGE.get(str(getattr(array, "dtype", "")).removeprefix("torch."))
     stays = fmt and not fmt.part and on_gpu(array) and backend_for(array) is not HOST
-    return Resident(array, fmt.dtype, to_host) if fmt and stays else to_host(array)
+    return Resident(computed_on(array), fmt.dtype, to_host) if fmt and stays else to_host(array)
