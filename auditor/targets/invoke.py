@@ -31,7 +31,7 @@ from strategies.settings import WITH_DIRTY_MEMORY
 _OURS = str(Path(__file__).parents[1])
 _LIBRARIES = _OURS, sysconfig.get_path("stdlib"), "site-packages", "dist-packages", "<frozen"
 _MOST_FRAMES, _MOST_TEXT = 12, 400
-_OUT_OF_MEMORY = ("MemoryError", "OutOfMemoryError", "CUDA_ERROR_OUT_OF_MEMORY", "RESOURCE_EXHAUSTED", "ALLOC_FAILED")
+_OUT_OF_MEMORY = re.compile("MemoryError|out.of.memory|cudaErrorMemoryAllocation|RESOURCE_EXHAUSTED|ALLOC_FAILED", re.I)
 _ASKED = re.compile(r"allocat\w+ (?:more than )?(\d+\.?\d*) ?([KMGTPE]?)(?:i?B|bytes)")
 _MOST_MEMORY, _SMALL_CALL = 1 << 40, 1 << 20
 _NO_GPU = (
@@ -209,7 +209,7 @@ def _asks_too_much(message: str, call: Call) -> bool:
 
 
 def lacks_memory(message: str) -> bool:
-    return any(sign in message for sign in _OUT_OF_MEMORY)
+    return bool(_OUT_OF_MEMORY.search(message))
 
 
 def lacks_gpu(message: str) -> bool:

@@ -61,10 +61,19 @@ def test_asking_for_more_memory_than_there_could_be_is_a_finding(allocate):
     assert (finding.kind, finding.dims) == ("exception", {"n": 33})
 
 
-def test_running_out_of_a_likely_amount_is_not():
+@pytest.mark.parametrize(
+    "message",
+    [
+        "OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB",
+        "CUDA error: out of memory",
+        "Triton Error [CUDA]: out of memory",
+        "CUDA_ERROR_OUT_OF_MEMORY",
+    ],
+)
+def test_running_out_of_a_likely_amount_is_not(message):
     def kernel(x):
         if len(x) >= 33:
-            raise RuntimeError("OutOfMemoryError: CUDA out of memory. Tried to allocate 20.00 MiB")
+            raise RuntimeError(message)
         return -x
 
     result = audited(kernel, cases=100)

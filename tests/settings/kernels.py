@@ -101,3 +101,8 @@ def wrong_when_long_and_wide(x):
 @auditor.target(row_sums, **PLAIN)
 def wrong_in_one_small_box(x):
     return x.sum(-1) * np.float32(1.02 if len(x) > 600 and x.shape[1] > 600 else 1)
+
+
+@auditor.target(row_sums, **PLAIN)
+def slightly_wrong_from_half_the_large_size(x):
+    return x.sum(-1) * np.float32(1.00002 if x.size > 1 << 19 and min(x.shape) > 200 else 1)

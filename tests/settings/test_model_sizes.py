@@ -45,6 +45,11 @@ def test_a_large_failure_that_gets_small_enough_becomes_an_ordinary_finding():
     assert finding.dims == {"rows": 601, "hidden": 601} and finding.exhibit.operands
 
 
+def test_slight_errors_at_many_large_sizes_are_one_finding():
+    (finding,) = auditor.audit(kernels.slightly_wrong_from_half_the_large_size, **LARGE).findings
+    assert finding.severity == "precision"
+
+
 def test_a_right_kernel_passes_them_and_a_cpu_leaves_them_out_by_default():
     (audit,) = auditor.audit(kernels.right_sums, **LARGE).audits
     assert audit.status == "pass" and audit.profile.coverage["work"]["a model's sizes"] >= 6

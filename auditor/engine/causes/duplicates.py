@@ -104,7 +104,8 @@ class Attribution:
             return None, [saved for saved in self.findings if saved.cause.relaxation]
         while suspect := self.suspect(trial, symptom):
             parts.append(suspect)
-            if trial.case.cost > MOST_RERUN and (suspect.finding.state, suspect.finding.severity) == ("new", "wrong"):
+            stands = suspect.finding.state == "new" and (suspect.finding.severity == "wrong" or suspect.case.is_large)
+            if trial.case.cost > MOST_RERUN and stands:
                 return None, parts  # the run fails anyway, and a second bug would show once that one is mended
             changed = (without(trial.case, each, self.runner.space) for each in _conditions(suspect, trial.case))
             reruns = (self.runner.run(case, self.relaxed) for case in changed)
