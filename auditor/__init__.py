@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from auditor.engine.replay import Replay
     from auditor.model.finding import Finding
     from auditor.model.result import Audit, Result
+    from auditor.observing.watching import watch
     from auditor.ops.arguments import Axis, Tensor
     from auditor.ops.decorators import grad, op
     from auditor.targets.declare import target
@@ -44,6 +45,7 @@ __all__ = [
     "op",
     "replay",
     "target",
+    "watch",
 ]
 
 # Names are imported at first use, so that `auditor --help` and the pytest plugin load almost nothing.
@@ -54,6 +56,7 @@ _HOMES = {
     "auditor.engine.replay": ("Replay",),
     "auditor.model.finding": ("Finding",),
     "auditor.model.result": ("Audit", "Result"),
+    "auditor.observing.watching": ("watch",),
     "auditor.ops.arguments": ("Axis", "Tensor"),
     "auditor.ops.decorators": ("grad", "op"),
     "auditor.targets.declare": ("target",),

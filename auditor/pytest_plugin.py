@@ -1,9 +1,10 @@
-"""The pytest plugin: an `audit` fixture, and saved cases as regression tests.
+"""The pytest plugin: an `audit` fixture, `--audit-asserts`, and saved cases as regression tests.
 
 pytest loads this in every project that has the auditor installed, so it imports the rest only once a test uses it.
 """
 
 import hashlib
+import importlib.util
 import os
 import re
 import secrets
@@ -29,7 +30,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     option("--audit-device", choices=("auto", "cpu", "cuda"), help="Where kernels run. Default: auto.")
     option("--audit-fail-on", metavar="LIST", help="What fails a test: wrong, edge, precision, minor, incomplete.")
     option("--audit-out", metavar="DIR", help="Where each test's cases and reports go. Default: audit-out.")
+    option("--audit-asserts", action="store_true", help="Judge each assert_close and allclose, with no tolerance.")
+    option("--audit-contract", metavar="NAME", help="The arithmetic that --audit-asserts allows, such as tf32.")
+    parser.addini("audit_assert_helpers", "A suite's own comparisons, as module.function.", "args", [])
     parser.addini("audit_case_dirs", "Names of folders whose saved cases are tests.", "args", ["audit-cases"])
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "audit_asserts(contract=, skip=): how --audit-asserts treats this test")
+    if not config.getoption("audit_asserts"):
+        return
+    if not importlib.util.find_spec("torch"):
+        raise pytest.UsageError("--audit-asserts is for PyTorch, which is not installed: pip install torch")
+    from auditor.observing.asserts.plugin import AuditAsserts
+
+    try:
+        config.pluginmanager.register(AuditAsserts(config))
+    except auditor.UsageError as error:
+        raise pytest.UsageError(f"auditor: {error}") from None
 
 
 def seed(text: str) -> int:

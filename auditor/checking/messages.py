@@ -16,6 +16,7 @@ from oracles.arrays import Array
 from oracles.contract import Contract
 from oracles.programs.evaluate import losing_low_bits
 
+_MOST_PLACES = 6
 _STRONGER = "`auditor.inputs` gives operands of the same shape on which far smaller errors show"
 
 
@@ -46,6 +47,8 @@ def _of_wide_integers(judged: Judgement) -> str | None:
 def failure(judged: Judgement, verdict: Verdict, cause: list[str]) -> str:
     """Write the message for a failure."""
     case, contract, places = judged.case, judged.contract, _wrong_places(judged)
+    if len(places) > _MOST_PLACES:
+        places[_MOST_PLACES - 1 :] = [f"wrong: {len(places) - _MOST_PLACES + 1} more outputs"]
     if verdict.untraced:
         headline = f"errs {max(verdict.max_ratio, verdict.typical_ratio or 0):.3g} times as much as rounding explains"
         places.append(f"this is {measured_only(verdict.untraced)}")

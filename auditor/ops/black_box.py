@@ -1,7 +1,7 @@
 """Measuring a reference that cannot be traced. docs/measured.md gives the method and its limits."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from auditor.ops.tracing.builder import Builder, Value, format_for
 from auditor.ops.tracing.refusal import Refusal
 from oracles.arrays import Array, Floats
-from oracles.backends.host import HOST
+from oracles.backends.host import HOST, Backend, Tensor
 from oracles.contract import default_accumulator
 from oracles.formats import FORMATS, Format, format_of
 from oracles.programs.noise.runs import DEVIATION
@@ -34,9 +34,7 @@ def estimates(builder: Builder, run: Run, inputs: Mapping[str, Array], reason: s
     if not all(_alike(x, again.get(name)) for name, x in true.items()):
         raise Refusal.random("two calls gave different values")
     accumulator = default_accumulator(*floats.values() or [FORMATS["float32"]])
-    unit = accumulator.unit * math.sqrt(
-        max((size for x in inputs.values() for size in x.shape), default=1) + _ROUNDINGS
-    )
+    unit = unit_of_sums(accumulator, inputs.values())
     rng = np.random.default_rng(0)
     units = {name: max(fmt.unit, unit) for name, fmt in floats.items() if fmt.bits > 8}
     noises = [{x: rng.uniform(-1, 1, wide[x].shape) * each for x, each in units.items()} for _ in range(_RUNS)]
@@ -58,6 +56,18 @@ def estimates(builder: Builder, run: Run, inputs: Mapping[str, Array], reason: s
     return found
 
 
+def unit_of_sums(accumulator: Format, inputs: Iterable[Array]) -> float:
+    """About what a sum along the longest axis loses."""
+    return accumulator.unit * math.sqrt(max((size for x in inputs for size in x.shape), default=1) + _ROUNDINGS)
+
+
+def spread_of(backend: Backend, true: Tensor, gaps: Tensor, own_gap: Tensor, unit: float) -> Tensor:
+    """Each element's standard deviation, from how far off some noisy runs are, and the reference's own result."""
+    xp, own = backend.xp, (gaps**2).mean(axis=0) + own_gap**2 + (DEVIATION * unit * true) ** 2
+    squares, own = in_lines(xp.stack([true * true + TINY, own]))
+    return xp.sqrt(xp.fmax(pooled_variance(backend, squares, own), own)).reshape(true.shape)
+
+
 def _moved(run: Run, inputs: Mapping[str, Array], noise: Mapping[str, Floats]) -> dict[str, Array]:
     """The outputs on slightly other inputs. A reference may refuse those, as if a matrix must be symmetric."""
     try:
@@ -71,9 +81,7 @@ def _spread(true: Floats, gaps: Floats, unit: float, accumulator: Format) -> Flo
     if not true.size:
         return true
     known, gaps, true = np.isfinite(gaps).all(axis=0), HOST.finite(gaps), HOST.finite(true)
-    own = (gaps[:_RUNS] ** 2).mean(axis=0) + gaps[-1] ** 2 + (DEVIATION * unit * true) ** 2
-    squares, own = in_lines(np.stack([true * true + TINY, own]))
-    spread = np.sqrt(np.fmax(pooled_variance(HOST, squares, own), own)).reshape(true.shape)
+    spread = spread_of(HOST, true, gaps[:_RUNS], gaps[-1], unit)
     loud = np.abs(gaps[_RUNS:-1]).max(axis=0)
     spread = np.where(loud > _JUMP * spread, loud, spread) + _UNDERFLOW * accumulator.least_normal
     return np.where(known & (np.abs(true) <= _ORDINARY**2), spread, np.nan)

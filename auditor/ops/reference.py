@@ -119,7 +119,8 @@ class Reference:
             except (Unavailable, Undecided):
                 raise
             except (Untraceable, Exception) as error:
-                if self.ready_made or self.library == OPERATIONS or not inputs.keys() <= builder.call.inputs.keys():
+                can_run = builder.call.measurable and inputs.keys() <= builder.call.inputs.keys()
+                if self.ready_made or self.library == OPERATIONS or not can_run:
                     raise
                 formulas = [self._measured(builder, params, why_untraced(error))]
         formats = casts(formulas[0]) if callable(casts) else casts or {}

@@ -27,7 +27,7 @@ def html_report(result: Result, folder: Path) -> str:
     detailed = max(len(audits), len(found))
     while True:
         page = (
-            _templates()
+            templates()
             .get_template("report.html")
             .render(
                 result=result,
@@ -46,8 +46,8 @@ def html_report(result: Result, folder: Path) -> str:
 
 
 @cache
-def _templates() -> Environment:
-    templates = Environment(
+def templates() -> Environment:
+    found = Environment(
         loader=PackageLoader("auditor.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -55,11 +55,11 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         finalize=_shown,
     )
-    templates.globals.update(
+    found.globals.update(
         charts=charts, coverage=coverage, table_chart=table_chart, tables=tables, verdict=verdict, words=words
     )
-    templates.filters.update(figure=words.figure, share=words.share, counted=words.counted, listing=_listing)
-    return templates
+    found.filters.update(figure=words.figure, share=words.share, counted=words.counted, listing=_listing)
+    return found
 
 
 def _shown(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import pkgutil
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -26,7 +27,9 @@ def _context_of(function: Any) -> Any:
 
 
 def reduced(value: Any) -> Any:
-    """How to pickle what `torch.compile` gave. PyTorch fails on a function, and loses a module's `dynamic=`."""
+    """How to pickle an operator, or what `torch.compile` gave. PyTorch fails on those, or loses `dynamic=`."""
+    if type(value).__name__ == "OpOverload":
+        return pkgutil.resolve_name, (f"torch:ops.{value}",)
     if context := _context_of(value):
         return operator.call, (context, value.__wrapped__)
     if type(value).__name__ == "OptimizeContext":

@@ -19,7 +19,7 @@ from auditor.targets.declare import Declaration, declaration_of
 from auditor.targets.invoke import describe
 from auditor.targets.schemes import benchmark_of
 from auditor.targets.target import BACKWARD
-from auditor.targets.undeclared import from_saved_case
+from auditor.targets.undeclared import RecordedCall, from_saved_case
 
 _PROJECT_MARKS = (".git", "pyproject.toml", "setup.py")
 _PACKAGES = LIBRARIES | {"triton": "triton"}
@@ -62,7 +62,7 @@ def _load(source: str, saved: Case | None) -> list[Declaration]:
     if re.search(r"\.py:\w+$", source):
         raise UsageError(f"a file and a name are joined by two colons: {source.replace('.py:', '.py::')}")
     if place.endswith(pickling.SUFFIX) and name:
-        return [_unpickled(place, name, saved).named(name.replace("|", "::"), source)]
+        return [_unpickled(place, name, saved)]
     if place.endswith(".py") or name or "/" in place:
         path = Path(place).expanduser().resolve()
         module, prefixes = _import_file(path, place), (f"{project_path(path)}::", f"{path}::")
@@ -109,11 +109,18 @@ def _of_benchmark(benchmark: ModuleType, files: list[Path]) -> Declaration:
 
 
 def _unpickled(place: str, name: str, saved: Case | None) -> Declaration:
+    if not (path := Path(place).resolve()).is_file():
+        raise UsageError(f"there is no file {place}")
+    _extend_path(Path.cwd())
     try:
         value = pickling.read(place)
     except Exception as error:
         raise UsageError(f"{name} does not load in another process: {describe(error)}. Pass isolate=False") from None
-    return value if isinstance(value, Declaration) else adopted(value, saved)
+    if isinstance(value, RecordedCall):
+        declaration = adopted(value.kernel, saved) if saved else value.declaration()
+        return declaration.named(f"{project_path(path)}::{name}", f"{path}::{name}")
+    declaration = value if isinstance(value, Declaration) else adopted(value, saved)
+    return declaration.named(name.replace("|", "::"), f"{place}::{name}")
 
 
 def adopted(function: Any, saved: Case | None) -> Declaration:

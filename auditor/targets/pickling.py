@@ -55,7 +55,7 @@ def dumps(value: Any, owners: Iterable[Any]) -> bytes:
 
 
 def read(path: str) -> Any:
-    """Only a file that `write` made for this run is ever named as a source."""
+    """It runs code, as importing a target's file does."""
     return pickle.loads(Path(path).read_bytes())
 
 

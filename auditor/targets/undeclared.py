@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from auditor.errors import UsageError
@@ -21,12 +21,29 @@ from auditor.targets.arrays import library_of, to_host
 from auditor.targets.declare import Declaration, declaration_of, target
 from auditor.targets.target import Target
 from oracles.arrays import Array
+from oracles.contract import Contract
 from strategies.layouts import COLUMN_MAJOR
 from strategies.settings import SETTING
 from strategies.space import Sizes
 
 _MOST_VARIED = 1 << 16
 """A module with more parameters keeps its own, unless their gradients are audited."""
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedCall:
+    """A call that a test or a model made, cut out of it. Both functions take the example's arrays by name."""
+
+    kernel: Callable[..., Any]
+    reference: Callable[..., Any]
+    example: Mapping[str, Any]
+    contract: Contract
+    wanted: tuple[str, ...] = ()
+    """The arrays whose gradients are judged."""
+
+    def declaration(self) -> Declaration:
+        keywords = {"contract": self.contract, "layouts": "contiguous", "backward": list(self.wanted) or False}
+        return by_example(self.kernel, self.reference, self.example, keywords)[0]
 
 
 def fixed_reference(

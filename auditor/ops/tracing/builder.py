@@ -42,6 +42,8 @@ class Call:
     """Under which its branches are decided."""
     changes: tuple[str, ...] = ()
     """The arguments that are outputs even if this call leaves them alone, as a cache write that is all padding does."""
+    measurable: bool = True
+    """Whether a reference that cannot be traced may be run on the host instead."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ import linecache
 import re
 import sys
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from types import CodeType, FrameType
@@ -17,6 +18,10 @@ _NOT_THE_USERS = re.compile(
     r"|/lib/python[\d.]+/(?!(site|dist)-packages/)"
 )
 _READY_MADE = f"{Path(__file__).parents[1]}/library/formulas/"
+
+
+REPLAYED: ContextVar[Origin | None] = ContextVar("replayed", default=None)
+"""Where the call that is being traced was first made, if it is a recorded one."""
 
 
 @cache

@@ -18,10 +18,11 @@ from auditor.ops.tracing.builder import BOOL, Builder, Shape, Value
 from auditor.ops.tracing.operations.elementwise import bitcast, detach
 from auditor.ops.tracing.operations.reductions import all_of
 from auditor.ops.tracing.refusal import Refusal
-from auditor.ops.tracing.source import calling_frames
+from auditor.ops.tracing.source import REPLAYED, calling_frames
 from auditor.ops.tracing.torch import (  # noqa: F401  (they fill the table)
     arrays,
     indexing,
+    kernels,
     losses,
     norms,
     pointwise,
@@ -72,7 +73,7 @@ def _released(storage: Storage) -> Iterator[Storage]:
         traceback.clear_frames(error.__traceback__)  # or their variables would pass for tables that were kept
         raise
     finally:
-        torch.clear_autocast_cache()
+        _forget_casts()
         with torch._C.DisableTorchFunction():
             storage.release()
 
@@ -81,7 +82,7 @@ def _traced(storage: Storage, function: Callable[..., Any], arguments: Mapping[s
     builder, inputs = storage.builder, {name: x for name, x in arguments.items() if isinstance(x, Value)}
     # Inference mode hands composite operators over whole. For a gradient, no_grad must still be seen.
     enabled, bypasses = builder.differentiated or torch.is_grad_enabled(), Bypasses(storage, on_gpu)
-    torch.clear_autocast_cache()
+    _forget_casts()
     with torch.inference_mode(), torch.set_grad_enabled(enabled), _uncompiled():
         with torch._C.DisableTorchFunction():
             given = {x: storage.argument(inputs[x], builder.call.originals.get(x), x in builder.wanted) for x in inputs}
@@ -92,6 +93,12 @@ def _traced(storage: Storage, function: Callable[..., Any], arguments: Mapping[s
             after = {name: storage.whole(x) for name, x in given.items()}
             changed = {name: value for name, value in after.items() if value is not inputs[name]}
             return Traced(_mapped(returned, torch.Tensor, storage.read), changed)
+
+
+def _forget_casts() -> None:
+    """An observer switches autocast's cache off, since autocast may hold its lock while an operator is judged."""
+    if torch.is_autocast_cache_enabled():
+        torch.clear_autocast_cache()
 
 
 def _uncompiled() -> Any:
@@ -137,7 +144,7 @@ class _Tracer(TorchDispatchMode):
     def _dispatch(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         (name, rule, in_place), storage = _names(func), self._storage
         if not self._depth:
-            self._builder.at(name.strip("_"))
+            self._builder.at(REPLAYED.get() or name.strip("_"))
         if name in ("_local_scalar_dense", "item", "is_nonzero"):
             value = storage.read(args[0])
             return self._builder.concrete(value.to(BOOL) if name == "is_nonzero" else value).item()

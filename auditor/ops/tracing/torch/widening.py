@@ -8,8 +8,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map
 
-_WIDER = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
-_WIDER |= dict.fromkeys([torch.complex32, torch.complex64], torch.complex128)
+WIDER = dict.fromkeys([torch.float16, torch.bfloat16, torch.float32], torch.float64)
+WIDER |= dict.fromkeys([torch.complex32, torch.complex64], torch.complex128)
 
 
 @contextmanager
@@ -35,5 +35,5 @@ class _Widening(TorchDispatchMode):
 
 def _widened(value: Any) -> Any:
     if isinstance(value, torch.Tensor):
-        return value.to(_WIDER[value.dtype]) if value.dtype in _WIDER else value
-    return _WIDER.get(value, value) if isinstance(value, torch.dtype) else value
+        return value.to(WIDER[value.dtype]) if value.dtype in WIDER else value
+    return WIDER.get(value, value) if isinstance(value, torch.dtype) else value

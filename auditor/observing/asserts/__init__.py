@@ -1,0 +1,1 @@
+"""`pytest --audit-asserts`: judging each comparison of a suite against how its expected value was made."""
