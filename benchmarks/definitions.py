@@ -4,7 +4,8 @@ python benchmarks/definitions.py PATH... [--device cuda] [--only PATTERN] [--par
 
 A path is reference/dataset-meta.json of github.com/williamqwu/sol-execbench-rocm, which lists SOL-ExecBench, or
 a folder of definitions such as tests/trace/fi_trace_out/ of github.com/flashinfer-ai/flashinfer. Each is set up and
-judged as `auditor run definition:...` does at its smallest workload, or at one small size if it has none.
+judged as `auditor run definition:...` does at its smallest workload, or at one small size if it has none. The 5 s are
+those of the second verdict, with its inputs and the call. The seconds that are printed are of everything.
 """
 
 import argparse
@@ -75,6 +76,7 @@ def outcome(entry, args):
         way = "measured only" if first.untraced else "traced"
         if first.kind:
             return way, "rejects its own", first.seen
+        started = time.monotonic()
         second = judged(replace(own, function=solution), problem.smallest, 0, args.device, Contract(), True)
     except UsageError as error:
         return "refused", "", str(error)
@@ -83,7 +85,8 @@ def outcome(entry, args):
     if second.kind in ("exception", "malformed", "memory"):
         return "no verdict", "", second.seen
     found = "rejects 5% off" if second.kind else "passes 5% off" if any(changes) else "nothing to scale"
-    return way, found, first.untraced or ""
+    in_time = " in 5 s" * (bool(second.kind) and time.monotonic() - started <= 5)
+    return way, found + in_time, first.untraced or ""
 
 
 def out_of_time(*_):
@@ -114,7 +117,7 @@ def main():
         counts[f"{way:14}{found}"] += 1
         torch.cuda.empty_cache()
         seconds = time.monotonic() - started
-        print(f"{way:14}{found:17}{seconds:5.1f} s  {name[:70]:71}{' '.join(detail.split())[:300]}", flush=True)
+        print(f"{way:14}{found:23}{seconds:5.1f} s  {name[:70]:71}{' '.join(detail.split())[:300]}", flush=True)
     print(*(f"{count:4}  {kind}" for kind, count in sorted(counts.items())), sep="\n")
 
 

@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import random
+import signal
 import statistics
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from pathlib import Path
 
 import pytest
 
+GRACE = 20
+"""The seconds that the last tests get to finish."""
 NO_PLAIN_REFERENCE = (
     "comes from a kernel",
     "come from kernels",
@@ -28,6 +31,14 @@ NO_PLAIN_REFERENCE = (
     "own result",
     "is a number",
 )
+
+
+def pytest_configure():
+    """Each autotuner keeps its first configuration, or compiling the others would be nearly all of a suite's time."""
+    from triton.runtime.autotuner import Autotuner
+
+    usual = Autotuner.prune_configs
+    Autotuner.prune_configs = lambda self, kwargs: usual(self, kwargs)[:1]
 
 
 def pytest_collection_modifyitems(items):
@@ -92,7 +103,13 @@ def main():
     args = parser.parse_args()
     plain, audited = (args.out.absolute() / name for name in ("plain", "audited"))
     flags = "--audit-asserts", f"--audit-out={audited}", "-o", f"audit_assert_helpers={args.helper}"
-    for run in [started(args, audited, *flags), *([] if args.only_audited else [started(args, plain)])]:
+    runs = [started(args, audited, *flags), *([] if args.only_audited else [started(args, plain)])]
+    end = time.monotonic() + args.seconds + GRACE
+    while time.monotonic() < end and any(run.poll() is None for run in runs):
+        time.sleep(1)
+    for run in runs:
+        run.send_signal(signal.SIGINT)
+    for run in runs:
         run.wait()
 
     assertions = rows(audited / "asserts.jsonl")

@@ -27,7 +27,7 @@ from oracles.backends.host import Backend
 from oracles.contract import Contract
 from oracles.programs.program import Program
 
-_MOST_ON_HOST = 1 << 20
+_MOST_ON_HOST, _AMPLE = 1 << 20, 1 << 32
 _SEED = 0x5EED_5EED
 """Not one that a test would choose, or a seed could equal an input, and a norm's gradient vanish."""
 _ONLY_FOR_CHECK = ("can shrink it", "statistical=False", "severity: ")
@@ -130,8 +130,10 @@ def results_of(case: Case, results: Sequence[Any]) -> dict[str, Any]:
 
 
 def judged(case: Case, results: Sequence[Any], contract: Contract, frugal: bool = False) -> Judged:
+    """If `frugal`, it takes smaller tiles in a process that has used little of its GPU."""
     got, backend = results_of(case, results), backend_for(results[0])
-    backend = backend.frugal if frugal and backend.is_gpu else backend
+    if frugal and backend.is_gpu and torch.cuda.max_memory_allocated() < _AMPLE:
+        backend = backend.frugal
     return Judged(judge(case, got, contract, backend=backend), got, backend)
 
 

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, wraps
+from functools import cache, lru_cache, wraps
 from types import CodeType, FrameType
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,7 @@ from auditor.ops.tracing.torch.kernels import ATTENTIONS
 from oracles.programs.program import Origin
 
 Line = tuple[CodeType, int] | None
+"""Some code, and the offset of an instruction in it. A frame is slow to tell the number of its line."""
 
 _STATISTICS = ("running_mean", "running_var")
 """Batch norm changes these, although its schemas do not all say so."""
@@ -99,16 +100,21 @@ def mapped(value: Any, kind: type, function: Callable[[Any], Any]) -> Any:
 
 def users_line() -> Line:
     """The innermost line of the user's that is running. A backward pass has one only inside a function of theirs."""
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(2)
     while frame and (code := frame.f_code).co_name != "_engine_run_backward":
         if is_users(code.co_filename):
-            return code, frame.f_lineno
+            return code, frame.f_lasti
         frame = frame.f_back
     return None
 
 
+@lru_cache(1 << 12)
 def origin_at(call: str, line: Line) -> Origin:
-    return origin_among(call, [line] if line else [])
+    if not line:
+        return Origin(call)
+    code, offset = line
+    number = next((number for start, end, number in code.co_lines() if start <= offset < end), None)
+    return origin_among(call, [(code, number or code.co_firstlineno)])
 
 
 class Observer(TorchDispatchMode):
@@ -136,7 +142,6 @@ class Observer(TorchDispatchMode):
         return True  # or `torch.compile` would run eagerly
 
     def __enter__(self) -> Self:
-        _see_compiled_graphs()
         if not _active:
             torch.Tensor.data_ptr = _data_ptr
         _active.append(self)
@@ -149,7 +154,7 @@ class Observer(TorchDispatchMode):
             del torch.Tensor.data_ptr
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
+        if types and any(kind.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ for kind in types):
             return NotImplemented  # the subclass makes its own calls, on plain tensors
         if self.busy or _is_capturing():
             return func(*args, **kwargs or {})
@@ -204,38 +209,53 @@ def _unseen(observer: Observer) -> Iterator[None]:
 
 def _data_ptr(tensor: Any) -> int:
     if not torch.compiler.is_compiling():
-        _tell_of_address(tensor)
+        _tell_of_address(tensor, sys._getframe(1).f_code.co_filename)
     return torch._C.TensorBase.data_ptr(tensor)
 
 
 @torch.compiler.disable
-def _tell_of_address(tensor: Any) -> None:
-    callers = (sys._getframe(depth).f_code.co_filename for depth in (2, 3))
-    by_triton = tensor.is_cuda and any("triton" in file for file in callers)
+def _tell_of_address(tensor: Any, caller: str) -> None:
     for observer in _active:
-        observer.has_seen_triton |= by_triton
+        observer.has_seen_triton |= "/triton/" in caller and tensor.is_cuda
     for observer in listening() if is_plain(tensor) else ():
         with _unseen(observer):
             observer.exposed(tensor)
 
 
-@cache
-def _see_compiled_graphs() -> None:
-    def patch(*_: Any) -> None:
-        graph = sys.modules["torch._inductor.output_code"].CompiledFxGraph
-        usual = graph.__call__
+def _see_compiled_graphs(module: Any) -> None:
+    usual = module.CompiledFxGraph.__call__
 
-        @wraps(usual)
-        def call(self: Any, inputs: list[Any]) -> Any:
-            if not (observers := listening()):
-                return usual(self, inputs)
-            storages = [x.untyped_storage() for x in inputs if is_plain(x)]
-            outputs = usual(self, inputs)
+    @wraps(usual)
+    def call(self: Any, inputs: list[Any]) -> Any:
+        if not (observers := listening()):
+            return usual(self, inputs)
+        storages = [x.untyped_storage() for x in inputs if is_plain(x)]
+        outputs = usual(self, inputs)
+        for observer in observers:
+            with _unseen(observer):
+                observer.compiled(storages, list(filter(is_plain, outputs)))
+        return outputs
+
+    module.CompiledFxGraph.__call__ = call
+
+
+def _leave_autotuning_alone(module: Any) -> None:
+    """An observer's time would count in each configuration's, and so change which one is chosen."""
+    usual = module.Autotuner._bench
+
+    @wraps(usual)
+    def bench(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not (observers := listening()):
+            return usual(self, *args, **kwargs)
+        for tensor in tensors_among(args, *kwargs.values()):
+            tensor.data_ptr()
+        with ExitStack() as stack:
             for observer in observers:
-                with _unseen(observer):
-                    observer.compiled(storages, list(filter(is_plain, outputs)))
-            return outputs
+                stack.enter_context(_unseen(observer))
+            return usual(self, *args, **kwargs)
 
-        graph.__call__ = call
+    module.Autotuner._bench = bench
 
-    on_import("torch._inductor.output_code", patch)
+
+on_import("torch._inductor.output_code", _see_compiled_graphs)
+on_import("triton.runtime.autotuner", _leave_autotuning_alone)

@@ -13,6 +13,7 @@ torch = pytest.importorskip("torch")
 nn, F = torch.nn, torch.nn.functional
 TorchDispatchMode = torch.utils._python_dispatch.TorchDispatchMode
 
+RANDOM = {"1.dropout", "bernoulli_", "native_dropout"}
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FORMATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["float32", "bfloat16"])
 
@@ -103,7 +104,7 @@ def test_a_right_training_step_is_green_and_keeps_its_bits_and_random_numbers(dt
     assert watched.ok and watched.first is None, watched
     assert all(map(torch.equal, ours, theirs))
     assert watched.result.modules.whole > 40 and watched.result.operators.sampled > 100
-    assert "is random" in watched.result.unjudged["1.dropout"] and "attention" not in str(watched.result.unjudged)
+    assert "is random" in watched.result.unjudged["1.dropout"] and watched.result.unjudged.keys() <= RANDOM
     assert "data_ptr" not in vars(torch.Tensor) and nn.Module.__call__ is nn.Module._wrapped_call_impl
 
 
@@ -316,3 +317,23 @@ def test_what_it_cannot_judge_is_listed_and_bad_arguments_are_named():
         auditor.watch(len)
     with pytest.raises(auditor.UsageError, match="no wrong call"):
         watched.search()
+
+
+def test_an_operand_that_is_also_the_destination_is_judged_as_it_was():
+    total, a = torch.randn(2, 32, 32)
+    with auditor.watch() as watched:
+        torch.addmm(total, a, a, out=total)
+    assert watched.ok and watched.result.operators.whole == 1, watched
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("flash", (0.0, True)), ("efficient", (None, True, 0.0, True)), ("cudnn", (None, True, 0.0, True))],
+)
+def test_each_fused_attention_of_a_gpu_is_traced_as_attention(name, options):
+    def fused(q, k, v):
+        return getattr(torch.ops.aten, f"_scaled_dot_product_{name}_attention")(q, k, v, *options)[0]
+
+    q, k, v = torch.randn(3, 1, 2, 8, 16)
+    right = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+    assert auditor.check(fused, right, q, k, v) and not auditor.check(fused, right * 1.02, q, k, v)

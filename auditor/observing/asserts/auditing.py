@@ -155,6 +155,7 @@ class Auditing(Observer):
                 if sides[0] is None and sides[1] is None and not any(map(torch.is_tensor, comparison.sides)):
                     continue
                 assertion = Assertion(test=test.name, file=shown, line=line, source=source, held=held)
+                assertion.text = "its test was stopped while it was judged"
                 test.assertions.append(assertion)
                 try:
                     self._judge(test, frame, assertion, comparison, sides)
@@ -193,7 +194,7 @@ class Auditing(Observer):
         if not found.severity and found.judgement.least_slack >= 1:
             raise Unjudged("rounding alone could give almost any result for these inputs")
         assertion.severity, assertion.input_roundings = found.severity, found.input_roundings
-        assertion.measured_only, assertion.outcome = bool(program and program.untraced), "right"
+        assertion.measured_only, assertion.outcome, assertion.text = bool(program and program.untraced), "right", ""
         if assertion.measured_only:
             assertion.input_roundings = None
         if found.severity in self._fail_on:
@@ -230,7 +231,7 @@ def _verdict(
     if len(reference.calls) <= _MOST_TRACED:
         try:
             case = traced(reference.function(), reference.tensors, [got], contract, measurable=False)
-        except (UsageError, Unsupported) as error:
+        except (UsageError, Unsupported, Refusal) as error:
             reason = str(error).removeprefix("the reference ").removeprefix("the result ")
         else:
             if (found := judged(case, [got], contract, frugal=True)).severity in fail_on:

@@ -2,6 +2,7 @@
 
 import gc
 import inspect
+import re
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,6 +13,8 @@ import torch
 
 from auditor.observing.asserts.versions import View
 from auditor.observing.observer import is_plain, mapped
+
+_OBSERVING = re.compile(r"/auditor/observing/|/torch/_compile.py")
 
 
 @dataclass(eq=False)
@@ -62,9 +65,11 @@ class Entries:
 
     def of(self, frame: FrameType) -> Entry | None:
         """The innermost. A call's arguments are read at its first operator, before which few are rebound."""
-        frames = []
+        frames, known = list[FrameType](), self._open[-1][0] if self._open else None
         while (caller := frame.f_back) and frame.f_code.co_name != "pytest_pyfunc_call":
-            if caller.f_code.co_filename == self._file and not frame.f_code.co_filename.startswith(_OURS):
+            if frame is known and not frames:
+                return self._open[-1][1]
+            if caller.f_code.co_filename == self._file and not _OBSERVING.search(frame.f_code.co_filename):
                 frames.append(frame)
             frame = caller
         for at, frame in enumerate(reversed(frames)):
@@ -79,6 +84,3 @@ class Entries:
         given = {name: variables.get(name) for name in (*names.args, names.varargs, names.varkw) if name}
         given = mapped(given, torch.Tensor, lambda x: self._view(x, False) if is_plain(x) else x)
         return Entry(caller, code, {name: variables.get(name) for name in code.co_freevars} | given)
-
-
-_OURS = __file__.rpartition("/observing/")[0]

@@ -8,7 +8,7 @@ from typing import Any
 from auditor.observing.asserts.replaying import calls_between, replayed, viewed
 from auditor.observing.asserts.versions import Call, Version, View, ancestors
 from auditor.observing.judging import Unjudged
-from auditor.observing.observer import mapped
+from auditor.observing.observer import Line, mapped, origin_at
 from auditor.ops.functions import taking
 
 _COPIES = ("_to_copy", "clone", "copy_", "to", "contiguous", "reshape", "lift_fresh_copy", "type_as")
@@ -111,9 +111,15 @@ def _prepared(own: list[Version]) -> Iterator[Version]:
             lines[version] = version.line
         elif (call := version.call) and call.operands and all(x in lines for x in call.operands):
             narrows = 2 <= version.layout.dtype.itemsize <= call.operands[0].layout.dtype.itemsize
-            if (call.line and call.line == lines[call.operands[0]]) or (call.operator.name in _COPIES and narrows):
+            if (call.line and _number(call.line) == _number(lines[call.operands[0]])) or (
+                call.operator.name in _COPIES and narrows
+            ):
                 lines[version] = lines[call.operands[0]]
                 yield version
+
+
+def _number(line: Line) -> tuple[str, int]:
+    return (origin := origin_at("", line)).file, origin.line
 
 
 def _narrowings(kernel_side: set[Version], actual: View, file: str) -> Iterator[tuple[Version, Any]]:

@@ -24,6 +24,7 @@ class Tape:
     def close(self) -> None:
         for launch in self._launches:  # or its operands would wait for the garbage collector
             launch.operands, launch.entry = [], None
+        self._versions.clear()
         self.entries.close()
 
     def known(self, tensor: Any) -> Version | None:

@@ -229,7 +229,8 @@ class Modules:
         outputs = [name for name, x in pair.sinks.items() if x.got.is_floating_point() and x.got.requires_grad]
         if not wanted or self._log.is_red(record.name):
             return
-        if record.is_compiled and "torch._inductor.cudagraph_trees" in sys.modules:
+        trees = sys.modules.get("torch._inductor.cudagraph_trees") if record.is_compiled else None
+        if trees and trees.get_manager(pair.tensors[wanted[0]].get_device(), create_if_none_exists=False):
             raise Unjudged("its gradient takes another call, which would overwrite the results of its CUDA graph")
         got, seeds = gradients_of(pair.kernel.giving(outputs), pair.tensors, wanted)
         expected, _ = _eagerly(gradients_of)(pair.reference.giving(outputs), pair.tensors, wanted)
@@ -288,7 +289,7 @@ def _place(record: Record, line: Line = None) -> Place:
     """A module's own line is where its `forward` begins, unless that is PyTorch's."""
     code = getattr(inspect.unwrap(getattr(record.module, "_orig_mod", record.module).forward), "__code__", None)
     is_own = code and "/torch/" not in code.co_filename
-    return Place(record.name, line or ((code, code.co_firstlineno) if code and is_own else record.line))
+    return Place(record.name, line or ((code, -1) if code and is_own else record.line))
 
 
 def _same(x: Any, y: Any) -> bool:

@@ -1,15 +1,17 @@
 """Finding where the first NaN is made, and whether it gets out. No call waits for the GPU."""
 
+import math
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 
-from auditor.observing.observer import Operator
+from auditor.observing.observer import Operator, unseen
 from auditor.observing.watching.log import Log, Place
 
-_MOST_WAITING = 4096
+_MOST_WAITING, _FEW = 4096, 4
 _SCANNED = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
@@ -48,14 +50,14 @@ class Nans:
             if isinstance(known := self._latest.get(tensor.untyped_storage()), _Scan):
                 scans.append(known)
             elif not is_saved and not (operator.written and tensor is tensors[0] and known is None):
-                scans += self._scan(tensor, known or place, operator.name, "kernel" if known else "outside", -0.5)
+                scans += self._scan([tensor], known or place, operator.name, "kernel" if known else "outside", -0.5)
         return scans
 
     def writes(self, operator: Operator, tensors: list[Any], read: list[_Scan], place: Place) -> None:
-        for tensor in tensors[:1] if "attention" in operator.name and not place.backward else tensors:
-            if self._scan(tensor, place, operator.name, "operator", 0.25):
-                for scan in read:
-                    scan.is_read = True
+        tensors = tensors[:1] if "attention" in operator.name and not place.backward else tensors
+        if self._scan(tensors, place, operator.name, "operator", 0.25):
+            for scan in read:
+                scan.is_read = True
         if len(self._waiting) > _MOST_WAITING:
             self._fetch()
 
@@ -76,24 +78,31 @@ class Nans:
         self._log.add(first.tick, first.place, op, "edge" if gets_out else "minor", text, is_nan=True)
         self._with_nan = []
 
-    def _scan(self, tensor: Any, place: Place, op: str, origin: str, lag: float) -> list[_Scan]:
-        if tensor.dtype not in _SCANNED or not tensor.numel():
+    def _scan(self, tensors: list[Any], place: Place, op: str, origin: str, lag: float) -> list[_Scan]:
+        """An optimizer's list has one scan, of its greatest size."""
+        if not (tensors := [x for x in tensors if x.dtype in _SCANNED and x.numel()]):
             return []
-        with torch._C._DisableTorchDispatch():
-            scan = _Scan(tensor.amax(), self._log.clock + lag, place, op, origin)
-        self._latest[tensor.untyped_storage()] = scan
-        self._waiting.append(scan)
-        return [scan]
+        tick = self._log.clock + lag
+        with unseen():
+            if len(tensors) > _FEW and len({x.device for x in tensors}) == 1:
+                greatest = torch.stack(torch._foreach_norm(tensors, math.inf)).amax()
+                scans = [_Scan(greatest, tick, place, op, origin)]
+            else:
+                scans = [_Scan(x.amax(), tick, place, op, origin) for x in tensors]
+        for tensor, scan in zip(tensors, cycle(scans)):
+            self._latest[tensor.untyped_storage()] = scan
+        self._waiting += scans
+        return scans
 
     def _fetch(self) -> None:
         waiting, self._waiting = self._waiting, []
         groups: dict[Any, list[_Scan]] = {}
         for scan in waiting:
             groups.setdefault((scan.greatest.device, scan.greatest.dtype), []).append(scan)
-        with torch._C._DisableTorchDispatch(), torch.no_grad():
+        with unseen(), torch.no_grad():
             for group in groups.values():
                 for scan, value in zip(group, torch.stack([x.greatest for x in group]).tolist(), strict=True):
                     scan.greatest = value
-        self._overflow = self._overflow or next((x for x in waiting if x.greatest == float("inf")), None)
+        self._overflow = self._overflow or next((x for x in waiting if x.greatest == math.inf), None)
         earlier = [*self._with_nan[:1], *(x for x in self._with_nan[1:] if not x.is_read)][:_MOST_WAITING]
         self._with_nan = earlier + [x for x in waiting if x.greatest != x.greatest]

@@ -9,19 +9,22 @@ import torch
 
 from auditor.engine.judge.measured import result_of
 from auditor.observing.judging import Unjudged, case_of, judged, reason_of, results_of, traced
-from auditor.observing.observer import Observer, Operator, mapped, operator_of, tensors_among
+from auditor.observing.observer import Observer, Operator, mapped, operator_of, tensors_among, unseen
 from auditor.observing.watching.log import Log, Place
 from auditor.ops.case import Case
 from auditor.ops.functions import taking
+from auditor.ops.running import GRAD_OUTPUT
 from auditor.ops.tracing.torch.kernels import ATTENTIONS
 from auditor.targets.undeclared import RecordedCall
 from oracles.backends.choice import backend_for
 from oracles.backends.host import HOST
 from oracles.contract import Contract
-from oracles.measured.verdict import quickly
+from oracles.measured.verdict import Measured, quickly
+from oracles.programs.program import Program
 
 _PATCH, _MOST_ON_HOST = 1 << 14, 1 << 19
 _MOST_KINDS = 4096
+_OPTIONS = {int, bool, str, torch.dtype}
 _FIRST_RESULT_ONLY = (*ATTENTIONS, "native_batch_norm", "cudnn_batch_norm", "_native_batch_norm_legit_no_training")
 """Their other results serve only their own backward pass, and differ from one device to another."""
 
@@ -59,8 +62,9 @@ def _results(returned: Any, arguments: dict[str, Any], written: tuple[str, ...])
 class _Kind:
     """The calls of an operator that have the same shapes, formats and options."""
 
-    case: Case | None = None
-    """It has the program that they share, if they do, and no tensors."""
+    program: Program | None = None
+    arguments: Any = None
+    """Those of the latest call that was traced, with a shape for each tensor."""
     reason: str | None = None
     is_minor: bool = False
 
@@ -87,11 +91,9 @@ class Operators:
             return func(*args, **kwargs)
         if operator.name in ("_local_scalar_dense", "item", "equal", "allclose", "is_nonzero"):
             return func(*args, **kwargs)
-        key, site = (
-            (func, *[(x.shape, x.dtype) for x in given], *_options(args), *_options(kwargs.values())),
-            (place, func),
-        )
-        kind, on_gpu = self._kinds.get(key), any(x.is_cuda for x in given)
+        key = func, *[(x.shape, x.dtype) for x in given], _options(args), _options(kwargs.values())
+        site = place, func
+        kind, on_gpu = self._kinds.get(key), given[0].is_cuda or given[-1].is_cuda
         if operator.is_foreign or operator.is_random:
             self.leave(operator, "it is random" if operator.is_random else "nothing says what it should compute")
         elif kind and kind.reason:
@@ -112,8 +114,9 @@ class Operators:
     def _judged(self, func: Any, operator: Operator, args: Any, kwargs: dict[str, Any], key: Any, place: Place) -> Any:
         given, kind, site = operator.named(args, kwargs), self._kinds.get(key), (place, func)
         own, named = self._one_of(func, given)
-        with torch._C._DisableTorchDispatch():
-            before = named | {x: mapped(named.get(x), torch.Tensor, torch.clone) for x in operator_of(own).written}
+        written = {x.untyped_storage() for x in tensors_among([named.get(x) for x in operator_of(own).written])}
+        with unseen():
+            before = mapped(named, torch.Tensor, lambda x: x.clone() if x.untyped_storage() in written else x)
         returned = func(*args, **kwargs)
         if own is not func:
             at = next(at for at, x in enumerate(given["self"]) if x is named["self"])
@@ -127,7 +130,7 @@ class Operators:
         self._kinds[key] = kind or _Kind()
         with self._log.timed(is_repeat=bool(kind)), self._observer.aside():
             try:
-                self._judge(own, before, results, self._kinds[key], site)
+                self._judge(own, before, results, self._kinds[key], site, is_repeat=bool(kind))
             except BaseException as error:
                 if isinstance(error, KeyboardInterrupt | SystemExit):
                     raise
@@ -150,22 +153,28 @@ class Operators:
                 return overload, {own.name: x for own, x in pairs}
         return func, given
 
-    def _judge(self, func: Any, given: dict[str, Any], results: list[Any], kind: _Kind, site: Any) -> None:
+    def _judge(
+        self, func: Any, given: dict[str, Any], results: list[Any], kind: _Kind, site: Any, is_repeat: bool
+    ) -> None:
         place, name = site[0], operator_of(func).name
         function, tensors, wanted, seeds, results = _as_function(func, given, results)
-        contract = self._log.contract(results[0].is_cuda)
-        inputs = {**tensors, **dict(zip(["grad_output"], seeds, strict=False))}
-        if kind.case and kind.case.op.program:
-            case = case_of(name, kind.case.op.program, inputs, bool(wanted))
-            if self._sample_passes(case, results, contract, kind, place):
-                self._counts.sampled += 1
-                return
-        case = traced(function, tensors, results, contract, wanted, seeds)
-        found, program = judged(case, results, contract), case.op.program
+        contract, arguments = self._log.contract(results[0].is_cuda), mapped(given, torch.Tensor, lambda x: x.shape)
+        if kind.program and kind.arguments == arguments:
+            case = case_of(name, kind.program, tensors | dict(zip([GRAD_OUTPUT], seeds, strict=False)), bool(wanted))
+        else:
+            case = traced(function, tensors, results, contract, wanted, seeds)
+        program = case.op.program
         assert program
+        kind.program, kind.arguments = None if program.reads or program.untraced else program, arguments
+        if (is_repeat or program.work > _MOST_ON_HOST) and self._passes(
+            case, results, contract, kind, place, is_repeat
+        ):
+            self._counts.sampled += is_repeat
+            self._counts.whole += not is_repeat
+            return
+        found = judged(case, results, contract)
         self._counts.whole += 1
         self._log.measured(place, found.input_roundings)
-        kind.case = None if program.reads or program.untraced else replace(case, operands={})
         if not found.severity or (found.severity == "minor" and kind.is_minor):
             return
         kind.is_minor |= found.severity == "minor"
@@ -176,30 +185,38 @@ class Operators:
         call = RecordedCall(function, function, tensors, contract, wanted)
         self._log.rejected(self._log.clock, place, name, found, call, [])
 
-    def _sample_passes(self, case: Case, results: list[Any], contract: Contract, kind: _Kind, place: Place) -> bool:
-        """Each output's last corner, where a tile's tail lies, and its first corner or a random patch."""
+    def _passes(
+        self, case: Case, results: list[Any], contract: Contract, kind: _Kind, place: Place, is_repeat: bool
+    ) -> bool:
+        """A first look, which spares most calls a proof and their ULP figures.
+
+        A sample is of each output's last corner, where a tile's tail lies, and of its first corner or a random patch.
+        """
         if not (result := result_of(case, results_of(case, results), contract, backend_for(results[0]))):
             return True
+        if not is_repeat and not _is_clear(quickly(result)):
+            return False
         for output, got in result.got.items():
             other = [self._random.randrange(size) * (self._round % 4 > 0) for size in got.shape]
-            places = ([size - 1 for size in got.shape], other)
+            places = ([size - 1 for size in got.shape], other)[: 1 + is_repeat]
             for box in dict.fromkeys(result.patch(output, tuple(at), _PATCH) for at in places):
                 patch = replace(result.part(output, box), outer=kind.is_minor)
                 found = quickly(
                     replace(patch, backend=HOST) if patch.program.work <= _MOST_ON_HOST else patch, scaled=True
                 )
-                if found.ratio > 1:
+                if is_repeat and not _is_clear(found):
                     return False
                 self._log.measured(place, found.input_roundings)
         return True
 
 
-def _options(values: Any) -> list[Any]:
-    """A float that changes from step to step, as a learning rate does, makes another kind of call."""
-    return [
-        tuple(_options(x)) if isinstance(x, list | tuple) else None if isinstance(x, torch.Tensor) else x
-        for x in values
-    ]
+def _is_clear(found: Measured) -> bool:
+    return found.ratio <= 1 and not any(x.doubts for x in found.surveys.values())
+
+
+def _options(values: Any) -> tuple[Any, ...]:
+    """Floats are left out, since some change from step to step, as a learning rate does."""
+    return tuple([_options(x) if type(x) is list else x if type(x) in _OPTIONS else None for x in values])
 
 
 def _as_function(

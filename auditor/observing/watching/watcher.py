@@ -42,9 +42,11 @@ class Watcher(Observer):
         self._forward = {}
 
     def operator(self, func: Any, operator: Operator, args: Any, kwargs: dict[str, Any]) -> Any:
-        place = self._place()
         if operator.is_view or operator.is_blank:
+            if torch._C._autograd._get_sequence_nr() - 1 not in self._forward:
+                self._place()
             return func(*args, **kwargs)
+        place = self._place()
         self.log.clock += 1
         given = tensors_among(args, *kwargs.values())
         if not all(map(is_plain, given)):

@@ -13,16 +13,11 @@ from auditor.ops.tracing.operations import moves
 from auditor.ops.tracing.torch.products import convolution, scaled_dot_product_attention
 from auditor.ops.tracing.torch.table import RULES, rule
 
-ATTENTIONS = {
-    f"_scaled_dot_product_{name}": results
-    for name, results in {
-        "flash_attention": 9,
-        "flash_attention_for_cpu": 2,
-        "efficient_attention": 4,
-        "cudnn_attention": 9,
-    }.items()
-}
-"""With the number of their results. All but the first serve only their own backward pass, and get no value."""
+ATTENTIONS = tuple(
+    f"_scaled_dot_product_{name}"
+    for name in ("flash_attention", "flash_attention_for_cpu", "efficient_attention", "cudnn_attention")
+)
+"""All their results but the first serve only their own backward pass, and get no value."""
 
 
 def _pulled_back(function: Callable[..., Value], grad: Value, *operands: Value | None) -> list[Value | None]:
@@ -41,13 +36,14 @@ def _attention(name: str, given: dict[str, Any], q: Value, k: Value, v: Value, b
     return scaled_dot_product_attention(q, k, v, bias, given.get("dropout_p", 0), False, given.get("scale"), shared)
 
 
-def _fused_attention(name: str, *args: Any, **kwargs: Any) -> tuple[Value | None, ...]:
-    names = [x.name for x in getattr(torch.ops.aten, name).default._schema.arguments]
+def _fused_attention(name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    schema = getattr(torch.ops.aten, name).default._schema
+    names = [x.name for x in schema.arguments]
     given, forward = dict(zip(names, args, strict=False)) | kwargs, name.removesuffix("_backward")
     operands = given["query"], given["key"], given["value"], given.get("attn_bias", given.get("attn_mask"))
     if name == forward:
-        return _attention(name, given, *operands), *[None] * (ATTENTIONS[name] - 1)
-    return tuple(_pulled_back(partial(_attention, forward, given), args[0], *operands)[: 3 + ("efficient" in name)])
+        return _attention(name, given, *operands), *(None if str(x.type) == "Tensor" else 0 for x in schema.returns[1:])
+    return tuple(_pulled_back(partial(_attention, forward, given), args[0], *operands)[: len(schema.returns)])
 
 
 for _name in (*ATTENTIONS, *(f"{x}_backward" for x in ATTENTIONS)):
