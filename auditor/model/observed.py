@@ -21,6 +21,7 @@ class WrongCall(Struct, frozen=True, kw_only=True):
     text: str
     is_nan: bool = False
     """Whether it is the birthplace of the first NaN."""
+    can_be_searched: bool = False
     commands: dict[str, str] = {}
     """Those that replay and search it, or why it was not saved."""
 

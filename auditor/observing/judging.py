@@ -41,7 +41,9 @@ def reason_of(error: BaseException) -> str:
     """Whatever goes wrong in judging is a reason, and never the observed program's failure."""
     if isinstance(error, Refusal):
         return f"the reference {error}"
-    return str(error) if isinstance(error, Unjudged | UsageError | Unsupported) else f"judging raised {describe(error)}"
+    if isinstance(error, Unsupported):
+        return str(error).replace("the reference raises", "the reference cannot be traced, or run in float64:")
+    return str(error) if isinstance(error, Unjudged | UsageError) else f"judging raised {describe(error)}"
 
 
 def usual_contract(on_gpu: bool, by_triton: bool = False) -> Contract:
@@ -69,6 +71,10 @@ class Judged:
     @cached_property
     def verdict(self) -> Verdict:
         return self.judgement.verdict(is_explained=lambda: self._arithmetic)
+
+    def require_evidence(self) -> None:
+        if not self.severity and self.judgement.least_slack >= 1:
+            raise Unjudged("rounding or a tie could give almost any result for these inputs")
 
     def message(self) -> str:
         cause = messages.cause(self.judgement, self._arithmetic, "torch", self._passes)

@@ -143,7 +143,7 @@ class Observer(TorchDispatchMode):
 
     def __enter__(self) -> Self:
         if not _active:
-            torch.Tensor.data_ptr = _data_ptr
+            torch.Tensor.data_ptr = data_ptr
         _active.append(self)
         return super().__enter__()
 
@@ -207,7 +207,8 @@ def _unseen(observer: Observer) -> Iterator[None]:
         observer.busy = False
 
 
-def _data_ptr(tensor: Any) -> int:
+def data_ptr(tensor: Any) -> int:
+    """It has the name of the method that it replaces, since the tracer knows that by its name."""
     if not torch.compiler.is_compiling():
         _tell_of_address(tensor, sys._getframe(1).f_code.co_filename)
     return torch._C.TensorBase.data_ptr(tensor)

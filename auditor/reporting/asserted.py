@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
 from auditor.escaping import printable
+from auditor.model.cause import Severity
 from auditor.model.files import write_atomically
 from auditor.model.observed import Assertion
 from auditor.reporting.html import templates
@@ -77,6 +79,7 @@ def _has_failed(assertion: Assertion) -> bool:
 
 
 def _difference(some: list[Assertion]) -> str:
+    some = sorted(some, key=lambda x: get_args(Severity).index(x.severity))
     error = some[0].relative_error
     size = f"differs by {100 * error:.2g}% of the norm" if error else "differs"
     return f"[{some[0].severity}] it {size} in {some[0].test.rpartition('::')[2]}"

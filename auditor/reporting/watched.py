@@ -35,7 +35,8 @@ def headline(result: Watched) -> str:
     if result.red:
         return f"The first {'NaN' if result.red[0].is_nan else 'wrong call'} is in {place_of(result.red[0])}"
     judged = sum(x.whole + x.sampled for x in (result.operators, result.modules))
-    return "No wrong call was found" if judged else "Nothing was judged"
+    but = ", but some could not be judged" * bool(result.unjudged)
+    return f"No wrong call was found{but}" if judged else "Nothing was judged"
 
 
 def place_of(finding: WrongCall) -> str:
@@ -83,12 +84,12 @@ def watched_text(result: Watched) -> str:
         blocks.append(
             f"There {'are' if more[1:] else 'is'} {len(more)} more, in {listed([place_of(x) for x in more])}."
         )
-    if red and not (red[0].commands or red[0].is_nan):
+    if red and red[0].can_be_searched and not red[0].commands:
         blocks.append('`watched.search()` searches the first of these calls, and `watched.save("audit-out")` saves it.')
     lines = coverage(result)
     if allowed := [each for each in result.findings if each not in red]:
         names = [f"{x.op} in {place_of(x)}" + " makes a NaN that is masked out" * x.is_nan for x in allowed]
-        lines.append(f"{counted(len(allowed), 'finding')} would not stop a merge: {listed(names)}.")
+        lines.append(f"Too slight to stop a merge: {listed(names)}.")
     reasons = list(unjudged(result).items())
     lines += [f"Not judged: {listed(names)}, since {reason}." for reason, names in reasons[:_MOST_LISTED]]
     return printable("\n\n".join([*blocks, "\n".join(lines)]).strip())

@@ -30,6 +30,8 @@ def reduced(value: Any) -> Any:
     """How to pickle an operator, or what `torch.compile` gave. PyTorch fails on those, or loses `dynamic=`."""
     if type(value).__name__ == "OpOverload":
         return pkgutil.resolve_name, (f"torch:ops.{value}",)
+    if type(value).__name__ == "CustomOpDef":
+        return pkgutil.resolve_name, (f"{value._init_fn.__module__}:{value._init_fn.__qualname__}",)
     if context := _context_of(value):
         return operator.call, (context, value.__wrapped__)
     if type(value).__name__ == "OptimizeContext":

@@ -45,12 +45,12 @@ def suite(tmp_path_factory):
 
 def test_under_xdist_right_kernels_pass_and_those_that_are_2_percent_off_fail(suite):
     _, _, failed, last = suite
-    assert len(last) == 34
+    assert len(last) == 39
     require_as_named(failed, last)
 
 
 def test_without_the_flag_only_the_strict_tolerance_fails(suite):
-    assert "1 failed, 33 passed" in run(suite[0], "-q", "suite.py").stdout
+    assert "1 failed, 38 passed" in run(suite[0], "-q", "suite.py").stdout
 
 
 @pytest.mark.parametrize(

@@ -337,3 +337,30 @@ def test_each_fused_attention_of_a_gpu_is_traced_as_attention(name, options):
     q, k, v = torch.randn(3, 1, 2, 8, 16)
     right = F.scaled_dot_product_attention(q, k, v, is_causal=True)
     assert auditor.check(fused, right, q, k, v) and not auditor.check(fused, right * 1.02, q, k, v)
+
+
+@pytest.mark.parametrize(("first", "second"), [((24, 16), (3, 16, 8)), ((3, 8, 16), (16, 24)), ((8, 24), (24, 16))])
+def test_a_grouped_product_is_traced(first, second):
+    a, b, ends = torch.randn(first), torch.randn(second), torch.tensor([8, 8, 24], dtype=torch.int32)
+
+    def grouped(a, b, ends):
+        return torch._grouped_mm(a, b, ends)
+
+    right, wrong = (auditor.check(grouped, grouped(a, b, ends) * scale, a, b, ends) for scale in (1, 1.02))
+    assert right.ok and not right.untraced and not wrong.ok
+
+
+def test_a_module_that_cannot_be_judged_is_still_wrong_if_it_is_far_off():
+    class Opaque(nn.Module):
+        scale = 1.0
+
+        def forward(self, x):
+            assert x.data_ptr()
+            return x * self.scale
+
+    model, trusted = nn.Sequential(Opaque()), nn.Sequential(Opaque())
+    for model[0].scale, ok in ((1.000001, True), (1.02, False)):
+        with auditor.watch(model, trusted) as watched:
+            model(torch.randn(1 << 21))
+        assert watched.ok == ok and "0" in watched.result.unjudged
+    assert "by 2% of the norm" in watched.first.text

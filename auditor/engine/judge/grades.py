@@ -90,7 +90,7 @@ def is_mild(result: Result | None, grade: Grade) -> bool:
         return False
     if grade.is_just_past:
         return True
-    if result.program.work > _MOST_IN_A_PATCH:
+    if result.program.work > _MOST_IN_A_PATCH and not result.program.untraced:
         return False
     unit = max(DUST, _ROUNDINGS_OF_LARGEST * max(x.unit * (x.bits > 8) for x in input_formats(result.program)))
     return all(error <= unit * largest for error, largest in _worst_errors(result))

@@ -162,7 +162,7 @@ def judge(
     if result and result.program.work <= _MOST_FOR_NUMPY:
         result = replace(result, backend=HOST)
     if not result or _is_proved_whole(case, result):
-        effort, case = max(_LEAST_EFFORT, case.cost * _EFFORT_SHARE), _fetched(case)
+        effort, case = max(_LEAST_EFFORT, case.cost * _EFFORT_SHARE), fetched(case)
         proof: Proof | None = Proof(measure(case, on_host(got), contract, effort))
         first = quickly(result, scaled=True) if result else None
     else:
@@ -183,7 +183,7 @@ def _is_proved_whole(case: Case, result: Result) -> bool:
     return bool(whole or not result.backend.is_gpu)
 
 
-def _fetched(case: Case) -> Case:
+def fetched(case: Case) -> Case:
     program = case.op.program and replace(case.op.program, constants=tuple(map(np.asarray, case.op.program.constants)))
     return replace(case, op=replace(case.op, program=program), operands=on_host(case.operands))
 

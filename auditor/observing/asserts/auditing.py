@@ -3,6 +3,7 @@
 import linecache
 import re
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -30,8 +31,6 @@ from auditor.ops.tracing.source import is_users
 from auditor.ops.vetting import require_fit
 from oracles.contract import Contract
 
-_MOST_TRACED = 400
-"""The calls of a reference. A longer one, such as a loop over tokens, is run again instead."""
 _BETWEEN = re.compile(rf"^{re.escape(str(Path(__file__).parents[2]))}/|/torch/(_dynamo/eval_frame|_compile).py")
 """The files whose frames lie between a comparison and its caller."""
 _MOST_ISOLATED = 3
@@ -74,7 +73,7 @@ class Auditing(Observer):
                     assertion.commands = saved(call, found, call.kernel.__name__, owners, out)
                 except (Exception, Refusal) as error:
                     assertion.commands = {"not saved": reason_of(error)}
-            if "replay" in assertion.commands:
+            if "search" in assertion.commands:
                 self._saved.add((assertion.file, assertion.line))
                 break
         test.tape.close()
@@ -151,7 +150,7 @@ class Auditing(Observer):
         shown = str(file.relative_to(self._root) if file.is_relative_to(self._root) else file)
         with self.aside(), torch.no_grad():
             for comparison in list(found()):
-                sides = as_tensor(comparison.sides[0]), as_tensor(comparison.sides[1])
+                sides = [test.tape.item(x) if type(x) is float else as_tensor(x) for x in comparison.sides[::-1]][::-1]
                 if sides[0] is None and sides[1] is None and not any(map(torch.is_tensor, comparison.sides)):
                     continue
                 assertion = Assertion(test=test.name, file=shown, line=line, source=source, held=held)
@@ -184,15 +183,14 @@ class Auditing(Observer):
         held = _held(test.tape, frame)
 
         def verdict(at: int) -> tuple[RecordedReference, Judged]:
-            reference = reference_of(views[at], views[1 - at], test.file)
+            reference = reference_of(views[at], views[1 - at], {x.f_code for x, _ in traceback.walk_stack(frame)})
             return reference, _verdict(test, reference, held, tensors[at], tensors[1 - at], contract, self._fail_on)
 
         reference, found = verdict(at)
         if found.severity == "precision" and not (comparison.is_ordered or any(by_kernel)):
             reference, found = min((reference, found), verdict(1), key=lambda x: x[1].severity in self._fail_on)
         program = found.judgement.case.op.program
-        if not found.severity and found.judgement.least_slack >= 1:
-            raise Unjudged("rounding alone could give almost any result for these inputs")
+        found.require_evidence()
         assertion.severity, assertion.input_roundings = found.severity, found.input_roundings
         assertion.measured_only, assertion.outcome, assertion.text = bool(program and program.untraced), "right", ""
         if assertion.measured_only:
@@ -228,7 +226,7 @@ def _verdict(
     got, expected = (_real(x.detach().resolve_conj().to(device)) for x in (got, expected))
     got = _unwidened(got, reference.inputs.values())
     reason = f"makes {len(reference.calls):,} calls, which are too many to trace"
-    if len(reference.calls) <= _MOST_TRACED:
+    if not reference.is_long:
         try:
             case = traced(reference.function(), reference.tensors, [got], contract, measurable=False)
         except (UsageError, Unsupported, Refusal) as error:

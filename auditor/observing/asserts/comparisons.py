@@ -20,7 +20,7 @@ import torch
 from auditor.errors import UsageError
 from auditor.observing.observer import is_plain
 
-USUAL = ("torch.testing.assert_close", "numpy.testing.assert_allclose")
+USUAL = ("torch.testing.assert_close", "numpy.testing.assert_allclose", "numpy.allclose")
 _EXPECTED = re.compile(r"ref|expect|desired|want|gold|true|baseline")
 _TOO_LARGE = 1.05
 
@@ -43,7 +43,7 @@ def replace_everywhere(names: list[str], compared: Callable[..., Any], stack: Ex
             function = pkgutil.resolve_name(name)
         except (ImportError, AttributeError, ValueError) as error:
             raise UsageError(f"audit_assert_helpers names {name}, which does not import: {error}") from None
-        if not inspect.isfunction(function):
+        if not (inspect.isfunction(function) or name in USUAL):
             raise UsageError(f"audit_assert_helpers names {name}, which is no function")
         wrappers[id(function)] = _wrapped(function, name in USUAL, compared)
     for module in list(sys.modules.values()):
@@ -86,7 +86,7 @@ def comparisons(function: Any, args: Any, kwargs: dict[str, Any], is_ordered: bo
 
     first, second = (bound.arguments[name] for name in names)
     actuals, expecteds = _arrays(first), _arrays(second)
-    for path in actuals | expecteds:
+    for path in actuals | expecteds or [()]:
         yield Comparison(
             (actuals.get(path, first), expecteds.get(path, second)), holds, is_ordered or hints[0] != hints[1]
         )
@@ -128,7 +128,13 @@ def tolerance_figures(comparison: Comparison, sides: tuple[Any, Any], at: int, d
 
     def passes(values: Any) -> bool:
         given = list(comparison.sides)
-        given[at] = values.numpy() if isinstance(given[at], np.ndarray) else values
+        given[at] = (
+            values
+            if torch.is_tensor(given[at])
+            else values.cpu().numpy()
+            if isinstance(given[at], np.ndarray)
+            else values.item()
+        )
         return comparison.holds(*given)
 
     rtol, atol, squares = torch.finfo(dtype).eps, 0.0, np.zeros(2)

@@ -46,8 +46,11 @@ class _Call:
 
 def isolated(
     reference: RecordedReference, frame: Entry | None, contract: Contract, fail_on: Any
-) -> tuple[RecordedCall, Judged, list[Any]]:
-    """The call, its verdict, and what it calls. `frame` is that of the assertion. Raises Unjudged if there is none."""
+) -> tuple[RecordedCall, Judged | None, list[Any]]:
+    """The call, its verdict, and what it calls. Raises Unjudged if there is none. `frame` is that of the assertion.
+
+    A reference that is too long to trace gets no verdict here, and so can be searched but not replayed.
+    """
     launches = [each.entry for x in reference.kernel_side for each in x.launches]
     calls = [x.call.entry for x in reference.kernel_side if x.call and x.call.operands]
     if not (ours := _only_call(launches, frame) or _only_call(calls, frame)):
@@ -63,13 +66,16 @@ def isolated(
         count = min(len(kernel(**example)), len(trusted(**example)))
     pair = [_function(x, count, example) for x in (kernel, trusted)]
     wanted = tuple(name for name, x in example.items() if x.is_floating_point()) if is_gradient else ()
+    owners = [type(x.func) if isinstance(x.func, torch.nn.Module) else x.func for x in (kernel, trusted)]
+    call = RecordedCall(pair[0], pair[1], example, contract, wanted)
+    if reference.is_long:
+        return call, None, owners
     with torch.no_grad():
         got, seeds = gradients_of(pair[0], example, wanted) if wanted else (list(pair[0](**example).values()), [])
         found = judged(traced(pair[1], example, got, contract, wanted, seeds), got, contract, frugal=True)
     if found.severity not in fail_on:
-        raise Unjudged(f"{name_of(kernel.func)} passes when it is called alone")
-    owners = [type(x.func) if isinstance(x.func, torch.nn.Module) else x.func for x in (kernel, trusted)]
-    return RecordedCall(pair[0], pair[1], example, contract, wanted), found, owners
+        raise Unjudged(f"{name_of(kernel.func)} is right when it is called again outside its test")
+    return call, found, owners
 
 
 def _only_call(entries: Iterable[Entry | None], frame: Entry | None) -> Any:

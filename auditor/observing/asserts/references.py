@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from types import CodeType
 from typing import Any
 
 from auditor.observing.asserts.replaying import calls_between, replayed, viewed
@@ -11,6 +12,7 @@ from auditor.observing.judging import Unjudged
 from auditor.observing.observer import Line, mapped, origin_at
 from auditor.ops.functions import taking
 
+_MOST_TRACED = 400
 _COPIES = ("_to_copy", "clone", "copy_", "to", "contiguous", "reshape", "lift_fresh_copy", "type_as")
 _CASTS = ("_to_copy", "to", "type_as")
 
@@ -24,6 +26,11 @@ class RecordedReference:
     inputs: dict[Version, Any]
     """With the format in which the kernel was given each."""
     kernel_side: set[Version]
+
+    @property
+    def is_long(self) -> bool:
+        """Whether it makes too many calls to trace, as a loop over tokens does."""
+        return len(self.calls) > _MOST_TRACED
 
     @cached_property
     def tensors(self) -> dict[str, Any]:
@@ -54,7 +61,7 @@ class RecordedReference:
             values = replayed(given, [self.expected.version], self.calls, traced=traced)
             return viewed(values[self.expected.version], self.expected)
 
-        return taking("the result", [f"x{at}" for at in range(len(self.inputs))], expected)
+        return taking("the result" if traced else "reference", [f"x{at}" for at in range(len(self.inputs))], expected)
 
 
 def has_own_kernel(side: View, other: View) -> bool:
@@ -63,8 +70,8 @@ def has_own_kernel(side: View, other: View) -> bool:
     return any(x.kind == "kernel" for x in (_source(side.version), *(ancestors([side.version], shared) - shared)))
 
 
-def reference_of(actual: View, expected: View, file: str) -> RecordedReference:
-    """Raises Unjudged if there is none. `file` is the test's."""
+def reference_of(actual: View, expected: View, testing: set[CodeType]) -> RecordedReference:
+    """Raises Unjudged if there is none. `testing` is the code that makes the comparison, with its callers."""
     shared, source = ancestors([actual.version]), _source(expected.version)
     own = sorted(ancestors([expected.version], shared) - shared, key=lambda x: x.number)
     if has_own_kernel(expected, actual):
@@ -73,7 +80,7 @@ def reference_of(actual: View, expected: View, file: str) -> RecordedReference:
     if source in shared:
         raise Unjudged("the expected value is only a copy of something that the result was made from")
     if source.kind == "given":
-        raise Unjudged("the expected value is a constant, or was not computed by PyTorch's operators")
+        raise Unjudged("the expected value was not computed by PyTorch's operators during this test")
     if any(x.kind == "random" for x in own):
         raise Unjudged("the reference is random")
     cut = shared | set(_prepared(own)) - {expected.version, source}
@@ -88,7 +95,7 @@ def reference_of(actual: View, expected: View, file: str) -> RecordedReference:
     kernel_side = ancestors([actual.version], taken) - taken
     if any(map(_is_quantised, kernel_side)) and not any(map(_is_quantised, (*own, *taken))):
         raise Unjudged("the result is quantised on its way, and the reference is not")
-    narrowed = dict(_narrowings(kernel_side, actual, file))
+    narrowed = dict(_narrowings(kernel_side, actual, testing | {call.line[0] for call in calls if call.line}))
     inputs = {x: narrowed.get(_source(x, casts=False), x.layout.dtype) for x in sorted(taken, key=lambda x: x.number)}
     return RecordedReference(calls, expected, inputs, kernel_side)
 
@@ -122,12 +129,20 @@ def _number(line: Line) -> tuple[str, int]:
     return (origin := origin_at("", line)).file, origin.line
 
 
-def _narrowings(kernel_side: set[Version], actual: View, file: str) -> Iterator[tuple[Version, Any]]:
-    """The inputs that the test narrows for the kernel alone, as in `kernel(x.half())`, each with that format."""
+def _narrowings(kernel_side: set[Version], actual: View, testing: set[CodeType]) -> Iterator[tuple[Version, Any]]:
+    """The inputs that are narrowed for the kernel alone, each with that format. One that it narrows itself is not.
+
+    The test does that, as in `kernel(x.half())`, or autocast does, within the very call that takes the input.
+    """
+    within_calls = {
+        x for each in kernel_side if each.call for x in each.call.operands if x.call and x.call.line == each.call.line
+    }
     for version in kernel_side:
         if (call := version.call) and call.operator.name in _CASTS and not call.backward:
             source, dtype = call.operands[0], version.layout.dtype
-            is_meant = dtype == actual.layout.dtype or (call.line and call.line[0].co_filename == file)
+            is_meant = (
+                dtype == actual.layout.dtype or version in within_calls or (call.line and call.line[0] in testing)
+            )
             if is_meant and dtype.is_floating_point and 2 <= dtype.itemsize < source.layout.dtype.itemsize:
                 yield _source(source, casts=False), dtype
 

@@ -1,5 +1,6 @@
 """Recording how each tensor of a test was made. Only what no call can make again is copied."""
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -11,17 +12,30 @@ from auditor.observing.asserts.entries import Entries, Entry
 from auditor.observing.asserts.versions import Call, Launch, Layout, Version, View
 from auditor.observing.observer import Operator, is_plain, mapped, tensors_among, users_line
 
+_MOST_ITEMS = 8
+
 
 class Tape:
     def __init__(self, file: str) -> None:
         """`file` is the test's."""
         self.entries = Entries(file, self.view)
         self._versions: WeakKeyDictionary[Any, Version] = WeakKeyDictionary()
+        self._items: deque[tuple[Any, Any]] = deque(maxlen=_MOST_ITEMS)
         self._launches: list[Launch] = []
         self._launch: Launch | None = None
         """Addresses that are taken with no operator between them are those of one launch."""
 
+    def item(self, number: float) -> Any:
+        """The latest tensor whose `item()` was this number, or None. Each serves once."""
+        at = next((at for at in reversed(range(len(self._items))) if self._items[at][0] == number), None)
+        if at is None:
+            return None
+        tensor = self._items[at][1]
+        del self._items[at]
+        return tensor
+
     def close(self) -> None:
+        self._items.clear()
         for launch in self._launches:  # or its operands would wait for the garbage collector
             launch.operands, launch.entry = [], None
         self._versions.clear()
@@ -56,6 +70,8 @@ class Tape:
             return self._allocated if operator.is_blank else None
         if self._is_copy_of_bytes(operator, args):
             return None
+        if operator.name in ("_local_scalar_dense", "item") and is_plain(args[0]):
+            return lambda number: self._items.append((number, args[0].detach().reshape(())))
         self._launch, given, views = None, operator.named(args, kwargs), {}
         tensors = tensors_among(args, *kwargs.values())
         if operator.is_foreign or not all(map(is_plain, tensors)):

@@ -66,7 +66,7 @@ class Log:
     def is_red(self, module: str) -> bool:
         return any(each.module == module and not each.is_nan for each in self.result.red)
 
-    def add(self, tick: float, place: Place, op: str, severity: Any, text: str, is_nan: bool = False) -> WrongCall:
+    def add(self, tick: float, place: Place, op: str, severity: Any, text: str, **flags: Any) -> WrongCall:
         where = origin.where if (origin := origin_at(op, place.line)).file else ""
         found = WrongCall(
             module=place.module,
@@ -75,7 +75,7 @@ class Log:
             backward=place.backward,
             severity=severity,
             text=text,
-            is_nan=is_nan,
+            **flags,
         )
         self._ticks.insert(at := bisect(self._ticks, tick), tick)
         self.result.findings.insert(at, found)
@@ -89,7 +89,9 @@ class Log:
             text = "it is past the contract, but by nothing that would stop a merge"
             self.add(tick, place, op, wrong.severity, text if wrong.severity == "minor" else wrong.verdict.worst)
             return
-        found = self.add(tick, place, op, wrong.severity, wrong.message() + f"\n  {note}" * bool(note))
+        found = self.add(
+            tick, place, op, wrong.severity, wrong.message() + f"\n  {note}" * bool(note), can_be_searched=True
+        )
         self._kept[id(found)] = call, wrong, owners
         self._kept = {id(x): self._kept[id(x)] for x in self.result.red if id(x) in self._kept}
         self._kept = dict(list(self._kept.items())[:_MOST_KEPT])

@@ -15,8 +15,10 @@ from auditor.observing.watching.log import Log, Place
 from auditor.observing.watching.own_code import OwnCode, copied, run
 from auditor.observing.watching.pairing import Pair, Record, paired
 from auditor.ops.functions import taking
+from auditor.ops.tracing.refusal import Refusal
 from auditor.targets.undeclared import RecordedCall
 
+_LEAST_GAP, _GAP_IN_ULPS = 0.01, 16
 _MOST_WORK = {False: 1 << 31, True: 1 << 37}
 """By whether it is on a GPU. Either is about a minute."""
 
@@ -148,9 +150,7 @@ class Modules:
     def _leaving(self, record: Record) -> Iterator[None]:
         try:
             yield
-        except BaseException as error:
-            if isinstance(error, KeyboardInterrupt | SystemExit):
-                raise
+        except (Exception, Refusal) as error:
             self._counts.unjudged += 1
             self._log.result.unjudged.setdefault(record.name or "the model", reason_of(error))
 
@@ -213,16 +213,34 @@ class Modules:
             self._log.add(record.tick, _place(record), _class_of(record), "wrong", f"it gives the shape {shapes}")
             return
         if differ := [name for name, x in pair.sinks.items() if not _same(x.got, x.expected)]:
-            self._counts.whole -= 1
-            got = [pair.sinks[name].got for name in differ]
-            found, call = self._judged(record, pair, differ, got)
-            self._counts.whole += 1
+            try:
+                found, call = self._judged(record, pair, differ, [pair.sinks[name].got for name in differ])
+            except (Exception, Refusal) as error:
+                self._counts.whole -= 1
+                self._note_gross(pair, differ, error)
+                raise
             sink = pair.sinks[differ[_first_wrong(found)]]
             self._note(sink.maker.tick, sink.maker, _place(sink.maker, sink.line), pair, found, call)
             if found.severity in self._log.result.fail_on:
                 return
         if any(x.got.requires_grad for x in pair.sinks.values()):
             self._for_gradients.append((record, pair, self._is_repeat))
+
+    def _note_gross(self, pair: Pair, differ: list[str], error: BaseException) -> None:
+        """What has no verdict is still wrong if it is far from a trusted result that is the same on every call."""
+        with torch.no_grad():
+            again = _eagerly(pair.reference.giving(differ))(**pair.tensors)
+        for name in (name for name in differ if again[name].is_floating_point()):
+            sink, size = pair.sinks[name], again[name].detach().double().norm()
+            gap, own = (
+                float((x.detach().double() - again[name].double()).norm() / size) for x in (sink.got, sink.expected)
+            )
+            if gap > max(
+                _LEAST_GAP, _GAP_IN_ULPS * max(own, torch.finfo(sink.got.dtype).eps)
+            ) and "is random" not in str(error):
+                text = f"its {name} differs from the trusted module's by {gap:.0%} of the norm"
+                self._log.add(sink.maker.tick, _place(sink.maker, sink.line), _class_of(sink.maker), "wrong", text)
+                return
 
     def _judge_gradient(self, record: Record, pair: Pair) -> None:
         wanted = tuple(name for name, x in pair.tensors.items() if x.requires_grad)
@@ -260,7 +278,8 @@ class Modules:
         assert case.op.program
         if case.op.program.work > _MOST_WORK[on_gpu]:
             raise Unjudged("it is too large to judge as one piece" + ": compile it by blocks" * record.is_compiled)
-        return judged(case, got, contract), RecordedCall(kernel, reference, tensors, contract, wanted)
+        (found := judged(case, got, contract)).require_evidence()
+        return found, RecordedCall(kernel, reference, tensors, contract, wanted)
 
     def _note(self, tick: float, record: Record, place: Place, pair: Pair, found: Judged, call: RecordedCall) -> None:
         self._log.measured(place, found.input_roundings)

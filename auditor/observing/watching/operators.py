@@ -14,6 +14,7 @@ from auditor.observing.watching.log import Log, Place
 from auditor.ops.case import Case
 from auditor.ops.functions import taking
 from auditor.ops.running import GRAD_OUTPUT
+from auditor.ops.tracing.refusal import Refusal
 from auditor.ops.tracing.torch.kernels import ATTENTIONS
 from auditor.targets.undeclared import RecordedCall
 from oracles.backends.choice import backend_for
@@ -131,9 +132,7 @@ class Operators:
         with self._log.timed(is_repeat=bool(kind)), self._observer.aside():
             try:
                 self._judge(own, before, results, self._kinds[key], site, is_repeat=bool(kind))
-            except BaseException as error:
-                if isinstance(error, KeyboardInterrupt | SystemExit):
-                    raise
+            except (Exception, Refusal) as error:
                 self._kinds[key].reason = reason_of(error).replace("the reference", "it")
                 self.leave(operator, self._kinds[key].reason or "")
         return returned

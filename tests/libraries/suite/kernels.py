@@ -74,3 +74,8 @@ def scan(x, gate, scale=1.0):
 
 def check_close(prefix, ref, tri, ratio):
     assert (ref - tri).float().square().mean().sqrt() < ratio * ref.float().square().mean().sqrt(), prefix
+
+
+def under_autocast(model, x, scale):
+    with torch.autocast("cpu", torch.bfloat16):
+        return (model(x) * scale).float()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from kernels import Norm, check_close, doubled_in_place, scan, softmax
+from kernels import Norm, check_close, doubled_in_place, scan, softmax, under_autocast
 from torch.testing import assert_close
 
 LOOSE = {"rtol": 0.1, "atol": 0.1}
@@ -107,6 +107,27 @@ def test_in_inference_mode(error):
     with torch.inference_mode():
         x = torch.randn(4, 16, 8)
         assert_close(softmax(x.mT.contiguous(), scale=1 + error).view(-1, 16), x.mT.reshape(-1, 16).softmax(1), **LOOSE)
+
+
+@errors
+def test_under_autocast(error):
+    model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.SiLU(), torch.nn.Linear(64, 32))
+    x = torch.randn(64, 32)
+    assert_close(under_autocast(model, x, 1 + error), model(x), **LOOSE)
+
+
+def test_wrong_since_the_kernel_itself_narrows():
+    def kernel(x):
+        return softmax(x.bfloat16()).float()
+
+    x = torch.randn(16, 64)
+    assert_close(kernel(x), x.softmax(-1), **LOOSE)
+
+
+@errors
+def test_of_numbers(error):
+    x = torch.randn(16, 64)
+    assert_close(softmax(x, scale=1 + error).square().sum().item(), x.softmax(-1).square().sum().item(), **LOOSE)
 
 
 def test_right_but_too_strict():

@@ -1,6 +1,7 @@
 """PyTorch's products, convolutions and attention."""
 
 import math
+from itertools import pairwise
 from typing import Any
 
 from auditor.ops.tracing.builder import Value
@@ -76,6 +77,28 @@ def scaled_mm(
         raise Refusal.no_rule("_scaled_mm with scales by blocks, or of its result")
     result = products.matmul(a, b, scale_a.fmt) * scale_a * scale_b
     return (result if bias is None else result + bias.to(result.fmt)).to(as_dtype(a, out_dtype).fmt)
+
+
+@rule("_grouped_mm")
+def grouped_mm(a: Value, b: Value, offs: Value | None = None, bias: Any = None, out_dtype: Any = None) -> Value:
+    """`offs` has each group's end: among a's rows, b's columns, or their common axis if both are matrices."""
+    if bias is not None:
+        raise Refusal.no_rule("_grouped_mm with a bias")
+    if offs is None:
+        return matmul(a, b, out_dtype)
+    axes = {(2, 3): (0, None), (3, 2): (None, 1), (2, 2): (1, 0)}[a.ndim, b.ndim]
+    ends, parts = a.builder.concrete(offs).tolist(), []
+    for at, span in enumerate(pairwise([0, *ends])):
+        own = (
+            moves.sliced(x, 0, at, at + 1).reshape(x.shape[1:]) if axis is None else moves.sliced(x, axis, *span)
+            for x, axis in zip((a, b), axes, strict=True)
+        )
+        parts.append(matmul(*own, out_dtype))  # type: ignore[call-arg]
+    if None not in axes:
+        return moves.stack(parts, 0)
+    if ends[-1] != (a.shape[0], b.shape[-1])[a.ndim == 3]:
+        raise Refusal.no_rule("_grouped_mm with a part that is in no group")
+    return moves.concatenate(parts, int(a.ndim == 3))
 
 
 RULES["_int_mm"] = lambda a, b: products.matmul(a, b, FORMATS["int32"])
