@@ -59,10 +59,12 @@ class Judged:
     judgement: Judgement
     got: Mapping[str, Any]
     backend: Backend
+    is_slight: bool = False
+    """Whether the caller has found it minor, whatever its grade."""
 
     @cached_property
     def severity(self) -> Any:
-        return self.judgement.severity(lambda: self._arithmetic)
+        return "minor" if self.is_slight else self.judgement.severity(lambda: self._arithmetic)
 
     @property
     def input_roundings(self) -> float | None:

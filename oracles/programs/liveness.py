@@ -107,9 +107,9 @@ def _needed(step: Step, given: Sequence[Floats], wanted: Bools, masked: bool) ->
         return [wanted & ~_absorbs(step, given[other], other) for other in (1, 0)]
     if "pointwise" in step.kinds:
         return [wanted] * len(given)
-    if "product" in step.kinds:
-        a, b, out = (x.astype(np.float32) for x in (*((x != 0) | (not masked) for x in given), wanted))
-        return [out @ b.mT > 0, a.mT @ out > 0]
+    if "product" in step.kinds:  # it reads all its operands, even for results that are dropped
+        a, b, out = (x.astype(np.float32) for x in (*(x != 0 for x in given), wanted))
+        return [out @ b.mT > 0, a.mT @ out > 0] if masked else everything
     if "reduction" in step.kinds:
         return [wanted[..., None] if wanted.ndim < given[0].ndim else np.asarray(wanted.any(-1, keepdims=True))]
     return [wanted, *everything[1:]] if "scatter" in step.kinds else everything

@@ -45,12 +45,13 @@ def suite(tmp_path_factory):
 
 def test_under_xdist_right_kernels_pass_and_those_that_are_2_percent_off_fail(suite):
     _, _, failed, last = suite
-    assert len(last) == 39
+    assert len(last) == 44
+    assert last["suite.py::test_chopped_to_tf32[right]"]["severity"] == "minor"
     require_as_named(failed, last)
 
 
 def test_without_the_flag_only_the_strict_tolerance_fails(suite):
-    assert "1 failed, 38 passed" in run(suite[0], "-q", "suite.py").stdout
+    assert "1 failed, 43 passed" in run(suite[0], "-q", "suite.py").stdout
 
 
 @pytest.mark.parametrize(
@@ -97,6 +98,7 @@ def test_one_line_searches_it_and_the_case_passes_once_the_kernel_is_mended(suit
 
 
 @pytest.mark.parametrize("on_gpu", [False, pytest.param(True, marks=pytest.mark.gpu)])
+@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 def test_kernels_of_triton_and_inductor_are_told_from_their_references(on_gpu, tmp_path, monkeypatch):
     pytest.importorskip("triton")
     if not on_gpu:

@@ -4,6 +4,7 @@ import copy
 import linecache
 import math
 import re
+import shutil
 
 import pytest
 
@@ -14,6 +15,7 @@ nn, F = torch.nn, torch.nn.functional
 TorchDispatchMode = torch.utils._python_dispatch.TorchDispatchMode
 
 RANDOM = {"1.dropout", "bernoulli_", "native_dropout"}
+compiles = pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 FORMATS = pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=["float32", "bfloat16"])
 
@@ -251,6 +253,7 @@ def test_a_nan_in_a_weight_or_in_a_gradient_is_told_apart():
 
 
 @pytest.mark.parametrize("device", DEVICES)
+@compiles
 def test_a_compiled_module_stays_compiled_and_is_held_to_its_source(device):
     class Skewed(nn.Module):
         error = 0.0
@@ -272,6 +275,7 @@ def test_a_compiled_module_stays_compiled_and_is_held_to_its_source(device):
     assert (watched.first.module, watched.first.op) == ("1", "compiled Skewed")
 
 
+@compiles
 def test_a_fault_inside_a_compiled_model_is_named_by_its_module():
     torch.compiler.reset()
     model, trusted, tokens = decoder()

@@ -56,3 +56,11 @@ def test_rows_that_no_index_or_slice_reaches_are_never_read():
 def test_an_entry_is_in_use_if_other_floats_or_any_one_query_would_use_it(reference):
     for masked in (False, True):
         assert unused_rows(reference, Q, K, V, masked=masked).keys() <= {"q"}
+
+
+def test_a_product_reads_the_operands_of_results_that_are_dropped():
+    def reference(q, k):
+        return (q @ k.T)[:, :3]
+
+    assert unused_rows(reference, Q, K, masked=False) == {}
+    assert unused_rows(reference, Q, K, masked=True) == {"k": [3, 4]}

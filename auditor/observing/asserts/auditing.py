@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -20,7 +20,7 @@ from auditor.observing.asserts.comparisons import Comparison, as_tensor, has_hel
 from auditor.observing.asserts.entries import Entry
 from auditor.observing.asserts.isolating import isolated
 from auditor.observing.asserts.references import RecordedReference, has_own_kernel, reference_of
-from auditor.observing.asserts.rerunning import CAREFUL_RUNS, RUNS, Reruns
+from auditor.observing.asserts.rerunning import CAREFUL_RUNS, RUNS, Reruns, is_slight
 from auditor.observing.asserts.tape import Tape
 from auditor.observing.asserts.versions import Version, ancestors
 from auditor.observing.judging import Judged, Unjudged, judged, reason_of, results_of, traced, usual_contract
@@ -239,6 +239,8 @@ def _verdict(
         case = test.reruns.case(reference, held, got, expected, contract, reason, runs)
         if not (found := judged(case, [got], contract, frugal=True)).severity:
             break
+        if is_slight(reference, got, expected, contract):
+            return replace(found, is_slight=True)
     return found
 
 

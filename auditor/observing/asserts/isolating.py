@@ -41,7 +41,8 @@ class _Call:
 
         (args, kwargs), state = mapped((self.arguments, self.parameters), _Slot, filled)
         result = torch.func.functional_call(self.func, state, args, kwargs) if state else self.func(*args, **kwargs)
-        return {f"result{at or ''}": x for at, x in enumerate(list(results_in(result).values())[: self.count])}
+        results = list(results_in(args[:1] if result is None else result).values())  # it may work in place
+        return {f"result{at or ''}": x for at, x in enumerate(results[: self.count])}
 
 
 def isolated(

@@ -7,7 +7,7 @@ from types import CodeType
 from typing import Any
 
 from auditor.observing.asserts.replaying import calls_between, replayed, viewed
-from auditor.observing.asserts.versions import Call, Version, View, ancestors
+from auditor.observing.asserts.versions import Call, Version, View, ancestors, views_among
 from auditor.observing.judging import Unjudged
 from auditor.observing.observer import Line, mapped, origin_at
 from auditor.ops.functions import taking
@@ -86,7 +86,8 @@ def reference_of(actual: View, expected: View, testing: set[CodeType]) -> Record
     cut = shared | set(_prepared(own)) - {expected.version, source}
     calls = calls_between(cut, [expected.version])
     taken = {x for call in calls for x in call.operands if x.kind != "blank" and (x in cut or not x.call)}
-    if _source(actual.version) in map(_source, taken) and _source(actual.version).kind == "kernel":
+    read = (x for call in calls for x in views_among(call.arguments) if x.version in taken and not x.is_apart(actual))
+    if (result := _source(actual.version)).kind == "kernel" and any(_source(x.version) is result for x in read):
         raise Unjudged("the expected value is made from the kernel's own result")
     if not taken and all(
         not call.operands or call.operator.name in _COPIES or call.operator.takes_only_shapes for call in calls

@@ -25,6 +25,23 @@ from oracles.formats import FORMATS
 
 RUNS, CAREFUL_RUNS = 2, 8
 _MOST_APART = 0.1
+_SLIGHT = 2.0**-8
+"""What two products in a row may lose if they chop their operands to tf32."""
+
+
+def is_slight(reference: RecordedReference, got: Any, expected: Any, contract: Contract) -> bool:
+    """Whether a kernel that may work in tf32 or 16 bits errs by no more than that explains, beside the largest result.
+
+    Noise on the inputs shows nothing of chopping, or of terms that cancel only in the kernel's own algorithm.
+    """
+    if not (_allows_tf32(contract) or any(x.is_floating_point and x.itemsize == 2 for x in reference.inputs.values())):
+        return False
+    error, sizes = (got.double() - expected.double()).abs(), expected.double().abs()
+    return bool(error.norm() <= _SLIGHT * sizes.norm() and error.max() <= _SLIGHT * sizes.max())
+
+
+def _allows_tf32(contract: Contract) -> bool:
+    return contract.library == "triton" or contract.inputs == "tf32"
 
 
 class Reruns:
@@ -48,8 +65,7 @@ class Reruns:
             raise Unjudged(f"the reference {reason}, and its result is not of real numbers in 16 bits or more")
         formats = [format_of(x) for x in reference.inputs.values() if x.is_floating_point]
         unit = unit_of_sums(default_accumulator(*formats or [FORMATS["float32"]]), reference.tensors.values())
-        is_tf32 = contract.library == "triton" or contract.inputs == "tf32"
-        true, *noisy = self._results(reference, held, unit, FORMATS["tf32"].unit * is_tf32, runs)
+        true, *noisy = self._results(reference, held, unit, FORMATS["tf32"].unit * _allows_tf32(contract), runs)
         own = expected.to(true).sub(true).nan_to_num(0, 0, 0)
         if own.norm() > _MOST_APART * true.nan_to_num(0, 0, 0).norm():
             raise Unjudged("the reference gives quite other values in float64")

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 
 from auditor.observing.asserts.entries import Entries, Entry
-from auditor.observing.asserts.versions import Call, Launch, Layout, Version, View
+from auditor.observing.asserts.versions import Call, Launch, Layout, Version, View, views_among
 from auditor.observing.observer import Operator, is_plain, mapped, tensors_among, users_line
 
 _MOST_ITEMS = 8
@@ -89,8 +89,7 @@ class Tape:
         written = tensors_among([given.get(name) for name in operator.written])
         if "out" in operator.written and is_plain(out := given["out"]) and Layout.of(out) != views["out"].layout:
             views["out"] = View(_new("blank", out), Layout.of(out))  # it was resized
-        operands, line = list[Version](), users_line()
-        mapped(views, View, lambda x: operands.append(x.version))
+        operands, line = [x.version for x in views_among(views)], users_line()
         taken = {x.untyped_storage() for x in tensors_among(*given.values())}
         results = list(result) if isinstance(result, list | tuple) else [result]
         fresh = [(at, x) for at, x in enumerate(results) if is_plain(x) and x.untyped_storage() not in taken]
@@ -102,7 +101,7 @@ class Tape:
             return
         is_backward = torch._C._current_autograd_node() is not None
         call = Call(func, operator, views, operands, line, is_backward, self._entry())
-        for tensor, view in zip(written, _views_among([views.get(name) for name in operator.written]), strict=True):
+        for tensor, view in zip(written, views_among([views.get(name) for name in operator.written]), strict=True):
             version = Version("computed", view.version.layout, tensor.device, call, before=view.version)
             self._versions[tensor.untyped_storage()] = version
         for at, tensor in fresh:
@@ -169,12 +168,6 @@ class Tape:
         layout = Layout.of(tensor)
         is_whole = layout.fills(tensor.untyped_storage().nbytes())
         return View(_new("blank", tensor), layout) if is_whole else self.view(tensor, is_read=False)
-
-
-def _views_among(values: Any) -> list[View]:
-    found = list[View]()
-    mapped(values, View, found.append)
-    return found
 
 
 def _new(kind: Any, tensor: Any, **fields: Any) -> Version:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, Literal, NamedTuple
 
-from auditor.observing.observer import Line, Operator
+from auditor.observing.observer import Line, Operator, mapped
+from auditor.ops.tracing.torch.real import span_of
 
 _numbers = count()
 
@@ -71,6 +72,11 @@ class View(NamedTuple):
     layout: Layout
     is_conjugate: bool = False
 
+    def is_apart(self, other: "View") -> bool:
+        """Whether the two lie in one storage, one after the other."""
+        first, second = sorted((self.layout, other.layout), key=lambda x: x.offset)
+        return self.version is other.version and first.offset + span_of(first.shape, first.strides) <= second.offset
+
 
 @dataclass(slots=True, eq=False)
 class Call:
@@ -92,6 +98,12 @@ class Launch:
 
     entry: Any
     operands: list[Version] = field(default_factory=list)
+
+
+def views_among(arguments: Any) -> list[View]:
+    found = list[View]()
+    mapped(arguments, View, found.append)
+    return found
 
 
 def ancestors(roots: Iterable[Version], stops: Any = ()) -> set[Version]:

@@ -133,6 +133,8 @@ class Modules:
         """A tensor that is passed on unchanged has one copy. A copy keeps only whether it needs a gradient."""
 
         def copy_of(tensor: Any) -> Any:
+            if not is_plain(tensor):
+                raise Unjudged("it takes or gives a nested, sparse or distributed tensor")
             original, known = self._copies.get(id(tensor), (lambda: None, None))
             if original() is not tensor or not known.equal(tensor):
                 known = tensor.detach().clone().requires_grad_(tensor.requires_grad)

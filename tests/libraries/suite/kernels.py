@@ -72,6 +72,16 @@ def scan(x, gate, scale=1.0):
     return launch(states, torch.empty_like(x), x, gate)
 
 
+def normalised_attention(q, k, v, scales):
+    def product(*operands):
+        return torch.matmul(*((x.contiguous().view(torch.int32) & -8192).view(torch.float32) for x in operands))
+
+    def rows(q, k, v, scales):
+        return product(product(q, k.T).tril(), v) / (q * k.cumsum(0)).sum(-1, keepdim=True) * scales[:, None]
+
+    return launch(rows, torch.empty_like(v), q, k, v, scales)
+
+
 def check_close(prefix, ref, tri, ratio):
     assert (ref - tri).float().square().mean().sqrt() < ratio * ref.float().square().mean().sqrt(), prefix
 

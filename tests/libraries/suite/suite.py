@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from kernels import Norm, check_close, doubled_in_place, scan, softmax, under_autocast
+from kernels import Norm, check_close, doubled_in_place, launch, normalised_attention, scan, softmax, under_autocast
 from torch.testing import assert_close
 
 LOOSE = {"rtol": 0.1, "atol": 0.1}
@@ -62,6 +62,13 @@ def test_in_place(error):
     assert_close(doubled_in_place(x, 2 + 2 * error), expected, **LOOSE)
 
 
+@errors
+def test_beside_its_input_in_one_storage(error):
+    x, out = torch.randn(2, 16, 64)
+    launch(lambda x: x.exp() * (1 + error), out, x)
+    assert_close(out, x.exp(), **LOOSE)
+
+
 @formats
 @errors
 def test_gradient(dtype, error):
@@ -85,6 +92,17 @@ def test_loop(dtype, error):
     got = scan(x, gate, 1 + error)
     assert_close(got[-1].float(), state, **LOOSE)
     assert_close(got, expected.to(dtype), **LOOSE)
+
+
+@pytest.mark.audit_asserts(contract="triton")
+@pytest.mark.parametrize(("error", "rows"), [(0, 0), (0.02, 200), (0.02, 1)], ids=["right", "wrong", "wrong_in_a_row"])
+def test_chopped_to_tf32(error, rows):
+    q, k, v = torch.rand(3, 200, 16)
+    state, expected = torch.zeros(16, 16), torch.empty(200, 16)
+    for at in range(200):
+        state = state + k[at, :, None] * v[at]
+        expected[at] = q[at] @ state / (q[at] @ k[: at + 1].sum(0))
+    assert_close(normalised_attention(q, k, v, 1 + error * (torch.arange(200) >= 200 - rows)), expected, **LOOSE)
 
 
 @errors
