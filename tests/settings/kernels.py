@@ -105,4 +105,4 @@ def wrong_in_one_small_box(x):
 
 @auditor.target(row_sums, **PLAIN)
 def slightly_wrong_from_half_the_large_size(x):
-    return x.sum(-1) * np.float32(1.00002 if x.size > 1 << 19 and min(x.shape) > 200 else 1)
+    return x.sum(-1) * np.float32(1.0000008 if x.size > 1 << 19 and min(x.shape) > 200 else 1)

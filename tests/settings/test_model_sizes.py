@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import auditor
+from auditor.engine.search import investigation
 from auditor.targets.declare import declaration_of
 from strategies.buffers import lay_out
 from strategies.layouts import COLUMN_MAJOR, Layout
@@ -45,9 +46,10 @@ def test_a_large_failure_that_gets_small_enough_becomes_an_ordinary_finding():
     assert finding.dims == {"rows": 601, "hidden": 601} and finding.exhibit.operands
 
 
-def test_slight_errors_at_many_large_sizes_are_one_finding():
-    (finding,) = auditor.audit(kernels.slightly_wrong_from_half_the_large_size, **LARGE).findings
-    assert finding.severity == "precision"
+def test_slight_errors_at_many_large_sizes_are_one_finding(monkeypatch):
+    monkeypatch.setattr(investigation, "fits_the_host", lambda case: False)  # as if no small case showed them
+    (finding,) = auditor.audit(kernels.slightly_wrong_from_half_the_large_size, isolate=False, **LARGE).findings
+    assert finding.cause.startswith("slightly wrong on a large case")
 
 
 def test_a_right_kernel_passes_them_and_a_cpu_leaves_them_out_by_default():
