@@ -48,7 +48,7 @@ class Cluster:
         except BaseException:
             self._client.close()
             raise
-        _LOG.addFilter(_without_tracebacks)
+        _LOG.addFilter(_is_not_about_a_lost_scheduler)
         self.workers: list[Worker] = [_DaskWorker(self, *each) for each in zip(slots_of(homes), homes, strict=True)]
 
     def request(self, slot: int, home: str, method: str, argument: Any, notified: Callable[[Any], None]) -> Any:
@@ -82,7 +82,7 @@ class Cluster:
                 self._client.run(task.dismiss, self._run, on_error="ignore", callback_timeout=_CONNECT_SECONDS)
         with suppress(OSError):
             self._client.close(_CONNECT_SECONDS)
-        _LOG.removeFilter(_without_tracebacks)
+        _LOG.removeFilter(_is_not_about_a_lost_scheduler)
 
     def _wait_for(self, future: Any) -> bytes:
         try:
@@ -147,9 +147,9 @@ def slots_of(homes: Sequence[str]) -> Iterator[int]:
     return (next(counters[urlsplit(home).hostname]) for home in homes)
 
 
-def _without_tracebacks(record: logging.LogRecord) -> bool:
-    """Drop the traceback that Dask logs when its scheduler goes. The run says that in one line."""
-    return not record.exc_info
+def _is_not_about_a_lost_scheduler(record: logging.LogRecord) -> bool:
+    """Drop what Dask logs when its scheduler goes. The run says that in one line."""
+    return not (record.exc_info or record.getMessage().startswith("Failed to reconnect"))
 
 
 def _connect(address: str) -> Any:
