@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -128,5 +128,5 @@ def _of_reference(example: dict[str, Any], function: Any, args: Any, kwargs: dic
 
 
 def _function(call: _Call, count: int, example: dict[str, Any]) -> Any:
-    own = _Call(call.func, call.arguments, call.parameters, count)
+    own = replace(call, count=count)
     return taking(name_of(call.func).replace(" ", "_"), example, lambda **tensors: own(**tensors))

@@ -11,6 +11,7 @@ from auditor.observing.asserts.versions import Call, Layout, Version, View, ance
 from auditor.observing.observer import mapped, origin_at
 from auditor.ops.tracing.source import REPLAYED
 from auditor.ops.tracing.torch.widening import WIDER
+from oracles.programs.program import Origin
 
 
 def calls_between(inputs: Collection[Version], outputs: Iterable[Version]) -> dict[Call, list[Version]]:
@@ -69,8 +70,7 @@ def replayed(
         }
         if wide:
             given = {name: dtype_of(x) if isinstance(x, torch.dtype) else x for name, x in given.items()}
-        name = call.operator.name.strip("_").removesuffix("_backward") + "_backward" * call.backward
-        token = REPLAYED.set(origin_at(name, call.line)) if traced else None
+        token = REPLAYED.set(_origin_of(call)) if traced else None
         try:
             result = call.func(**given)
         finally:
@@ -86,6 +86,10 @@ def replayed(
             if uses[version] <= 0:
                 values.pop(version, None)
     return {version: value_of(version) for version in outputs}
+
+
+def _origin_of(call: Call) -> Origin:
+    return origin_at(call.operator.name.strip("_").removesuffix("_backward") + "_backward" * call.backward, call.line)
 
 
 def viewed(value: Any, view: View, dtype: Any = None) -> Any:

@@ -20,7 +20,7 @@ from auditor.targets.undeclared import RecordedCall
 
 _LEAST_GAP, _GAP_IN_ULPS = 0.01, 16
 _MOST_WORK = {False: 1 << 31, True: 1 << 37}
-"""By whether it is on a GPU. Either is about a minute."""
+"""By whether it is on a GPU."""
 
 
 class Modules:

@@ -246,7 +246,7 @@ def _as_function(
 
     arguments = {x: mapped(value, torch.Tensor, lambda each, x=x: slot(x, each)) for x, value in given.items()}  # type: ignore[misc]
     kept = tuple(at for at, x in enumerate(results) if isinstance(x, torch.Tensor) and x.numel())
-    kept = kept[:1] if forward in _FIRST_RESULT_ONLY and not (name != forward and not wanted) else kept
+    kept = kept[:1] if wanted or name in _FIRST_RESULT_ONLY else kept
     if not kept:
         raise Unjudged("it gives no tensor")
     call = _Call(func.__name__, arguments, operator_of(func).written, kept)
